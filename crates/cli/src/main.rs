@@ -1,0 +1,3 @@
+//! The `memssa` command.
+
+fn main() {}
