@@ -1,1 +1,17 @@
-//! Internal to memssa.
+//! Memory SSA for Cranelift, and the optimisations that it makes possible.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod error;
+mod optimizer;
+mod options;
+
+pub use cranelift_codegen;
+pub use error::Error;
+pub use memssa_alias::facts::{CallFacts, Facts, FunctionFacts, Name};
+pub use memssa_opt::{Outcome, Passes, Remark, Stats, UnknownPass};
+pub use optimizer::{Definition, Optimizer};
+pub use options::Options;

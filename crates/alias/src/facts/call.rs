@@ -1,0 +1,259 @@
+//! What a call may do: as the embedder declares it, and as the analyses use it.
+
+use alloc::collections::BTreeSet;
+use smallvec::SmallVec;
+
+/// What is known about a call. The default knows nothing, and each method adds one fact.
+///
+/// Unless it [always returns](Self::always_returns), a call may trap, unwind or run for ever, and
+/// so every store before it must have happened.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CallFacts(Declared);
+
+/// The contents of [`CallFacts`], a field for each method.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub struct Declared {
+    pub pure: bool,
+    pub only_reads: bool,
+    pub only_arguments: bool,
+    pub only_regions: Option<BTreeSet<u32>>,
+    pub does_not_keep: BTreeSet<usize>,
+    pub always_returns: bool,
+    pub cannot_collect: bool,
+    pub returns_twice: bool,
+}
+
+/// Reads a call's facts.
+pub fn declared(facts: &CallFacts) -> &Declared {
+    &facts.0
+}
+
+impl CallFacts {
+    /// The callee has no side effect, and its results depend only on its arguments.
+    #[must_use]
+    pub fn pure(mut self) -> Self {
+        self.0.pure = true;
+        self
+    }
+
+    /// The callee has no side effect, and its results depend only on its arguments and on memory.
+    #[must_use]
+    pub fn only_reads(mut self) -> Self {
+        self.0.only_reads = true;
+        self
+    }
+
+    /// The callee touches only the objects that its arguments point into, and follows no pointer
+    /// that it finds there. With [`only_regions`](Self::only_regions), it may touch both.
+    #[must_use]
+    pub fn only_arguments(mut self) -> Self {
+        self.0.only_arguments = true;
+        self
+    }
+
+    /// The callee touches only the alias regions with these `user_id`s.
+    #[must_use]
+    pub fn only_regions(mut self, user_ids: impl IntoIterator<Item = u32>) -> Self {
+        self.0.only_regions.get_or_insert_default().extend(user_ids);
+        self
+    }
+
+    /// The callee may use the pointer in argument `index`, counted from 0, but neither returns
+    /// it nor leaves a copy anywhere.
+    #[must_use]
+    pub fn does_not_keep(mut self, index: usize) -> Self {
+        self.0.does_not_keep.insert(index);
+        self
+    }
+
+    /// The callee never traps, unwinds or runs for ever.
+    #[must_use]
+    pub fn always_returns(mut self) -> Self {
+        self.0.always_returns = true;
+        self
+    }
+
+    /// The callee never runs the garbage collector.
+    #[must_use]
+    pub fn cannot_collect(mut self) -> Self {
+        self.0.cannot_collect = true;
+        self
+    }
+
+    /// The callee may return twice, as `setjmp` does. This overrides the other facts, and exposes
+    /// every slot of the caller.
+    #[must_use]
+    pub fn returns_twice(mut self) -> Self {
+        self.0.returns_twice = true;
+        self
+    }
+}
+
+/// A set of argument positions. The last bit stands for itself and all later ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arguments(u32);
+
+impl Arguments {
+    /// No argument.
+    pub const NONE: Self = Self(0);
+    /// Every argument.
+    pub const ALL: Self = Self(u32::MAX);
+    const LAST: usize = 31;
+
+    /// Whether the set may hold `index`.
+    pub fn contains(self, index: usize) -> bool {
+        self.0 >> index.min(Self::LAST) & 1 != 0
+    }
+
+    /// Adds `index`.
+    pub fn insert(&mut self, index: usize) {
+        self.0 |= 1 << index.min(Self::LAST);
+    }
+
+    /// Takes `index` out, if the set can tell it from the others.
+    pub fn remove(&mut self, index: usize) {
+        if index < Self::LAST {
+            self.0 &= !(1 << index);
+        }
+    }
+}
+
+/// The memory that a call may read, or may write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reach {
+    /// All memory but the caller's private slots.
+    pub anywhere: bool,
+    /// The objects that these arguments point into.
+    pub arguments: Arguments,
+    /// The alias regions with these `user_id`s.
+    pub regions: SmallVec<[u32; 2]>,
+}
+
+impl Reach {
+    /// No memory.
+    pub const NOTHING: Self =
+        Self { anywhere: false, arguments: Arguments::NONE, regions: SmallVec::new_const() };
+    /// Whatever the callee can name.
+    pub const EVERYTHING: Self =
+        Self { anywhere: true, arguments: Arguments::ALL, regions: SmallVec::new_const() };
+
+    /// Whether it holds no memory.
+    pub fn is_nothing(&self) -> bool {
+        !self.anywhere && self.arguments == Arguments::NONE && self.regions.is_empty()
+    }
+
+    /// Narrows this bound by another true one. Two partial bounds may describe the same bytes in
+    /// different terms, so they are not intersected: one of them stands.
+    fn narrow(&mut self, other: &Self) {
+        if other.is_nothing() || (self.anywhere && !other.anywhere) {
+            self.clone_from(other);
+        } else if self.anywhere && other.anywhere && self.arguments == Arguments::ALL {
+            self.arguments = other.arguments;
+        }
+    }
+}
+
+/// The bytes, counted from where an argument points, that a callee touches through it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// The argument's position.
+    pub argument: u8,
+    /// The first byte.
+    pub start: u16,
+    /// One past the last byte.
+    pub end: u16,
+}
+
+/// An upper bound on what a call does, from everything declared or inferred about it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Behaviour {
+    /// What it may read.
+    pub reads: Reach,
+    /// What it may write.
+    pub writes: Reach,
+    /// The arguments that may outlive the call.
+    pub keeps: Arguments,
+    /// Bounds on the accesses through some arguments; the others have none.
+    pub spans: SmallVec<[Span; 2]>,
+    /// It may do something besides reading and writing memory, such as input or output.
+    pub acts: bool,
+    /// It may trap, unwind or run for ever.
+    pub may_stop: bool,
+    /// It may run the garbage collector.
+    pub may_collect: bool,
+    /// It may return twice.
+    pub returns_twice: bool,
+}
+
+impl Behaviour {
+    /// A call about which nothing is known.
+    pub const UNKNOWN: Self = Self {
+        reads: Reach::EVERYTHING,
+        writes: Reach::EVERYTHING,
+        keeps: Arguments::ALL,
+        spans: SmallVec::new_const(),
+        acts: true,
+        may_stop: true,
+        may_collect: true,
+        returns_twice: false,
+    };
+
+    /// A call that only computes its results.
+    pub const HARMLESS: Self = Self {
+        reads: Reach::NOTHING,
+        writes: Reach::NOTHING,
+        keeps: Arguments::NONE,
+        spans: SmallVec::new_const(),
+        acts: false,
+        may_stop: false,
+        may_collect: false,
+        returns_twice: false,
+    };
+
+    /// Takes in a second true description of the same call.
+    pub fn narrow(&mut self, other: &Self) {
+        self.reads.narrow(&other.reads);
+        self.writes.narrow(&other.writes);
+        self.keeps.0 &= other.keeps.0;
+        self.spans.extend_from_slice(&other.spans);
+        self.acts &= other.acts;
+        self.may_stop &= other.may_stop;
+        self.may_collect &= other.may_collect;
+        self.returns_twice |= other.returns_twice;
+    }
+
+    /// The bound on accesses through argument `index`, if there is one.
+    pub fn span(&self, index: usize) -> Option<Span> {
+        self.spans.iter().copied().find(|span| usize::from(span.argument) == index)
+    }
+}
+
+impl From<&CallFacts> for Behaviour {
+    fn from(CallFacts(facts): &CallFacts) -> Self {
+        let reach = if facts.pure {
+            Reach::NOTHING
+        } else if facts.only_arguments || facts.only_regions.is_some() {
+            Reach {
+                anywhere: false,
+                arguments: if facts.only_arguments { Arguments::ALL } else { Arguments::NONE },
+                regions: facts.only_regions.iter().flatten().copied().collect(),
+            }
+        } else {
+            Reach::EVERYTHING
+        };
+        let acts = !facts.pure && !facts.only_reads;
+        let mut keeps = Arguments::ALL;
+        facts.does_not_keep.iter().for_each(|&index| keeps.remove(index));
+        Self {
+            writes: if acts { reach.clone() } else { Reach::NOTHING },
+            reads: reach,
+            keeps,
+            spans: SmallVec::new(),
+            acts,
+            may_stop: !facts.always_returns,
+            may_collect: !facts.cannot_collect,
+            returns_twice: facts.returns_twice,
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! What the embedder knows and CLIF cannot say.
+//!
+//! [`Facts`] and [`FunctionFacts`] are public through the `memssa` crate, so their methods are
+//! promises. Our own crates read them through the free functions here, which are not.
+
+mod call;
+mod name;
+
+pub use call::{Arguments, Behaviour, CallFacts, Declared, Reach, Span, declared};
+pub use name::{Name, NameRef};
+
+use crate::Map;
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::sync::Arc;
+use cranelift_codegen::ir::{AliasRegion, FuncRef, Inst, SigRef, Signature, StackSlot};
+
+/// Facts that last for a whole module. They name callees by external name and alias regions by
+/// `user_id`.
+///
+/// memssa trusts them: a false fact that allows something makes wrong code. Cloning is cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Facts(Arc<ModuleTables>);
+
+/// The contents of [`Facts`].
+#[derive(Clone, Debug, Default)]
+pub struct ModuleTables {
+    declared: Map<Name, CallFacts>,
+    inferred: Map<Name, Behaviour>,
+    signatures: Map<Signature, CallFacts>,
+    /// The `user_id` of each volatile region.
+    pub volatile_regions: BTreeSet<u32>,
+    /// Outside code reads or writes every slot of every function.
+    pub all_slots_exposed: bool,
+    /// Any call may run a collector that moves objects.
+    pub collects: bool,
+}
+
+impl Facts {
+    /// Describes every direct call to `name`, replacing what was declared for it before.
+    pub fn callee(&mut self, name: impl Into<Name>, facts: CallFacts) -> &mut Self {
+        Arc::make_mut(&mut self.0).declared.insert(name.into(), facts);
+        self
+    }
+
+    /// Describes every call, direct or indirect, that has this signature.
+    pub fn signature(&mut self, signature: Signature, facts: CallFacts) -> &mut Self {
+        Arc::make_mut(&mut self.0).signatures.insert(signature, facts);
+        self
+    }
+
+    /// Makes every access to the alias region with this `user_id` volatile: it is never removed,
+    /// merged or moved. Use it for polled flags, device memory and memory that threads race on.
+    pub fn volatile_region(&mut self, user_id: u32) -> &mut Self {
+        Arc::make_mut(&mut self.0).volatile_regions.insert(user_id);
+        self
+    }
+
+    /// Says that outside code, such as a conservative collector, reads or writes every stack slot.
+    pub fn all_slots_exposed(&mut self) -> &mut Self {
+        Arc::make_mut(&mut self.0).all_slots_exposed = true;
+        self
+    }
+
+    /// Says that a call may run a moving collector, and so rewrite any memory, whatever its other
+    /// facts, unless it [cannot collect](CallFacts::cannot_collect). memssa assumes this anyway
+    /// in a function that has a stack map.
+    pub fn calls_can_collect(&mut self) -> &mut Self {
+        Arc::make_mut(&mut self.0).collects = true;
+        self
+    }
+}
+
+impl ModuleTables {
+    /// What the embedder declared about a callee.
+    pub fn declared(&self, name: NameRef<'_>) -> Option<&CallFacts> {
+        self.declared.get(&name)
+    }
+
+    /// What was worked out from a callee's body.
+    pub fn inferred(&self, name: NameRef<'_>) -> Option<&Behaviour> {
+        self.inferred.get(&name)
+    }
+
+    /// What the embedder declared about calls with a signature.
+    pub fn signature(&self, signature: &Signature) -> Option<&CallFacts> {
+        self.signatures.get(signature)
+    }
+}
+
+/// Facts that name one function's instructions, slots and references.
+///
+/// They add to the module's [`Facts`], and stay true of the function after it is optimised.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FunctionFacts(FunctionTables);
+
+/// The contents of [`FunctionFacts`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FunctionTables {
+    /// Facts by callee.
+    pub callees: BTreeMap<FuncRef, CallFacts>,
+    /// Facts by signature.
+    pub signatures: BTreeMap<SigRef, CallFacts>,
+    /// Facts by call site.
+    pub calls: BTreeMap<Inst, CallFacts>,
+    /// Loads, stores and memory libcalls that must stay as they are.
+    pub volatile_accesses: BTreeSet<Inst>,
+    /// Regions whose accesses must stay as they are.
+    pub volatile_regions: BTreeSet<AliasRegion>,
+    /// Slots that outside code reads or writes.
+    pub exposed_slots: BTreeSet<StackSlot>,
+    /// Outside code reads or writes every slot.
+    pub all_slots_exposed: bool,
+    /// Any call may run a collector that moves objects.
+    pub collects: bool,
+    /// Another definition may take this one's place.
+    pub replaceable: bool,
+}
+
+impl FunctionFacts {
+    /// Describes every direct call to `callee`, replacing what was declared for it before.
+    pub fn callee(&mut self, callee: FuncRef, facts: CallFacts) -> &mut Self {
+        self.0.callees.insert(callee, facts);
+        self
+    }
+
+    /// Describes every call, direct or indirect, through `signature`.
+    pub fn signature(&mut self, signature: SigRef, facts: CallFacts) -> &mut Self {
+        self.0.signatures.insert(signature, facts);
+        self
+    }
+
+    /// Describes one call instruction.
+    pub fn call(&mut self, call: Inst, facts: CallFacts) -> &mut Self {
+        self.0.calls.insert(call, facts);
+        self
+    }
+
+    /// Makes one load, store or memory libcall volatile: it is never removed, merged or moved.
+    pub fn volatile_access(&mut self, access: Inst) -> &mut Self {
+        self.0.volatile_accesses.insert(access);
+        self
+    }
+
+    /// Makes every access to `region` volatile.
+    pub fn volatile_region(&mut self, region: AliasRegion) -> &mut Self {
+        self.0.volatile_regions.insert(region);
+        self
+    }
+
+    /// Says that outside code reads or writes `slot`, although its address is never passed on.
+    pub fn exposed_slot(&mut self, slot: StackSlot) -> &mut Self {
+        self.0.exposed_slots.insert(slot);
+        self
+    }
+
+    /// Says that outside code reads or writes every slot of this function.
+    pub fn all_slots_exposed(&mut self) -> &mut Self {
+        self.0.all_slots_exposed = true;
+        self
+    }
+
+    /// Like [`Facts::calls_can_collect`], for this function's calls.
+    pub fn calls_can_collect(&mut self) -> &mut Self {
+        self.0.collects = true;
+        self
+    }
+
+    /// Says that another definition may take this one's place, so that callers learn nothing
+    /// from its body.
+    pub fn replaceable(&mut self) -> &mut Self {
+        self.0.replaceable = true;
+        self
+    }
+}
+
+/// Reads a module's facts.
+pub fn module_tables(facts: &Facts) -> &ModuleTables {
+    &facts.0
+}
+
+/// Reads a function's facts.
+pub fn function_tables(facts: &FunctionFacts) -> &FunctionTables {
+    &facts.0
+}
+
+/// Records, or with `None` forgets, what was worked out from the body of `name`.
+pub fn set_inferred(facts: &mut Facts, name: Name, behaviour: Option<Behaviour>) {
+    let inferred = &mut Arc::make_mut(&mut facts.0).inferred;
+    match behaviour {
+        Some(behaviour) => inferred.insert(name, behaviour),
+        None => inferred.remove(&name),
+    };
+}

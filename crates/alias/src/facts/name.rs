@@ -1,0 +1,97 @@
+//! Names of functions and symbols that mean the same in every function of a module.
+
+use alloc::boxed::Box;
+use core::hash::{Hash, Hasher};
+use cranelift_codegen::ir::{
+    ExternalName, Function, KnownSymbol, LibCall, UserExternalName, UserFuncName,
+};
+
+/// The name of a callee, the same in every function of a module.
+///
+/// Make one from a [`UserExternalName`], a [`LibCall`], a function's [`UserFuncName`], or a
+/// string for what CLIF text calls `%name`. For a `cranelift_module::FuncId`, use
+/// `UserExternalName::new(0, id.as_u32())`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Name(Owned);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Owned {
+    Text(Box<[u8]>),
+    Other(NameRef<'static>),
+}
+
+/// A borrowed [`Name`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NameRef<'a> {
+    /// A namespace and an index.
+    User(u32, u32),
+    /// `%name`.
+    Text(&'a [u8]),
+    /// A routine of the runtime library.
+    LibCall(LibCall),
+    /// A symbol that the linker provides.
+    Known(KnownSymbol),
+}
+
+impl<'a> NameRef<'a> {
+    /// Resolves `name`, or gives `None` if `func` never declared it, which text can cause.
+    pub fn of(func: &'a Function, name: &'a ExternalName) -> Option<Self> {
+        Some(match name {
+            ExternalName::User(reference) => {
+                let name = func.params.user_named_funcs().get(*reference)?;
+                Self::User(name.namespace, name.index)
+            }
+            ExternalName::TestCase(name) => Self::Text(name.raw()),
+            ExternalName::LibCall(call) => Self::LibCall(*call),
+            ExternalName::KnownSymbol(symbol) => Self::Known(*symbol),
+        })
+    }
+}
+
+impl<'a> From<&'a Name> for NameRef<'a> {
+    fn from(name: &'a Name) -> Self {
+        match &name.0 {
+            Owned::Text(text) => Self::Text(text),
+            Owned::Other(name) => *name,
+        }
+    }
+}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        NameRef::from(self).hash(state);
+    }
+}
+
+impl hashbrown::Equivalent<Name> for NameRef<'_> {
+    fn equivalent(&self, name: &Name) -> bool {
+        *self == NameRef::from(name)
+    }
+}
+
+impl From<UserExternalName> for Name {
+    fn from(name: UserExternalName) -> Self {
+        Self(Owned::Other(NameRef::User(name.namespace, name.index)))
+    }
+}
+
+impl From<LibCall> for Name {
+    fn from(call: LibCall) -> Self {
+        Self(Owned::Other(NameRef::LibCall(call)))
+    }
+}
+
+impl From<&UserFuncName> for Name {
+    fn from(name: &UserFuncName) -> Self {
+        match name {
+            UserFuncName::User(name) => name.clone().into(),
+            UserFuncName::Testcase(name) => Self(Owned::Text(name.raw().into())),
+        }
+    }
+}
+
+impl From<&str> for Name {
+    fn from(name: &str) -> Self {
+        Self(Owned::Text(name.strip_prefix('%').unwrap_or(name).as_bytes().into()))
+    }
+}

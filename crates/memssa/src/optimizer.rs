@@ -1,0 +1,96 @@
+//! The entry point for embedders.
+
+use crate::{Error, Facts, FunctionFacts, Name, Options, Remark, Stats};
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::{Context, verify_function};
+
+/// Optimises functions. Keep one per thread and reuse it: a warm one hardly allocates.
+#[derive(Default)]
+pub struct Optimizer {
+    options: Options,
+    facts: Facts,
+}
+
+/// A function's final body, from which [`Optimizer::infer`] learns what calling it does.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Definition<'a> {
+    /// The name by which callers know it.
+    pub name: Name,
+    /// Its body, best after optimisation.
+    pub func: &'a Function,
+    /// The facts that go with the body.
+    pub facts: &'a FunctionFacts,
+}
+
+impl<'a> Definition<'a> {
+    /// Pairs a body with its name and its facts.
+    pub fn new(name: impl Into<Name>, func: &'a Function, facts: &'a FunctionFacts) -> Self {
+        Self { name: name.into(), func, facts }
+    }
+}
+
+impl Optimizer {
+    /// An optimiser with these options and no facts.
+    pub fn new(options: Options) -> Self {
+        Self { options, ..Self::default() }
+    }
+
+    /// Its options.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Changes its options, keeping its facts and buffers.
+    pub fn set_options(&mut self, options: Options) {
+        self.options = options;
+    }
+
+    /// The facts of the module that it is working on, declared and inferred.
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    /// Where to declare facts. Assign `Facts::default()` before starting on another module.
+    pub fn facts_mut(&mut self) -> &mut Facts {
+        &mut self.facts
+    }
+
+    /// Optimises `ctx.func`, and leaves `ctx` ready for [`Context::compile`].
+    ///
+    /// Call it after any inlining, and do not inline the result into another function.
+    pub fn run(&mut self, ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Stats, Error> {
+        let stats = self.run_function(&mut ctx.func, isa, &FunctionFacts::default())?;
+        ctx.cfg.clear();
+        ctx.domtree.clear();
+        ctx.loop_analysis.clear();
+        Ok(stats)
+    }
+
+    /// Optimises a bare function, or one with facts of its own.
+    ///
+    /// The function must pass Cranelift's verifier, which runs first if the ISA enables it.
+    pub fn run_function(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        _facts: &FunctionFacts,
+    ) -> Result<Stats, Error> {
+        if isa.flags().enable_verifier() {
+            verify_function(func, isa).map_err(Error::InvalidFunction)?;
+        }
+        Ok(Stats::default())
+    }
+
+    /// Works out what each of `group` reads, writes and keeps, for callers optimised later.
+    ///
+    /// Give one function, or several that call each other. None may be replaced afterwards.
+    pub fn infer(&mut self, _group: &[Definition<'_>], _isa: &dyn TargetIsa) {}
+
+    /// What became of each load and store of the last function, in the input's order. Empty
+    /// unless [`Options::with_remarks`] is on.
+    pub fn remarks(&self) -> &[Remark] {
+        &[]
+    }
+}
