@@ -1,0 +1,74 @@
+//! The arguments that several subcommands share.
+
+use anyhow::Result;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use memssa::{Options, Passes};
+use memssa_filetests::{ClifFile, Target};
+use std::path::PathBuf;
+
+/// A file and the target to read it for.
+#[derive(clap::Args)]
+pub struct Input {
+    /// The CLIF file, or `-` for standard input
+    #[arg(value_name = "IN")]
+    pub path: PathBuf,
+    /// The target, such as `aarch64` or `x86_64-unknown-linux-gnu` [default: the file's `target`
+    /// line, else the host]
+    #[arg(long, value_name = "TRIPLE", value_parser = supported_target)]
+    pub target: Option<Target>,
+}
+
+impl Input {
+    /// Parses the file, and chooses its ISA.
+    pub fn read(&self) -> Result<(ClifFile, OwnedTargetIsa)> {
+        let file = ClifFile::read(&self.path)?;
+        let isa = file.isa(self.target.as_ref())?;
+        Ok((file, isa))
+    }
+}
+
+fn supported_target(text: &str) -> memssa_filetests::Result<Target> {
+    let target: Target = text.parse()?;
+    target.isa().map(|_| target)
+}
+
+/// The optimiser's options.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Optimiser")]
+pub struct OptimizerFlags {
+    #[arg(long, value_name = "LIST", help = passes_help())]
+    pub passes: Option<Passes>,
+    /// Stop after N rewrites in each function, to find a wrong one by bisection
+    #[arg(long, value_name = "N")]
+    rewrite_limit: Option<u64>,
+    /// Scale the effort spent on searches
+    #[arg(long, value_name = "PERCENT", default_value_t = 100)]
+    budget: u32,
+    /// Verify the function and the analyses after every pass
+    #[arg(long)]
+    self_checks: bool,
+    /// Learn nothing from the bodies of callees
+    #[arg(long)]
+    no_inference: bool,
+    /// Allow for colocated symbols that overlap
+    #[arg(long)]
+    no_distinct_symbols: bool,
+}
+
+impl OptimizerFlags {
+    /// The options that the flags ask for.
+    pub fn options(&self) -> Options {
+        Options::default()
+            .with_passes(self.passes.clone().unwrap_or_default())
+            .with_rewrite_limit(self.rewrite_limit)
+            .with_budget(self.budget)
+            .with_self_checks(self.self_checks)
+            .with_inference(!self.no_inference)
+            .with_distinct_symbols(!self.no_distinct_symbols)
+    }
+}
+
+fn passes_help() -> String {
+    let available = Passes::available().collect::<Vec<_>>().join(", ");
+    format!("The passes to run, separated by commas, or `none`: {available}")
+}

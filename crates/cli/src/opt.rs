@@ -1,0 +1,38 @@
+//! `memssa opt`: CLIF in, optimised CLIF out.
+
+use crate::flags::{Input, OptimizerFlags};
+use crate::output;
+use anyhow::Result;
+use memssa::Stats;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// Where to write the result
+    #[arg(short, long, value_name = "OUT", default_value = "-")]
+    output: PathBuf,
+    /// Print the optimiser's counters on standard error
+    #[arg(long)]
+    stats: bool,
+    #[command(flatten)]
+    optimizer: OptimizerFlags,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let (mut file, isa) = self.input.read()?;
+        let reports = file.optimize(&*isa, &self.optimizer.options())?;
+        output::write(&self.output, file.write()?)?;
+        if self.stats {
+            let mut total = Stats::default();
+            reports.iter().for_each(|report| total += &report.stats);
+            for (name, count) in total.counters() {
+                output::note(format!("{count:>10}  {name}\n"));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,35 @@
+//! Writing results and errors. Unlike `println!`, nothing here panics on a closed pipe.
+
+use anyhow::{Context, Result};
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+/// Writes to standard output. A reader that has gone is no error.
+pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(bytes.as_ref()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+/// Writes to standard error, if it is open.
+pub fn note(text: impl AsRef<str>) {
+    let _ = io::stderr().write_all(text.as_ref().as_bytes());
+}
+
+/// Replaces the file at `path` whole, or for `-` writes to standard output.
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    if path == Path::new("-") {
+        return print(bytes);
+    }
+    memssa_filetests::save(path, bytes.as_ref())
+        .with_context(|| format!("{}: cannot write it", path.display()))
+}
+
+/// Reports an error, and gives the status for it.
+pub fn fail(error: &anyhow::Error) -> ExitCode {
+    note(format!("error: {error:#}\n"));
+    ExitCode::FAILURE
+}

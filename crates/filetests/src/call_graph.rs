@@ -1,0 +1,119 @@
+//! The order in which a file's functions are optimised: callees before their callers.
+
+use crate::ClifFunction;
+use cranelift_codegen::ir::{Function, UserFuncName};
+use memssa_alias::facts::{NameRef, function_tables};
+use std::collections::HashMap;
+
+/// Functions that call each other, or one that is on no such cycle.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Component {
+    /// Their positions in the file, in order.
+    pub members: Vec<usize>,
+    /// Whether a function outside it may learn from it.
+    pub has_callers: bool,
+}
+
+/// The name by which callers know `func`.
+pub(crate) fn name_of(func: &Function) -> NameRef<'_> {
+    match &func.name {
+        UserFuncName::User(name) => NameRef::User(name.namespace, name.index),
+        UserFuncName::Testcase(name) => NameRef::Text(name.raw()),
+    }
+}
+
+/// For each function, the final definitions in the file that it names. A definition is not final
+/// if its name has another, or if a fact says that it is replaceable.
+pub(crate) fn callees(functions: &[ClifFunction]) -> Vec<Vec<usize>> {
+    let mut definitions = HashMap::new();
+    for (index, function) in functions.iter().enumerate() {
+        let is_final = !function_tables(&function.facts).replaceable;
+        (definitions.entry(name_of(&function.func)))
+            .and_modify(|definition| *definition = None)
+            .or_insert(is_final.then_some(index));
+    }
+    let named_by = |ClifFunction { func, .. }: &'_ ClifFunction| {
+        let callees = func.dfg.ext_funcs.values();
+        callees.filter_map(|callee| *definitions.get(&NameRef::of(func, &callee.name)?)?).collect()
+    };
+    functions.iter().map(named_by).collect()
+}
+
+/// Sorts the components into levels, each of which calls only into those before it.
+pub(crate) fn levels(callees: &[Vec<usize>]) -> Vec<Vec<Component>> {
+    let mut levels: Vec<Vec<Component>> = Vec::new();
+    // The level and the position in it of each function that has been placed.
+    let mut places: Vec<Option<(usize, usize)>> = vec![None; callees.len()];
+    for members in components(callees) {
+        let mut level = 0;
+        let called = members.iter().flat_map(|&member| &callees[member]);
+        for (below, position) in called.filter_map(|&callee| places[callee]) {
+            levels[below][position].has_callers = true;
+            level = level.max(below + 1);
+        }
+        if level == levels.len() {
+            levels.push(Vec::new());
+        }
+        members.iter().for_each(|&member| places[member] = Some((level, levels[level].len())));
+        levels[level].push(Component { members, has_callers: false });
+    }
+    levels
+}
+
+/// Tarjan's strongly connected components, callees first, with a stack in place of recursion.
+fn components(callees: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    const FINISHED: usize = usize::MAX;
+    // For each function seen, the lowest position on `open` that it is known to reach.
+    let mut lowest = vec![None; callees.len()];
+    let (mut open, mut path, mut found) = (Vec::new(), Vec::new(), Vec::new());
+    for root in 0..callees.len() {
+        let mut next = Some(root);
+        loop {
+            if let Some(function) = next.filter(|&function| lowest[function].is_none()) {
+                lowest[function] = Some(open.len());
+                path.push((function, open.len(), callees[function].iter()));
+                open.push(function);
+            }
+            let Some((function, position, remaining)) = path.last_mut() else { break };
+            next = remaining.next().copied();
+            if next.is_some() {
+                continue;
+            }
+            let reach = callees[*function].iter().filter_map(|&callee| lowest[callee]);
+            lowest[*function] = Some(reach.fold(*position, usize::min));
+            if lowest[*function] == Some(*position) {
+                let mut members = open.split_off(*position);
+                members.iter().for_each(|&member| lowest[member] = Some(FINISHED));
+                members.sort_unstable();
+                found.push(members);
+            }
+            path.pop();
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cycles_are_grouped_and_callees_come_first() {
+        let levels = levels(&[vec![1], vec![2, 4], vec![3], vec![1], vec![4], vec![]]);
+        let component =
+            |members: &[usize], has_callers| Component { members: members.into(), has_callers };
+        let expected = [
+            vec![component(&[4], true), component(&[5], false)],
+            vec![component(&[1, 2, 3], true)],
+            vec![component(&[0], false)],
+        ];
+        assert_eq!(levels, expected);
+    }
+
+    #[test]
+    fn a_long_chain_needs_no_stack() {
+        let mut chain: Vec<_> = (1..200_000).map(|next| vec![next]).collect();
+        chain.push(vec![]);
+        assert_eq!(levels(&chain).len(), 200_000);
+    }
+}
