@@ -2,7 +2,16 @@
 //!
 //! This crate is internal to `memssa`: its interface changes without notice.
 
+mod compile;
+mod exec;
+mod object;
 mod panics;
 
+pub use compile::{CompileError, Compiled};
 pub use cranelift_native::builder as host_isa_builder;
+pub use exec::{
+    Entry, HEAP_BYTES, HostCall, Linker, Memory, Outcome, Program, Reply, SYMBOL_BYTES,
+    Unavailable, availability, compute_libcall,
+};
+pub use object::write_object;
 pub use panics::catch_panic;
