@@ -1,1 +1,20 @@
-//! Internal to memssa.
+//! Checks memssa from the outside: a generator of programs, two engines that compare a program with
+//! its optimised form, and a reducer for what they find.
+//!
+//! This crate is internal to `memssa`: its interface changes without notice.
+
+mod differ;
+mod generate;
+mod interpret;
+mod native;
+mod program;
+mod reduce;
+mod rng;
+pub mod targets;
+
+pub use differ::{Checker, Evidence, Finding, Kind};
+pub use generate::Engine;
+pub use program::Program;
+pub use reduce::Reduced;
+
+type Map<K, V> = std::collections::HashMap<K, V, rustc_hash::FxBuildHasher>;

@@ -1,0 +1,242 @@
+//! The differential checker: optimises a program, and has an engine compare the two forms.
+
+use crate::interpret::{Coverage, Stop, Subject, World, record, replay};
+use crate::native::Native;
+use crate::rng::mix;
+use crate::{Engine, Program};
+use cranelift_codegen::ir::{Function, Inst};
+use cranelift_codegen::isa::OwnedTargetIsa;
+use memssa::{Optimizer, Options, Stats};
+use memssa_filetests::Target;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+/// The ways in which the optimiser can be wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// It panics, fails a self-check, or makes a function that does not verify or compile.
+    Failure,
+    /// The optimised function behaves differently.
+    Difference,
+}
+
+/// A bug in the optimiser, or a false fact.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// What sort it is.
+    pub kind: Kind,
+    /// What went wrong.
+    pub message: String,
+    /// The position of the function that was called, and the seed of its input.
+    pub(crate) run: Option<(usize, u64)>,
+}
+
+impl Finding {
+    pub(crate) fn failure(message: impl fmt::Display) -> Self {
+        Self { kind: Kind::Failure, message: message.to_string(), run: None }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// How much has been compared.
+#[derive(Default)]
+pub struct Evidence {
+    /// The optimiser's counters.
+    pub stats: Stats,
+    /// How many functions were optimised.
+    pub functions: u64,
+    /// How many runs were compared to their end.
+    pub complete_runs: u64,
+    /// How many were cut short, by cause.
+    pub partial_runs: BTreeMap<String, u64>,
+    /// Of the last program, the functions with a run that was compared, in whole or in part.
+    pub functions_run: BTreeSet<usize>,
+    /// Of the last program, the functions that hold something which cannot be run, and what.
+    pub unsupported: BTreeMap<usize, BTreeSet<String>>,
+    coverage: Coverage,
+}
+
+impl Evidence {
+    /// How many blocks of the last program have run.
+    pub fn blocks_reached(&self) -> usize {
+        self.coverage.values().map(|blocks| blocks.iter().count()).sum()
+    }
+
+    fn blocks_reached_in(&self, function: usize) -> usize {
+        self.coverage.get(&function).map_or(0, |blocks| blocks.iter().count())
+    }
+
+    pub(crate) fn note(&mut self, entry: usize, stop: &Stop) {
+        let cause = match stop {
+            Stop::Undefined(cause) => cause,
+            Stop::OutOfFuel => "it runs for too long",
+            Stop::Unsupported(what) => {
+                self.unsupported.entry(entry).or_default().insert(what.clone());
+                "the interpreter lacks an instruction"
+            }
+            Stop::Finished | Stop::Diverged(_) => return self.complete_runs += 1,
+        };
+        *self.partial_runs.entry(cause.to_string()).or_default() += 1;
+    }
+}
+
+/// Compares programs with their optimised forms, through one [`Optimizer`].
+pub struct Checker {
+    pub(crate) optimizer: Optimizer,
+    pub(crate) isa: OwnedTargetIsa,
+    native: Option<Native>,
+    /// Whether calls to defined functions run their bodies.
+    pub(crate) follows_calls: bool,
+    /// What it has seen so far.
+    pub evidence: Evidence,
+}
+
+impl Checker {
+    /// A checker for `target`. The native engine fails if this machine cannot run its code.
+    pub fn new(engine: Engine, target: &Target, options: Options) -> anyhow::Result<Self> {
+        Ok(Self {
+            optimizer: Optimizer::new(options),
+            isa: target.isa()?,
+            native: (engine == Engine::Native).then(|| Native::new(target)).transpose()?,
+            follows_calls: true,
+            evidence: Evidence::default(),
+        })
+    }
+
+    pub(crate) fn engine(&self) -> Engine {
+        if self.native.is_some() { Engine::Native } else { Engine::Interpreter }
+    }
+
+    /// Calls each function of `program` with up to `inputs` inputs, stopping early once more of
+    /// them reach nothing new.
+    ///
+    /// It does so twice. First every callee is unknown, and inference is off: runs are short and
+    /// varied, and get far. Then, unless the options forbid inference, callees really run.
+    pub fn check(&mut self, program: &Program, inputs: u64) -> Result<(), Finding> {
+        let options = self.optimizer.options().clone();
+        let has_calls = program.reach().iter().any(|reached| reached.len() > 1);
+        self.begin();
+        for follows_calls in [false, true] {
+            self.follows_calls = follows_calls;
+            self.optimizer
+                .set_options(options.clone().with_inference(follows_calls && options.inference()));
+            if follows_calls
+                && !(options.inference() && (has_calls || program.functions.len() < 100))
+            {
+                break;
+            }
+            let optimised = self.optimise(program)?;
+            let subject = Subject::new(program, follows_calls);
+            for entry in 0..program.functions.len() {
+                self.explore(
+                    &subject,
+                    &optimised,
+                    entry,
+                    if follows_calls { inputs / 8 } else { inputs },
+                )?;
+            }
+        }
+        self.optimizer.set_options(options);
+        Ok(())
+    }
+
+    fn explore(
+        &mut self,
+        subject: &Subject<'_>,
+        optimised: &[Function],
+        entry: usize,
+        inputs: u64,
+    ) -> Result<(), Finding> {
+        let (mut reached, mut last_gain) = (0, 0);
+        for input in 0..inputs.max(1) {
+            self.interpret(subject, optimised, entry, mix(entry as u64, input))?;
+            let now = self.evidence.blocks_reached_in(entry);
+            if std::mem::replace(&mut reached, now) < now {
+                last_gain = input;
+            } else if input - last_gain > inputs / 8 + last_gain {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls one function of `program` with the input that each seed stands for.
+    pub(crate) fn check_entry(
+        &mut self,
+        program: &Program,
+        entry: usize,
+        seeds: impl IntoIterator<Item = u64>,
+    ) -> Result<(), Finding> {
+        self.begin();
+        let optimised = self.optimise(program)?;
+        let subject = Subject::new(program, self.follows_calls);
+        match &self.native {
+            Some(native) => native.compare(&subject, &optimised, entry, seeds, &mut self.evidence),
+            None => (seeds.into_iter())
+                .try_for_each(|seed| self.interpret(&subject, &optimised, entry, seed)),
+        }
+    }
+
+    fn begin(&mut self) {
+        self.evidence.coverage.clear();
+        self.evidence.functions_run.clear();
+        self.evidence.unsupported.clear();
+    }
+
+    fn optimise(&mut self, program: &Program) -> Result<Vec<Function>, Finding> {
+        self.evidence.functions += program.functions.len() as u64;
+        let optimised = program.optimise(&mut self.optimizer, &*self.isa, &mut self.evidence.stats);
+        let optimised = optimised.map_err(Finding::failure)?;
+        for (before, after) in program.functions.iter().zip(&optimised) {
+            if let Some(load) = unfounded_can_move(before, after) {
+                let load = after.dfg.display_inst(load);
+                return Err(Finding::failure(format!(
+                    "{}: nothing lets `{load}` move",
+                    after.name
+                )));
+            }
+        }
+        Ok(optimised)
+    }
+
+    fn interpret(
+        &mut self,
+        subject: &Subject<'_>,
+        optimised: &[Function],
+        entry: usize,
+        seed: u64,
+    ) -> Result<(), Finding> {
+        let past = record(subject, entry, World::Open, seed, &mut self.evidence.coverage);
+        self.evidence.note(entry, past.stop());
+        if past.has_events() {
+            self.evidence.functions_run.insert(entry);
+        }
+        replay(subject, optimised, &past).map_err(|difference| {
+            let arguments: Vec<_> =
+                past.arguments().iter().map(|bits| format!("{bits:#x}")).collect();
+            let message =
+                format!("{}({}): {difference}", optimised[entry].name, arguments.join(", "));
+            Finding { kind: Kind::Difference, message, run: Some((entry, seed)) }
+        })
+    }
+}
+
+/// A `can_move` load in `after` that has no counterpart in `before`. The flag speaks of places where
+/// the load does not stand, so no run can show that it is false.
+fn unfounded_can_move(before: &Function, after: &Function) -> Option<Inst> {
+    fn movable(func: &Function) -> impl Iterator<Item = Inst> {
+        let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+        insts.filter(|&inst| {
+            func.dfg.insts[inst].memflags_data(&func.dfg).is_some_and(|f| f.can_move())
+        })
+    }
+    let promised: BTreeSet<Inst> = movable(before).collect();
+    let is_new = |inst| !before.dfg.inst_is_valid(inst);
+    movable(after)
+        .find(|&load| if is_new(load) { promised.is_empty() } else { !promised.contains(&load) })
+}

@@ -1,0 +1,192 @@
+//! Calls of every form, with true facts, stack maps and handlers.
+
+use super::arena::{self, ROOM, import};
+use super::body::Body;
+use super::places::Place;
+use super::powers::Powers;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{
+    BlockArg, ExceptionTableData, ExceptionTableItem, ExceptionTag, ExternalName, FuncRef, Inst,
+    InstBuilder, UserStackMapEntry, Value,
+};
+use cranelift_codegen::isa::CallConv;
+
+/// A call that is ready to be emitted.
+struct Call {
+    number: usize,
+    callee: FuncRef,
+    args: Vec<Value>,
+    /// Its pointers may be used and kept by the caller, should one come back.
+    trusts_pointers: bool,
+}
+
+impl Body<'_, '_, '_> {
+    fn choose_callee(&mut self, may_recurse: bool) -> Option<usize> {
+        let end = if may_recurse { self.plan.callees.len() } else { self.index };
+        self.dice.any((0..end).filter(|&n| self.powers.covers(self.plan.callees[n].powers)))
+    }
+
+    /// Imports a callee. Facts about one with a body are optional, which leaves work for inference.
+    fn declare(&mut self, number: usize) -> FuncRef {
+        if let Some(&known) = self.callees.get(&number).filter(|_| !self.dice.percent(10)) {
+            return known;
+        }
+        let callee = &self.plan.callees[number];
+        let data = import(self.b.func, ExternalName::testcase(&callee.name), callee.signature());
+        let (signature, reference) = (data.signature, self.b.import_function(data));
+        let facts = callee.powers.facts(callee.returns_pointer);
+        if callee.external || callee.replaceable || self.dice.percent(30) {
+            if self.dice.percent(30) {
+                self.facts.signature(signature, facts);
+            } else {
+                self.facts.callee(reference, facts);
+            }
+        }
+        self.callees.insert(number, reference);
+        reference
+    }
+
+    fn prepare(&mut self, number: usize, lent: Option<Place>) -> Call {
+        let callee = &self.plan.callees[number];
+        let only_borrows = !callee.powers.keeps && !callee.returns_pointer;
+        let mut trusts_pointers = true;
+        let mut args = vec![self.params.arena];
+        for position in 0..2 {
+            let pointer = match lent.filter(|&place| self.room(place) >= ROOM && only_borrows) {
+                Some(place) if position == 0 => Some(self.whole_address(place)),
+                _ => self.pointer_where(|body, slot| {
+                    body.slots[slot].escapes || (only_borrows && !body.slots[slot].frozen)
+                }),
+            };
+            trusts_pointers &= pointer.is_some();
+            args.push(pointer.unwrap_or(self.params.pointers[position]));
+        }
+        let cell = self.dice.any(self.cells.iter().copied()).filter(|_| self.dice.percent(40));
+        args.push(cell.map_or(self.params.cell, |cell| self.cell_address(cell)));
+        args.extend([self.value(I64), self.value(I32)]);
+        args.push(self.b.ins().iadd_imm_s(self.params.depth, -1));
+        Call { number, callee: self.declare(number), args, trusts_pointers }
+    }
+
+    /// Takes the results in.
+    fn receive(&mut self, call: &Call, results: &[Value]) {
+        self.recent.push(results[0]);
+        if self.dice.percent(75) {
+            self.observe(results[0]);
+        }
+        if let Some(&pointer) = results.get(1).filter(|_| call.trusts_pointers) {
+            self.hold(pointer);
+        }
+    }
+
+    /// Sometimes makes `call` a safepoint, or a `setjmp`.
+    fn decorate(&mut self, call: Inst, number: usize) {
+        if self.powers != Powers::ALL {
+            return;
+        }
+        let slots = self.slots.iter().filter(|slot| slot.size >= 8 && !slot.frozen);
+        if let Some(slot) = self.dice.any(slots).filter(|_| self.dice.percent(8)) {
+            let entry = UserStackMapEntry { ty: I64, slot: slot.id, offset: 0 };
+            self.b.func.dfg.append_user_stack_map_entry(call, entry);
+        }
+        let callee = &self.plan.callees[number];
+        if callee.external && callee.powers == Powers::ALL && self.dice.percent(4) {
+            self.facts.call(call, memssa::CallFacts::default().returns_twice());
+        }
+    }
+
+    fn emit(&mut self, call: &Call) {
+        let inst = if self.dice.percent(12) {
+            let signature = self.b.func.dfg.ext_funcs[call.callee].signature;
+            let address = self.b.ins().func_addr(I64, call.callee);
+            let inst = self.b.ins().call_indirect(signature, address, &call.args);
+            let callee = &self.plan.callees[call.number];
+            self.facts.call(inst, callee.powers.facts(callee.returns_pointer));
+            inst
+        } else {
+            self.b.ins().call(call.callee, &call.args)
+        };
+        self.decorate(inst, call.number);
+        let results = self.b.inst_results(inst).to_vec();
+        self.receive(call, &results);
+    }
+
+    pub fn call(&mut self) {
+        self.call_lending(None);
+    }
+
+    /// A call, with `lent` as an argument if the callee can be trusted with it.
+    pub fn call_lending(&mut self, lent: Option<Place>) {
+        let may_recurse = self.loops.is_empty() && self.dice.percent(15);
+        let Some(number) = self.choose_callee(may_recurse) else { return };
+        let call = self.prepare(number, lent);
+        if number >= self.index {
+            let deeper = self.b.ins().icmp_imm_s(IntCC::SignedGreaterThan, self.params.depth, 0);
+            return self.when(deeper, |body| body.emit(&call));
+        }
+        self.emit(&call);
+        if self.can_nest() && self.dice.percent(25) {
+            self.scoped(|body| body.statements(2));
+            self.emit(&call);
+        }
+    }
+
+    pub fn try_call(&mut self) {
+        let Some(number) = self.choose_callee(false).filter(|_| self.can_nest()) else { return };
+        let call = self.prepare(number, None);
+        let signature = self.b.func.dfg.ext_funcs[call.callee].signature;
+        let count = self.b.func.dfg.signatures[signature].returns.len() as u32;
+        let [normal, handler, join] = [(); 3].map(|()| self.b.create_block());
+        let results: Vec<_> = (0..count).map(|_| self.b.append_block_param(normal, I64)).collect();
+        let caught = self.b.append_block_param(handler, I64);
+
+        let (other, direct) = (self.value(I64), self.dice.percent(30));
+        let dfg = &mut self.b.func.dfg;
+        let returned: Vec<_> = (0..count).map(BlockArg::TryCallRet).collect();
+        let on_return = dfg.block_call(normal, &returned);
+        let tagged = if direct {
+            dfg.block_call(join, &[])
+        } else {
+            dfg.block_call(handler, &[other.into()])
+        };
+        let default = dfg.block_call(handler, &[BlockArg::TryCallExn(0)]);
+        let items = [
+            ExceptionTableItem::Context(self.params.arena),
+            ExceptionTableItem::Tag(ExceptionTag::from_u32(0), tagged),
+            ExceptionTableItem::Default(default),
+        ];
+        let items = items.into_iter().skip(self.dice.up_to(2) as usize);
+        let table = dfg.exception_tables.push(ExceptionTableData::new(signature, on_return, items));
+        let inst = self.b.ins().try_call(call.callee, &call.args, table);
+        self.decorate(inst, number);
+
+        self.arm(normal, join, |body| {
+            body.receive(&call, &results);
+            body.statements(2);
+        });
+        self.arm(handler, join, |body| {
+            body.observe(caught);
+            body.load_statement();
+            body.statements(2);
+        });
+        self.b.switch_to_block(join);
+    }
+
+    /// Sometimes ends the block with a tail call, and says whether it did.
+    pub fn tail_call(&mut self) -> bool {
+        let own = &self.plan.callees[self.index];
+        if own.call_conv != CallConv::Tail || !self.dice.percent(40) {
+            return false;
+        }
+        let fits = |&n: &usize| self.plan.callees[n].returns_pointer == own.returns_pointer;
+        let Some(number) = self.choose_callee(false).filter(fits) else { return false };
+        let ([p, q], arena) = (self.params.pointers, self.params.arena);
+        let cell = self.b.ins().iadd_imm_s(arena, i64::from(arena::CELL));
+        let (sum, narrow) = (self.b.use_var(self.sum), self.value(I32));
+        let depth = self.b.ins().iadd_imm_s(self.params.depth, -1);
+        let callee = self.declare(number);
+        self.b.ins().return_call(callee, &[arena, q, p, cell, sum, narrow, depth]);
+        true
+    }
+}

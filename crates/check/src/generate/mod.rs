@@ -1,0 +1,99 @@
+//! Turns any bytes into a valid program that is dense in what breaks memory optimisers.
+//!
+//! A program is a few functions that may call each other, and a last one, `%main`, that takes a
+//! pointer to an [arena](arena) and two numbers. Each function draws a small palette of places and
+//! types and keeps coming back to it, so that accesses meet; and it draws its own mix of statements,
+//! so that some have no call or no trap to get in the optimiser's way.
+//!
+//! Flags and facts are true by construction, short of what an open world's callees do to pointers in
+//! memory. The interpreter notices those cases, and stops comparing there.
+
+mod accesses;
+mod arena;
+mod body;
+mod branches;
+mod calls;
+mod copies;
+mod dice;
+mod loops;
+mod places;
+mod pointers;
+mod powers;
+mod values;
+
+use crate::Program;
+use arbitrary::Unstructured;
+use body::Body;
+use cranelift_codegen::ir::{AbiParam, Signature, types};
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+use dice::Dice;
+use powers::Powers;
+
+/// Which engine a program is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    /// Anything goes: unknown callees, symbols, either byte order, loops that never end.
+    Interpreter,
+    /// The program is closed, ends, and has a result that does not depend on where its slots lie.
+    Native,
+}
+
+/// A function that others may call.
+struct Callee {
+    name: String,
+    powers: Powers,
+    /// It has no body.
+    external: bool,
+    replaceable: bool,
+    /// Its second result is one of its pointer arguments.
+    returns_pointer: bool,
+    call_conv: CallConv,
+}
+
+impl Callee {
+    /// The arguments are the arena, two pointers to data, a pointer to such a pointer, two numbers,
+    /// and how much deeper it may recurse.
+    fn signature(&self) -> Signature {
+        let mut signature = Signature::new(self.call_conv);
+        signature
+            .params
+            .extend([types::I64; 5].into_iter().chain([types::I32; 2]).map(AbiParam::new));
+        signature.returns = vec![AbiParam::new(types::I64); 1 + usize::from(self.returns_pointer)];
+        signature
+    }
+}
+
+/// What all functions of a program agree on.
+struct Plan {
+    engine: Engine,
+    /// Every pointer to data is a multiple of this.
+    alignment: u32,
+    /// The externals come first. A call to a later function is a step of recursion.
+    callees: Vec<Callee>,
+}
+
+/// Builds the program that `input` stands for.
+pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIsa) -> Program {
+    let dice = &mut Dice(input);
+    let externals = if engine == Engine::Native { 0 } else { dice.pick(&[1, 2, 3]) };
+    let count = externals + dice.pick(&[1, 1, 1, 2, 2, 3, 4]);
+    let call_conv = if dice.percent(15) { CallConv::Tail } else { isa.default_call_conv() };
+    let callees = (0..count)
+        .map(|index| {
+            let (external, is_top) = (index < externals, index + 1 == count);
+            Callee {
+                name: format!("{}{index}", if external { "unknown" } else { "f" }),
+                powers: if is_top { Powers::ALL } else { Powers::draw(dice) },
+                external,
+                replaceable: !external && !is_top && dice.percent(10),
+                returns_pointer: !external && dice.percent(20),
+                call_conv,
+            }
+        })
+        .collect();
+    let plan = Plan { engine, alignment: dice.pick(&[8, 8, 1]), callees };
+    let mut functions: Vec<_> =
+        (externals..count).map(|index| Body::generate(&plan, index, dice, isa)).collect();
+    functions.push(arena::main(&plan, dice, isa));
+    Program::new(functions)
+}

@@ -1,0 +1,162 @@
+//! Pointers to data: in variables and in memory, and the odd routes by which a slot escapes.
+
+use super::arena::{self, ROOM};
+use super::body::Body;
+use super::places::{Base, Cell, Place};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{F64, I8, I32, I64};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
+
+impl Body<'_, '_, '_> {
+    pub fn declare_pointers(&mut self) {
+        let mut cells = Vec::new();
+        for slot in self.slots.iter().filter(|slot| slot.has_cell) {
+            cells.push(Cell::Slot(slot.id, slot.size as i32));
+        }
+        let Some(first) = self.pointer() else {
+            return self.slots.iter_mut().for_each(|slot| slot.has_cell = false);
+        };
+        if self.dice.percent(30) {
+            cells.push(Cell::Slot(self.new_slot(8), 0));
+        }
+        for cell in cells {
+            let pointer = self.pointer().unwrap_or(first);
+            self.store_pointer(cell, pointer);
+            self.cells.push(cell);
+            self.bases.push(Base::Loaded(cell));
+        }
+        if let Some(&inner) = self.cells.last().filter(|_| self.dice.percent(40)) {
+            let (outer, address) = (self.new_slot(8), self.cell_address(inner));
+            self.b.ins().stack_store(I64, address, outer, 0);
+            self.cells.push(Cell::Via(outer));
+            self.bases.push(Base::Loaded(Cell::Via(outer)));
+        }
+        for cell in [Cell::Arena, Cell::Argument] {
+            if self.powers.anything && self.dice.percent(25) {
+                self.cells.push(cell);
+                self.bases.push(Base::Loaded(cell));
+            }
+        }
+        for _ in 0..self.dice.pick(&[0, 0, 1, 2]) {
+            let pointer = self.pointer().unwrap_or(first);
+            let variable = self.new_variable(pointer);
+            self.bases.push(Base::Pointer(variable));
+        }
+        if self.powers.stops && self.dice.percent(12) {
+            let (condition, null) = (self.condition(), self.integer(I64, 0));
+            let pointer = self.b.ins().select(condition, first, null);
+            let variable = self.new_variable(pointer);
+            self.bases.push(Base::Doubtful(variable));
+        }
+    }
+
+    /// A pointer to data, if this function has any to point at.
+    pub fn pointer(&mut self) -> Option<Value> {
+        self.pointer_where(|body, slot| body.slots[slot].escapes)
+    }
+
+    /// As [`pointer`](Self::pointer), with a say in which slots it may point at.
+    pub fn pointer_where(&mut self, allowed: impl Fn(&Self, usize) -> bool) -> Option<Value> {
+        let suits = |base: &Base| match *base {
+            Base::Slot(slot) => self.slots[slot].size >= ROOM && allowed(self, slot),
+            base => self.is_data(base),
+        };
+        let bases: Vec<_> = self.bases.iter().copied().filter(suits).collect();
+        let base = self.dice.any(bases)?;
+        let spare = (self.room(Place::at(base, 0, I8)) - ROOM).min(16) / self.plan.alignment;
+        let offset = if self.dice.percent(40) { self.dice.up_to(spare) } else { 0 };
+        Some(self.whole_address(Place::at(base, offset * self.plan.alignment, I8)))
+    }
+
+    /// The same pointer, by a route that is hard to follow.
+    fn disguise(&mut self, pointer: Value) -> Value {
+        match self.dice.up_to(15) {
+            1 => {
+                let key = self.value(I64);
+                let hidden = self.b.ins().bxor(pointer, key);
+                self.b.ins().bxor(hidden, key)
+            }
+            2 => {
+                let float = self.b.ins().bitcast(F64, MemFlagsData::new(), pointer);
+                self.b.ins().bitcast(I64, MemFlagsData::new(), float)
+            }
+            3 => self.b.ins().band_imm_s(pointer, -i64::from(self.plan.alignment)),
+            4 => {
+                let twice = self.b.ins().iadd(pointer, pointer);
+                self.b.ins().isub(twice, pointer)
+            }
+            5 => {
+                let slot = self.new_slot(8);
+                let high = self.b.ins().ushr_imm_u(pointer, 32);
+                for (half, offset) in [(pointer, 0), (high, 4)] {
+                    let half = self.b.ins().ireduce(I32, half);
+                    self.b.ins().stack_store(I64, half, slot, offset);
+                }
+                self.b.ins().stack_load(I64, I64, slot, 0)
+            }
+            6..=8 => {
+                let (condition, other) = (self.condition(), self.pointer().unwrap_or(pointer));
+                self.b.ins().select(condition, pointer, other)
+            }
+            _ => pointer,
+        }
+    }
+
+    pub fn cell_address(&mut self, cell: Cell) -> Value {
+        match cell {
+            Cell::Slot(slot, offset) => self.b.ins().stack_addr(I64, slot, offset),
+            Cell::Via(slot) => self.b.ins().stack_load(I64, I64, slot, 0),
+            Cell::Arena => self.b.ins().iadd_imm_s(self.params.arena, i64::from(arena::CELL)),
+            Cell::Argument => self.params.cell,
+        }
+    }
+
+    pub fn load_pointer(&mut self, cell: Cell) -> Value {
+        let address = self.cell_address(cell);
+        self.b.ins().load(I64, MemFlagsData::trusted(), address, 0)
+    }
+
+    pub fn store_pointer(&mut self, cell: Cell, pointer: Value) {
+        let address = self.cell_address(cell);
+        self.b.ins().store(MemFlagsData::trusted(), pointer, address, 0);
+    }
+
+    /// Points a variable or a cell somewhere else.
+    pub fn repoint(&mut self) {
+        if let Some(pointer) = self.pointer() {
+            let pointer = self.disguise(pointer);
+            self.hold(pointer);
+        }
+    }
+
+    /// Puts `pointer` in a variable or a cell, if there is one.
+    pub fn hold(&mut self, pointer: Value) {
+        let holders = self.bases.iter().copied().filter(|base| match base {
+            Base::Loaded(Cell::Arena | Cell::Argument) => self.powers.keeps,
+            base => matches!(base, Base::Pointer(_) | Base::Loaded(_)),
+        });
+        match self.dice.any(holders) {
+            Some(Base::Pointer(variable)) => self.b.def_var(variable, pointer),
+            Some(Base::Loaded(cell)) => self.store_pointer(cell, pointer),
+            _ => {}
+        }
+    }
+
+    pub fn compare_pointers(&mut self) -> Option<Value> {
+        let (a, b) = (self.pointer()?, self.pointer()?);
+        Some(self.b.ins().icmp(self.dice.pick(&[IntCC::Equal, IntCC::NotEqual]), a, b))
+    }
+
+    /// A pointer that is null unless `valid`. The caller sees to it that it is used only then.
+    pub fn pointer_if(&mut self, valid: Value) -> Option<Base> {
+        let (pointer, null) = (self.pointer()?, self.integer(I64, 0));
+        let pointer = self.b.ins().select(valid, pointer, null);
+        Some(Base::Pointer(self.new_variable(pointer)))
+    }
+
+    /// Adds places in `base` to the palette, until the end of the current scope.
+    pub fn favour(&mut self, base: Base) {
+        let place = self.place_in(base);
+        self.places.extend([place, place]);
+    }
+}

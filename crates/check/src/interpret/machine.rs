@@ -1,0 +1,376 @@
+//! The interpreter's state and its main loop: registers, addresses and control flow.
+
+use super::address::{PINNED_REGISTER, Window};
+use super::hints::Hint;
+use super::invent::{Temper, World};
+use super::memory::Memory;
+use super::pure::{Evaluated, Evaluator};
+use super::trace::{Event, Fault, Recording, Response, Stop, What};
+use super::{Coverage, Subject};
+use crate::Map;
+use crate::rng::Rng;
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::ir::{
+    Block, BlockArg, BlockCall, Function, GlobalValue, GlobalValueData, Inst, InstructionData,
+    Opcode, StackSlot, Type, Value, types,
+};
+
+/// What running one instruction gives: nothing, or the end of the run.
+pub type Step<T = ()> = Result<T, Stop>;
+
+/// A value's bits, with lane 0 lowest.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Register {
+    pub bits: u128,
+    /// The slot or symbol from which this address was derived, if it has left that far behind.
+    strayed_from: Option<Window>,
+}
+
+impl From<u128> for Register {
+    fn from(bits: u128) -> Self {
+        Self { bits, strayed_from: None }
+    }
+}
+
+/// One active call.
+pub struct Frame<'a> {
+    /// The function's position in the program.
+    pub index: usize,
+    pub func: &'a Function,
+    /// The instruction being run.
+    pub inst: Option<Inst>,
+    registers: Vec<Register>,
+    /// The machine's `progress` when each block was last entered.
+    entered: SecondaryMap<Block, u64>,
+    /// The step at which it began.
+    pub began: u32,
+    /// Its caller was promised that it returns.
+    pub must_return: bool,
+    /// It has shown a stack map, so any of its calls may collect garbage.
+    pub collects: bool,
+}
+
+impl<'a> Frame<'a> {
+    pub fn new(index: usize, func: &'a Function, began: u32, must_return: bool) -> Self {
+        let registers = vec![Register::default(); func.dfg.num_values()];
+        let entered = SecondaryMap::new();
+        Self { index, func, inst: None, registers, entered, began, must_return, collects: false }
+    }
+
+    pub fn get(&self, value: Value) -> Register {
+        self.registers[self.func.dfg.resolve_aliases(value).index()]
+    }
+}
+
+/// One run. With a `past` it replays, and without one it records.
+pub struct Machine<'a> {
+    pub subject: &'a Subject<'a>,
+    pub bodies: &'a [Function],
+    pub past: Option<&'a Recording>,
+    pub coverage: Option<&'a mut Coverage>,
+    pub world: World,
+    pub seed: u64,
+    pub rng: Rng,
+    pub temper: Temper,
+    pub frames: Vec<Frame<'a>>,
+    pub memory: Memory,
+    pub steps: u64,
+    fuel: u64,
+    /// Counts every change of state. A block entered twice with none between is an endless loop.
+    pub progress: u64,
+    /// The events so far; a replay only counts them.
+    pub events: Vec<(Event, Response)>,
+    pub event_count: usize,
+    pub answers: Map<u64, Response>,
+    pub fault: Option<Fault>,
+    pub epoch: u32,
+    /// The slots that the outside knows of.
+    pub kept: Vec<Window>,
+    /// The addresses of invented objects, and of symbols, which invented pointers may share.
+    pub pointers: Vec<u64>,
+    /// The latest accesses. The outside rewrites these, since they are what an optimiser remembers.
+    pub recent: Vec<(u64, Type, &'a Hint)>,
+    /// The last event that could have written any byte which nothing has looked at since.
+    pub last_writer: Option<usize>,
+    evaluator: Evaluator<'a>,
+}
+
+/// Keeps as many of the low bits as `ty` has.
+pub fn truncate(bits: u128, ty: Type) -> u128 {
+    bits & u128::MAX >> (128 - ty.bits().clamp(1, 128))
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(
+        subject: &'a Subject<'a>,
+        bodies: &'a [Function],
+        world: World,
+        seed: u64,
+        past: Option<&'a Recording>,
+        fuel: u64,
+    ) -> Self {
+        let mut rng = Rng::new(seed);
+        Self {
+            subject,
+            bodies,
+            past,
+            coverage: None,
+            world,
+            seed,
+            temper: Temper::new(world, &mut rng),
+            rng,
+            frames: Vec::new(),
+            memory: Memory::default(),
+            steps: 0,
+            fuel,
+            progress: 1,
+            events: Vec::new(),
+            event_count: 0,
+            answers: Map::default(),
+            fault: past.and_then(|past| past.fault),
+            epoch: 1,
+            kept: Vec::new(),
+            pointers: Vec::new(),
+            recent: Vec::new(),
+            last_writer: None,
+            evaluator: Evaluator::new(),
+        }
+    }
+
+    pub fn run(&mut self, entry: usize, arguments: &[u128]) -> Stop {
+        let mut state = self.push_frame(entry, arguments, false);
+        while state.is_ok() {
+            state = self.spend(1).and_then(|()| self.step());
+        }
+        state.err().unwrap_or(Stop::Finished)
+    }
+
+    pub fn spend(&mut self, steps: u64) -> Step {
+        self.steps = self.steps.saturating_add(steps);
+        if self.steps <= self.fuel {
+            return Ok(());
+        }
+        match self.past.and_then(Recording::ending) {
+            Some((What::Endless, _)) => self.finish(What::Endless, Vec::new()),
+            _ => Err(Stop::OutOfFuel),
+        }
+    }
+
+    pub fn frame(&self) -> &Frame<'a> {
+        self.frames.last().expect("a run ends with its last frame")
+    }
+
+    pub fn frame_mut(&mut self) -> &mut Frame<'a> {
+        self.frames.last_mut().expect("a run ends with its last frame")
+    }
+
+    /// Where the run has got to, for the end of a message.
+    pub fn position(&self) -> String {
+        let place = self.frames.last().and_then(|frame| Some((frame.func, frame.inst?)));
+        place.map_or_else(String::new, |(func, inst)| {
+            format!(" at `{}` in {}", func.dfg.display_inst(inst), func.name)
+        })
+    }
+
+    pub fn hint(&self, value: Value) -> &'a Hint {
+        self.subject.notes[self.frame().index].hints.of(value)
+    }
+
+    pub fn bits(&self, value: Value) -> u128 {
+        self.frame().get(value).bits
+    }
+
+    /// Reads a value that is about to serve as an address, or to go where we cannot follow it.
+    pub fn checked(&self, value: Value) -> Step<u128> {
+        let register = self.frame().get(value);
+        match register.strayed_from {
+            Some(_) => Err(Stop::Undefined("an address leaves its slot or symbol")),
+            None => Ok(register.bits),
+        }
+    }
+
+    pub fn set(&mut self, value: Value, register: impl Into<Register>) {
+        let register = register.into();
+        let old = std::mem::replace(&mut self.frame_mut().registers[value.index()], register);
+        self.progress += u64::from(old != register);
+    }
+
+    /// Gives `inst` its results, and moves on.
+    pub fn complete(&mut self, inst: Inst, results: &[u128]) {
+        let func = self.frame().func;
+        for (&value, &bits) in func.dfg.inst_results(inst).iter().zip(results) {
+            self.set(value, truncate(bits, func.dfg.value_type(value)));
+        }
+        self.frame_mut().inst = func.layout.next_inst(inst);
+    }
+
+    /// Follows an edge. `passed` holds the results or the exception of a `try_call`.
+    pub fn take(&mut self, edge: BlockCall, passed: &[u128]) -> Step {
+        let pool = &self.frame().func.dfg.value_lists;
+        let arguments = edge.args(pool).map(|arg| match arg {
+            BlockArg::Value(value) => self.frame().get(value),
+            BlockArg::TryCallRet(n) | BlockArg::TryCallExn(n) => {
+                passed.get(n as usize).copied().unwrap_or(0).into()
+            }
+        });
+        self.enter(edge.block(pool), arguments.collect())
+    }
+
+    pub fn enter(&mut self, block: Block, arguments: Vec<Register>) -> Step {
+        let &Frame { func, index, .. } = self.frame();
+        for (&param, argument) in func.dfg.block_params(block).iter().zip(arguments) {
+            self.set(param, argument);
+        }
+        if let Some(coverage) = &mut self.coverage {
+            coverage.entry(index).or_default().insert(block);
+        }
+        let progress = self.progress;
+        let frame = self.frame_mut();
+        frame.inst = func.layout.first_inst(block);
+        if std::mem::replace(&mut frame.entered[block], progress) == progress {
+            return self.finish(What::Endless, Vec::new());
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> Step {
+        use InstructionData as Data;
+        let &Frame { func, inst, index, .. } = self.frame();
+        let inst = inst.ok_or(Stop::Undefined("a block has no terminator"))?;
+        let data = func.dfg.insts[inst];
+        let result = match data {
+            Data::UnaryImm { imm, .. } => imm.bits() as u128,
+            Data::StackAddr { stack_slot, offset, .. } => {
+                let base = self.slot_base(self.frames.len() - 1, stack_slot);
+                base.wrapping_add_signed(offset.into()).into()
+            }
+            Data::Binary { opcode: opcode @ (Opcode::Iadd | Opcode::Isub), args }
+                if func.dfg.value_type(args[0]) == types::I64 =>
+            {
+                self.set(func.dfg.first_result(inst), self.displace(opcode, args));
+                self.complete(inst, &[]);
+                return Ok(());
+            }
+            Data::Ternary { opcode: Opcode::Select | Opcode::SelectSpectreGuard, args } => {
+                let chosen = args[if self.bits(args[0]) != 0 { 1 } else { 2 }];
+                self.set(func.dfg.first_result(inst), self.frame().get(chosen));
+                self.complete(inst, &[]);
+                return Ok(());
+            }
+            Data::Jump { destination, .. } => return self.take(destination, &[]),
+            Data::Brif { arg, blocks, .. } => {
+                return self.take(blocks[usize::from(self.bits(arg) == 0)], &[]);
+            }
+            Data::BranchTable { arg, table, .. } => {
+                let table = &func.dfg.jump_tables[table];
+                let case = table.as_slice().get(self.bits(arg) as usize).copied();
+                return self.take(case.unwrap_or(table.default_block()), &[]);
+            }
+            Data::Load { .. } => self.load(inst)?,
+            Data::Store { .. } => self.store(inst).map(|()| 0)?,
+            Data::LoadNoOffset { opcode: Opcode::Bitcast, .. } => self.bitcast(inst),
+            Data::LoadNoOffset { .. }
+            | Data::StoreNoOffset { .. }
+            | Data::AtomicRmw { .. }
+            | Data::AtomicCas { .. } => self.atomic(inst)?,
+            Data::UnaryGlobalValue { opcode, global_value } => self.symbol(opcode, global_value)?,
+            Data::FuncAddr { func_ref, .. } => {
+                self.code_address(&func.dfg.ext_funcs[func_ref].name).into()
+            }
+            _ => match data.opcode() {
+                Opcode::Return => return self.return_from(inst),
+                opcode if opcode.is_call() && opcode != Opcode::StackSwitch => {
+                    return self.call(inst);
+                }
+                Opcode::Fence => self.barrier(Vec::new(), false).map(|()| 0)?,
+                Opcode::Debugtrap => self.barrier(Vec::new(), true).map(|()| 0)?,
+                Opcode::SequencePoint
+                    if self.subject.notes[index].sequence_points.contains(inst) =>
+                {
+                    self.barrier(Vec::new(), true).map(|()| 0)?
+                }
+                Opcode::SequencePoint => 0,
+                Opcode::GetPinnedReg => self.read(PINNED_REGISTER, types::I64, self.hint_of(inst)),
+                Opcode::SetPinnedReg => {
+                    let bits = self.checked(func.dfg.inst_args(inst)[0])?;
+                    self.write(PINNED_REGISTER, &bits.to_le_bytes()[..8]).map(|()| 0)?
+                }
+                Opcode::ScalarToVector => self.bits(func.dfg.inst_args(inst)[0]),
+                _ => return self.evaluate(inst),
+            },
+        };
+        self.complete(inst, &[result]);
+        Ok(())
+    }
+
+    pub fn hint_of(&self, inst: Inst) -> &'a Hint {
+        self.hint(self.frame().func.dfg.first_result(inst))
+    }
+
+    fn evaluate(&mut self, inst: Inst) -> Step {
+        let frame = &self.frames[self.frames.len() - 1];
+        match self.evaluator.evaluate(frame.func, inst, |value| frame.get(value).bits)? {
+            Evaluated::Results(results) => {
+                self.complete(inst, &results);
+                Ok(())
+            }
+            Evaluated::Trap(code) => self.finish(What::Trap(code), Vec::new()),
+        }
+    }
+
+    /// Adds or subtracts, noting when that carries an address out of reach of its object. A replay
+    /// does not note it, since an optimiser may regroup a sum.
+    fn displace(&self, opcode: Opcode, args: [Value; 2]) -> Register {
+        let [a, b] = args.map(|arg| self.frame().get(arg));
+        let origin = |register: Register| {
+            let window = Window::of(register.bits as u64);
+            let is_object = window.is_symbol() || self.live_slot(window).is_some();
+            register.strayed_from.or(is_object.then_some(window))
+        };
+        let (result, origin) = match opcode {
+            Opcode::Iadd => ((a.bits as u64).wrapping_add(b.bits as u64), origin(a).or(origin(b))),
+            _ => (
+                (a.bits as u64).wrapping_sub(b.bits as u64),
+                origin(a).filter(|_| origin(b).is_none()),
+            ),
+        };
+        let strayed_from =
+            origin.filter(|&origin| origin != Window::of(result) && self.past.is_none());
+        Register { bits: result.into(), strayed_from }
+    }
+
+    /// The depth and the slot behind `window`, if that slot's frame is active.
+    pub fn live_slot(&self, window: Window) -> Option<(usize, StackSlot)> {
+        let (depth, slot) = window.as_slot()?;
+        let frame = self.frames.get(depth)?;
+        let exists = frame.func.sized_stack_slots.is_valid(slot);
+        (exists && Window::slot(depth, frame.index, slot) == window).then_some((depth, slot))
+    }
+
+    /// A slot's address, which is no better aligned than it must be.
+    pub fn slot_base(&self, depth: usize, slot: StackSlot) -> u64 {
+        let &Frame { index, func, .. } = &self.frames[depth];
+        let original = self.subject.program.functions[index].sized_stack_slots.get(slot);
+        let shift = original.unwrap_or(&func.sized_stack_slots[slot]).align_shift.clamp(3, 20);
+        Window::slot(depth, index, slot).base() + (1 << shift) + (self.skew() >> shift << shift)
+    }
+
+    fn symbol(&mut self, opcode: Opcode, value: GlobalValue) -> Step<u128> {
+        let func = self.frame().func;
+        let unsupported = || Stop::Unsupported(format!("{opcode} of this kind"));
+        let GlobalValueData::Symbol { name, offset, .. } = &func.global_values[value] else {
+            return Err(unsupported());
+        };
+        let number = self.subject.number(func, name).filter(|_| self.world == World::Open);
+        let mut number = number.ok_or_else(unsupported)?;
+        let foreign = &self.subject.foreign_symbols;
+        if self.temper.merges_symbols && foreign.contains(&number) {
+            number = foreign.first().copied().unwrap_or(number);
+        }
+        let base = Window::symbol(number * 2 + u32::from(opcode == Opcode::TlsValue)).base();
+        if !self.pointers.contains(&base) {
+            self.pointers.push(base);
+        }
+        Ok(base.wrapping_add_signed(offset.bits()).into())
+    }
+}

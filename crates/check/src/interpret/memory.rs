@@ -1,0 +1,194 @@
+//! Sparse memory that remembers, for each byte, what has been done to it and what the outside last saw.
+
+use super::address::Window;
+use crate::Map;
+use crate::rng::mix;
+
+/// The size of a page: the unit of storage, and of faults. Small, so that accesses often straddle two.
+pub const PAGE: u64 = 32;
+
+/// One byte and its history.
+#[derive(Clone, Copy, Default)]
+pub struct Cell {
+    /// Whether it has a value yet.
+    pub known: bool,
+    pub value: u8,
+    /// Its value before the run.
+    pub initial: u8,
+    /// Its value when the outside last looked.
+    pub seen: u8,
+    pub read: bool,
+    pub written: bool,
+    /// A `readonly` load has promised that it will not change again.
+    pub frozen: bool,
+    /// The step at which it last changed.
+    pub changed_at: u32,
+    /// The `user_id` of the alias region through which it was accessed.
+    pub region: Option<u32>,
+}
+
+impl Cell {
+    /// Gives it the value that it had all along.
+    pub fn start_as(&mut self, value: u8) {
+        (self.known, self.value, self.initial, self.seen) = (true, value, value, value);
+    }
+}
+
+/// The cells from one multiple of [`PAGE`] to the next.
+#[derive(Default)]
+pub struct Page {
+    start: u64,
+    cells: [Cell; PAGE as usize],
+    /// It is in [`Memory::dirty`].
+    dirty: bool,
+    /// It is in [`Memory::holders`].
+    holder: bool,
+    /// The latest epoch in which it is known to be readable.
+    pub readable_in: u32,
+    /// The latest epoch in which it is known to be writable.
+    pub writable_in: u32,
+}
+
+impl Page {
+    fn slot_pointers(&self) -> impl Iterator<Item = Window> + '_ {
+        let word = |cells: &[Cell]| u64::from_le_bytes(std::array::from_fn(|i| cells[i].value));
+        self.cells.chunks(8).map(word).map(Window::of).filter(|window| window.is_slot())
+    }
+}
+
+/// The memory that an observer can see.
+#[derive(Default)]
+pub struct Scope {
+    /// All memory other than slots.
+    pub heap: bool,
+    /// These objects as well.
+    pub objects: Vec<Window>,
+}
+
+impl Scope {
+    pub fn contains(&self, address: u64) -> bool {
+        let window = Window::of(address);
+        (self.heap && !window.is_slot()) || self.objects.contains(&window)
+    }
+}
+
+/// Every byte that a run has touched.
+#[derive(Default)]
+pub struct Memory {
+    index: Map<u64, usize>,
+    pages: Vec<Page>,
+    /// The last page asked for, which saves a lookup for all but the first byte of an access.
+    last: Option<(u64, usize)>,
+    /// Pages with a change that the outside has not seen.
+    dirty: Vec<usize>,
+    /// Pages that have held the address of a slot.
+    holders: Vec<usize>,
+    /// The pages of slots, by the depth of their frame.
+    frames: Map<usize, Vec<usize>>,
+}
+
+impl Memory {
+    fn find(&mut self, address: u64) -> usize {
+        let start = address - address % PAGE;
+        if let Some((_, page)) = self.last.filter(|last| last.0 == start) {
+            return page;
+        }
+        let page = *self.index.entry(start).or_insert_with(|| {
+            if let Some((depth, _)) = Window::of(start).as_slot() {
+                self.frames.entry(depth).or_default().push(self.pages.len());
+            }
+            self.pages.push(Page { start, ..Page::default() });
+            self.pages.len() - 1
+        });
+        self.last = Some((start, page));
+        page
+    }
+
+    pub fn page(&mut self, address: u64) -> &mut Page {
+        let page = self.find(address);
+        &mut self.pages[page]
+    }
+
+    pub fn cell(&mut self, address: u64) -> &mut Cell {
+        &mut self.page(address).cells[(address % PAGE) as usize]
+    }
+
+    /// A copy of the cell at `address`, blank if it was never touched.
+    pub fn peek(&self, address: u64) -> Cell {
+        let page = self.index.get(&(address - address % PAGE));
+        page.map_or_else(Cell::default, |&page| self.pages[page].cells[(address % PAGE) as usize])
+    }
+
+    /// Changes a known byte, and says whether its value is new.
+    pub fn set(&mut self, address: u64, value: u8, step: u32) -> bool {
+        let number = self.find(address);
+        let page = &mut self.pages[number];
+        let cell = &mut page.cells[(address % PAGE) as usize];
+        let changed = cell.value != value;
+        if changed {
+            (cell.value, cell.changed_at) = (value, step);
+            if !std::mem::replace(&mut page.dirty, true) {
+                self.dirty.push(number);
+            }
+            let tags_a_slot = address % 8 == 7 && Window::of(u64::from(value) << 56).is_slot();
+            if tags_a_slot && !std::mem::replace(&mut page.holder, true) {
+                self.holders.push(number);
+            }
+        }
+        changed
+    }
+
+    /// Blanks the slots of the frame at `depth`.
+    pub fn drop_frame(&mut self, depth: usize) {
+        for &page in self.frames.get(&depth).into_iter().flatten() {
+            self.pages[page].cells = Default::default();
+        }
+    }
+
+    /// Adds to `scope` every slot whose address can be found from it.
+    pub fn follow_pointers(&self, scope: &mut Scope) {
+        loop {
+            let before = scope.objects.len();
+            for page in self.holders.iter().map(|&page| &self.pages[page]) {
+                if scope.contains(page.start) {
+                    for window in page.slot_pointers() {
+                        if !scope.objects.contains(&window) {
+                            scope.objects.push(window);
+                        }
+                    }
+                }
+            }
+            if scope.objects.len() == before {
+                return;
+            }
+        }
+    }
+
+    /// The bytes in `scope` that differ from when they were last observed, in address order.
+    pub fn observe(&mut self, scope: &Scope) -> Vec<(u64, u8)> {
+        let mut changes = Vec::new();
+        self.dirty.retain(|&page| {
+            let page = &mut self.pages[page];
+            page.dirty = !scope.contains(page.start);
+            if !page.dirty {
+                for (offset, cell) in page.cells.iter_mut().enumerate() {
+                    if std::mem::replace(&mut cell.seen, cell.value) != cell.value {
+                        changes.push((page.start + offset as u64, cell.value));
+                    }
+                }
+            }
+            page.dirty
+        });
+        changes.sort_unstable();
+        changes
+    }
+
+    /// A hash of the contents of `scope`, whatever the order of the accesses that led to them.
+    pub fn digest(&self, scope: &Scope) -> u64 {
+        let pages = self.pages.iter().filter(|page| scope.contains(page.start));
+        pages
+            .flat_map(|page| page.cells.iter().zip(page.start..=u64::MAX))
+            .filter(|(cell, _)| cell.value != cell.initial)
+            .fold(0, |digest, (cell, address)| digest ^ mix(address, cell.value.into()))
+    }
+}

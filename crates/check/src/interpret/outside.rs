@@ -1,0 +1,266 @@
+//! The world outside the program: unknown callees, other threads and the collector.
+//!
+//! It sees all memory but the slots, and those slots whose address it has been given or can find.
+//! Within what the facts allow, it reads all that it sees and rewrites some.
+
+use super::access::span;
+use super::address::Window;
+use super::hints::{Hint, NO_HINT};
+use super::machine::{Frame, Machine, Step};
+use super::memory::Scope;
+use super::subject::Promises;
+use super::trace::{Event, Response, Stop, What};
+use crate::rng::mix;
+use cranelift_codegen::ir::{Inst, Type, types};
+use memssa_alias::facts::{function_tables, module_tables};
+
+/// The most events in one run. A loop that polls or calls would otherwise log thousands.
+const MAX_EVENTS: usize = 150;
+
+impl<'a> Machine<'a> {
+    /// Logs an event and has `respond` answer it, or, in a replay, compares it and repeats the answer.
+    pub fn event(
+        &mut self,
+        what: What,
+        values: Vec<u128>,
+        scope: &Scope,
+        respond: impl FnOnce(&mut Self) -> Response,
+    ) -> Step<Response> {
+        let event = Event { what, values, changes: self.memory.observe(scope) };
+        self.event_count += 1;
+        self.progress += 1;
+        let response = match self.past {
+            None if self.event_count > MAX_EVENTS => return Err(Stop::OutOfFuel),
+            None => {
+                let response = respond(self);
+                self.events.push((event, response.clone()));
+                response
+            }
+            Some(past) => {
+                let (expected, response) = &past.events[self.event_count - 1];
+                if *expected != event {
+                    return Err(Stop::Diverged(expected.contrast(&event) + &self.position()));
+                } else if self.event_count == past.events.len() {
+                    return Err(Stop::Finished);
+                }
+                response.clone()
+            }
+        };
+        response
+            .writes
+            .iter()
+            .for_each(|&(address, value)| self.write_from_outside(address, value));
+        Ok(response)
+    }
+
+    /// Logs an event that gets no answer.
+    pub fn notify(&mut self, what: What, values: Vec<u128>, scope: &Scope) -> Step {
+        self.event(what, values, scope, |_| Response::default()).map(drop)
+    }
+
+    /// Ends the run with a last event.
+    pub fn finish<T>(&mut self, what: What, values: Vec<u128>) -> Step<T> {
+        if self.frames.iter().any(|frame| frame.must_return) {
+            return Err(Stop::Undefined("a call that always returns does not"));
+        }
+        self.notify(what, values, &self.sight(Vec::new()))?;
+        Err(Stop::Finished)
+    }
+
+    pub fn keep(&mut self, window: Window) {
+        if self.live_slot(window).is_some() && !self.kept.contains(&window) {
+            self.kept.push(window);
+        }
+    }
+
+    /// All that the outside can reach if it is also handed `objects`.
+    fn sight(&self, mut objects: Vec<Window>) -> Scope {
+        objects.extend(&self.kept);
+        let mut scope = Scope { heap: true, objects };
+        self.memory.follow_pointers(&mut scope);
+        scope
+    }
+
+    fn own_slots(&self) -> Vec<Window> {
+        let original = &self.subject.program.functions[self.frame().index];
+        original.sized_stack_slots.keys().map(|slot| self.own_slot(slot)).collect()
+    }
+
+    /// Lets another thread run or, `with_slots`, a debugger.
+    pub fn barrier(&mut self, values: Vec<u128>, with_slots: bool) -> Step {
+        let scope = self.sight(if with_slots { self.own_slots() } else { Vec::new() });
+        let respond = |machine: &mut Self| {
+            let writes = machine.meddle(&scope, &Promises::default(), &[]);
+            Response { writes, ..Response::default() }
+        };
+        self.event(What::Barrier, values, &scope, respond)?;
+        self.note_writer();
+        Ok(())
+    }
+
+    fn note_writer(&mut self) {
+        let meddles = self.past.is_none() && self.temper.meddles > 0;
+        self.last_writer = meddles.then(|| self.events.len() - 1);
+    }
+
+    /// The slots in the stack maps of all active calls.
+    fn mapped_slots(&self) -> Vec<Window> {
+        let mapped = |(depth, frame): (usize, &Frame<'a>)| {
+            let entries = frame.inst.and_then(|call| frame.func.dfg.user_stack_map_entries(call));
+            let index = frame.index;
+            entries.into_iter().flatten().map(move |entry| Window::slot(depth, index, entry.slot))
+        };
+        self.frames.iter().enumerate().flat_map(mapped).collect()
+    }
+
+    /// Calls an unknown function.
+    pub fn call_outside(
+        &mut self,
+        call: Inst,
+        callee: u64,
+        args: Vec<u128>,
+        promises: &Promises<'_>,
+    ) -> Step<Response> {
+        let (frame, program) = (self.frame(), self.subject.program);
+        let may_collect = !promises.any(|p| p.cannot_collect);
+        let has_collector = frame.collects
+            || module_tables(&program.facts).collects
+            || function_tables(&program.function_facts[frame.index]).collects;
+        let params =
+            &frame.func.dfg.signatures[frame.func.dfg.call_signature(call).expect("a call")];
+        let pointers: Vec<(usize, u64)> = (params.params.iter().zip(&args).enumerate())
+            .filter(|&(_, (param, &arg))| param.value_type == types::I64 && arg >> 32 != 0)
+            .map(|(position, (_, &arg))| (position, arg as u64))
+            .collect();
+        let kept: Vec<u64> = (pointers.iter())
+            .filter(|(position, _)| !promises.any(|p| p.does_not_keep.contains(position)))
+            .map(|&(_, pointer)| pointer)
+            .collect();
+        let mut lent: Vec<Window> = (pointers.iter().map(|&(_, pointer)| Window::of(pointer)))
+            .filter(|_| promises.may_touch_arguments())
+            .collect();
+        if promises.any(|p| p.returns_twice) {
+            self.own_slots().into_iter().for_each(|window| self.keep(window));
+        }
+        let collects = may_collect && has_collector;
+        let mut reach = if promises.may_touch_anything() {
+            lent.extend(self.mapped_slots().into_iter().filter(|_| may_collect));
+            self.sight(lent.clone())
+        } else {
+            Scope { heap: false, objects: lent.clone() }
+        };
+
+        if promises.any(|p| p.pure || p.only_reads) && !collects {
+            let key = args.iter().fold(mix(callee, self.memory.digest(&reach)), |key, &arg| {
+                mix(mix(key, arg as u64), (arg >> 64) as u64)
+            });
+            return Ok(self.consult(call, key, promises, &kept));
+        }
+
+        let unconfined = Promises::default();
+        let mut writer = promises;
+        if collects {
+            reach.objects.extend(self.sight(self.mapped_slots()).objects);
+            (reach.heap, writer) = (true, &unconfined);
+        }
+        let mut seen = Scope { heap: reach.heap, objects: reach.objects.clone() };
+        if !promises.any(|p| p.always_returns) {
+            seen.objects.extend(self.sight(Vec::new()).objects);
+            seen.heap = true;
+        }
+        let acts = !promises.any(|p| p.pure || p.only_reads);
+        if acts {
+            kept.iter().for_each(|&pointer| self.keep(Window::of(pointer)));
+        }
+        let writable = if acts { reach } else { self.sight(self.mapped_slots()) };
+        let response = self.event(What::Call(callee), args, &seen, |machine| {
+            let writes = machine.meddle(&writable, writer, &lent);
+            Response { writes, ..machine.answer(call, promises, &kept) }
+        })?;
+        if acts && promises.may_touch_anything() {
+            // It may remember any pointer that it came across.
+            let found = writable.objects.into_iter().filter(|window| !lent.contains(window));
+            found.for_each(|window| self.keep(window));
+            self.epoch += 1;
+            self.note_writer();
+        }
+        Ok(response)
+    }
+
+    /// Answers a call without side effects, the same way whenever `key` is the same.
+    fn consult(&mut self, call: Inst, key: u64, promises: &Promises<'_>, kept: &[u64]) -> Response {
+        // The key's digest took untouched bytes to be unchanged, so they have to stay that way.
+        self.last_writer = None;
+        let dfg = &self.frame().func.dfg;
+        let returns = &dfg.signatures[dfg.call_signature(call).expect("a call")].returns;
+        let key = returns.iter().fold(key, |key, ret| mix(key, ret.value_type.bits().into()));
+        let recorded = self.past.and_then(|past| past.answers.get(&key));
+        let mut response = match recorded.or(self.answers.get(&key)) {
+            Some(response) => response.clone(),
+            None => self.answer(call, promises, kept),
+        };
+        self.answers.entry(key).or_insert_with(|| response.clone());
+        response.throws.take_if(|_| promises.any(|p| p.always_returns));
+        response
+    }
+
+    /// Invents a callee's results, or its exception.
+    fn answer(&mut self, call: Inst, promises: &Promises<'_>, kept: &[u64]) -> Response {
+        let dfg = &self.frame().func.dfg;
+        let returns = &dfg.signatures[dfg.call_signature(call).expect("a call")].returns;
+        let results = (returns.iter().enumerate())
+            .map(|(position, ret)| {
+                let hint = dfg.inst_results(call).get(position).map_or(&NO_HINT, |&v| self.hint(v));
+                self.invent_from(ret.value_type, hint, kept)
+            })
+            .collect();
+        let chance = if self.is_in_try_call() { 35 } else { self.temper.faults / 2 };
+        let throws = !promises.any(|p| p.always_returns) && self.rng.percent(chance);
+        Response { results, writes: Vec::new(), throws: throws.then(|| self.rng.below(3) as u32) }
+    }
+
+    /// Chooses what to rewrite: some recent accesses, and the fields of the slots that are `lent`.
+    fn meddle(
+        &mut self,
+        scope: &Scope,
+        promises: &Promises<'_>,
+        lent: &[Window],
+    ) -> Vec<(u64, u8)> {
+        let mut targets: Vec<(u64, Type, &Hint, u64)> = Vec::new();
+        for (depth, slot) in lent.iter().filter_map(|&window| self.live_slot(window)) {
+            let hints = &self.subject.notes[self.frames[depth].index].hints;
+            let size = self.frames[depth].func.sized_stack_slots[slot].size;
+            for field in hints.fields(slot) {
+                let address = self.slot_base(depth, slot) + u64::from(field.offset);
+                let is_blank = !self.memory.peek(address).known;
+                if field.offset.saturating_add(field.ty.bytes()) <= size && field.ty.bytes() <= 16 {
+                    let chance = if is_blank { 90 } else { self.temper.meddles };
+                    targets.push((address, field.ty, hints.of(field.value), chance));
+                }
+            }
+        }
+        targets.extend(self.recent.iter().map(|&(a, ty, hint)| (a, ty, hint, self.temper.meddles)));
+
+        let known = self.kept.iter().filter(|_| promises.may_touch_anything());
+        let known = known.filter_map(|&window| self.live_slot(window));
+        let known: Vec<u64> = known.map(|(depth, slot)| self.slot_base(depth, slot)).collect();
+        let mut writes = Vec::new();
+        for (address, ty, hint, chance) in targets {
+            let addresses = span(address, ty.bytes().into());
+            if self.rng.percent(chance)
+                && addresses.clone().all(|a| self.may_write(a, scope, promises))
+            {
+                writes.extend(addresses.zip(self.invent_from(ty, hint, &known).to_le_bytes()));
+            }
+        }
+        writes
+    }
+
+    fn may_write(&self, address: u64, scope: &Scope, promises: &Promises<'_>) -> bool {
+        let (cell, window) = (self.memory.peek(address), Window::of(address));
+        let in_region = cell.region.is_some_and(|id| promises.may_touch_region(id))
+            && (!window.is_slot() || self.kept.contains(&window));
+        let exists = !window.is_slot() || self.live_slot(window).is_some();
+        exists && !cell.frozen && (in_region || scope.contains(address))
+    }
+}

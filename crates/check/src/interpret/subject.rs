@@ -1,0 +1,143 @@
+//! The program under test, with what the interpreter needs to know about it.
+//!
+//! Everything here is read from the unoptimised functions and serves both runs. That works because
+//! optimisation keeps the numbers of instructions, slots and references.
+
+use super::hints::Hints;
+use crate::{Map, Program};
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::{
+    ExternalName, Function, GlobalValueData, Inst, InstructionData, Opcode,
+};
+use memssa_alias::facts::{Declared, NameRef, declared, function_tables, module_tables};
+use std::collections::BTreeSet;
+
+/// A program prepared for interpretation.
+pub struct Subject<'a> {
+    pub(super) program: &'a Program,
+    pub(super) notes: Vec<Notes>,
+    /// A number for each name. That of a defined function is its position.
+    numbers: Map<NameRef<'a>, u32>,
+    /// The symbols that may be one and the same: those never declared `colocated`.
+    pub(super) foreign_symbols: BTreeSet<u32>,
+    /// Calls to defined functions run their bodies, as they must if callers rely on inference.
+    pub(super) follows_calls: bool,
+}
+
+/// What is known about one function.
+pub(super) struct Notes {
+    pub hints: Hints,
+    pub volatile: EntitySet<Inst>,
+    /// The input's own sequence points, as opposed to those that `shield` adds.
+    pub sequence_points: EntitySet<Inst>,
+}
+
+/// What the embedder has promised about one call.
+#[derive(Default)]
+pub(super) struct Promises<'a>(Vec<&'a Declared>);
+
+impl<'a> Subject<'a> {
+    /// Prepares `program`. Unless it `follows_calls`, every callee counts as unknown.
+    pub fn new(program: &'a Program, follows_calls: bool) -> Self {
+        let mut numbers: Map<_, _> = program.names().iter().map(NameRef::from).zip(0..).collect();
+        let mut next = program.functions.len() as u32..;
+        let (mut symbols, mut colocated_symbols) = (BTreeSet::new(), BTreeSet::new());
+        for func in &program.functions {
+            let mut number = |name| {
+                let name = NameRef::of(func, name)?;
+                Some(*numbers.entry(name).or_insert_with(|| next.next().unwrap_or_default()))
+            };
+            for callee in func.dfg.ext_funcs.values() {
+                number(&callee.name);
+            }
+            for value in func.global_values.values() {
+                if let GlobalValueData::Symbol { name, colocated, .. } = value {
+                    if *colocated { &mut colocated_symbols } else { &mut symbols }
+                        .extend(number(name));
+                }
+            }
+        }
+        let notes = (0..program.functions.len()).map(|index| Notes::new(program, index)).collect();
+        let foreign_symbols = &symbols - &colocated_symbols;
+        Self { program, notes, numbers, foreign_symbols, follows_calls }
+    }
+
+    /// The unoptimised functions.
+    pub fn functions(&self) -> &'a [Function] {
+        &self.program.functions
+    }
+
+    pub(super) fn number(&self, func: &Function, name: &ExternalName) -> Option<u32> {
+        self.numbers.get(&NameRef::of(func, name)?).copied()
+    }
+
+    /// Gathers the facts about `call`, which is in `func`, a form of function number `index`.
+    pub(super) fn promises(&self, index: usize, func: &Function, call: Inst) -> Promises<'a> {
+        let local = function_tables(&self.program.function_facts[index]);
+        let module = module_tables(&self.program.facts);
+        let mut facts = vec![local.calls.get(&call)];
+        if let Some(signature) = func.dfg.call_signature(call) {
+            facts.push(local.signatures.get(&signature));
+            facts.push(module.signature(&func.dfg.signatures[signature]));
+        }
+        if let InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } =
+            func.dfg.insts[call]
+        {
+            facts.push(local.callees.get(&func_ref));
+            let name = NameRef::of(func, &func.dfg.ext_funcs[func_ref].name);
+            facts.push(name.and_then(|name| module.declared(name)));
+        }
+        let mut facts: Vec<_> = facts.into_iter().flatten().map(declared).collect();
+        if let Some(&twice) = facts.iter().find(|facts| facts.returns_twice) {
+            facts = vec![twice];
+        }
+        Promises(facts)
+    }
+}
+
+impl Notes {
+    fn new(program: &Program, index: usize) -> Self {
+        let func = &program.functions[index];
+        let local = function_tables(&program.function_facts[index]);
+        let module = module_tables(&program.facts);
+        let (mut volatile, mut sequence_points) = (EntitySet::new(), EntitySet::new());
+        for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
+            let in_volatile_region =
+                func.dfg.insts[inst].alias_region(&func.dfg).is_some_and(|r| {
+                    local.volatile_regions.contains(&r)
+                        || module.volatile_regions.contains(&func.dfg.alias_regions[r].user_id)
+                });
+            if in_volatile_region || local.volatile_accesses.contains(&inst) {
+                volatile.insert(inst);
+            }
+            if func.dfg.insts[inst].opcode() == Opcode::SequencePoint {
+                sequence_points.insert(inst);
+            }
+        }
+        Self { hints: Hints::new(func), volatile, sequence_points }
+    }
+}
+
+impl Promises<'_> {
+    /// Whether any source of facts makes this promise.
+    pub fn any(&self, promise: impl Fn(&Declared) -> bool) -> bool {
+        self.0.iter().any(|facts| promise(facts))
+    }
+
+    pub fn may_touch_anything(&self) -> bool {
+        !self.any(is_confined)
+    }
+
+    pub fn may_touch_arguments(&self) -> bool {
+        !self.any(|facts| is_confined(facts) && !facts.only_arguments)
+    }
+
+    pub fn may_touch_region(&self, id: u32) -> bool {
+        let lists = |facts: &Declared| facts.only_regions.iter().any(|ids| ids.contains(&id));
+        !self.any(|facts| is_confined(facts) && !lists(facts))
+    }
+}
+
+fn is_confined(facts: &Declared) -> bool {
+    facts.pure || facts.only_arguments || facts.only_regions.is_some()
+}
