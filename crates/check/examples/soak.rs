@@ -60,7 +60,8 @@ fn main() -> Result<ExitCode> {
         && args.count.is_none_or(|count| seed - args.from < count)
     {
         let bytes = seeded_bytes(seed);
-        if let Err((_, finding)) = fuzzer.test(&bytes) {
+        if let Err(failure) = fuzzer.test(&bytes) {
+            let (_, finding) = *failure;
             findings += 1;
             println!("seed {seed} fails after {:.1} s: {finding}", start.elapsed().as_secs_f64());
             if !args.no_reduce

@@ -85,17 +85,20 @@ impl Fuzzer {
     }
 
     /// Tests one input, without reducing what it finds.
-    pub fn test(&mut self, bytes: &[u8]) -> Result<(), (Program, Finding)> {
+    pub fn test(&mut self, bytes: &[u8]) -> Result<(), Box<(Program, Finding)>> {
         let program = self.program(bytes);
         let first = bytes.iter().take(64).fold(0, |hash, &byte| crate::rng::mix(hash, byte.into()));
         let seeds = (0..8).map(|input| first.wrapping_add(input));
         let main = program.functions().len() - 1;
-        self.checker.check_entry(&program, main, seeds).map_err(|finding| (program, finding))
+        self.checker
+            .check_entry(&program, main, seeds)
+            .map_err(|finding| Box::new((program, finding)))
     }
 
     /// Tests one input. The error is a filetest of what it finds, reduced.
     pub fn run(&mut self, bytes: &[u8]) -> Result<()> {
-        let Err((program, finding)) = self.test(bytes) else { return Ok(()) };
+        let Err(failure) = self.test(bytes) else { return Ok(()) };
+        let (program, finding) = *failure;
         bail!(self.checker.reduce(&program, finding).filetest(&self.preamble)?)
     }
 }

@@ -246,7 +246,7 @@ impl Body<'_, '_, '_> {
         let like = self.slots.last().filter(|_| self.dice.percent(40)).map(|slot| slot.size);
         let size =
             like.unwrap_or_else(|| self.dice.pick(&[8, 4, 16, 24, 32, 32, 12, 48, 1, 7, 80]));
-        let has_cell = size % 8 == 0 && self.dice.percent(25);
+        let has_cell = size.is_multiple_of(8) && self.dice.percent(25);
         let id = self.new_slot(size + 8 * u32::from(has_cell));
         let escapes = size >= ROOM && self.dice.percent(55);
         self.slots.push(Slot { id, size, has_cell, escapes, frozen: false });

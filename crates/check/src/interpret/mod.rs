@@ -24,6 +24,8 @@ mod memory;
 mod outside;
 mod pure;
 mod subject;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 pub use invent::{ARENA_SIZE, World, arena_byte};
