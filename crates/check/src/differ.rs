@@ -53,18 +53,45 @@ pub struct Evidence {
     /// How many runs were compared to their end.
     pub complete_runs: u64,
     /// How many were cut short, by cause.
-    pub partial_runs: BTreeMap<String, u64>,
+    pub partial_runs: BTreeMap<Stop, u64>,
     /// Of the last program, the functions with a run that was compared, in whole or in part.
-    pub functions_run: BTreeSet<usize>,
-    /// Of the last program, the functions that hold something which cannot be run, and what.
-    pub unsupported: BTreeMap<usize, BTreeSet<String>>,
+    functions_run: BTreeSet<usize>,
+    /// Of the last program, what cut each function's runs short.
+    causes: BTreeMap<usize, BTreeSet<Stop>>,
     coverage: Coverage,
 }
 
 impl Evidence {
-    /// How many blocks of the last program have run.
-    pub fn blocks_reached(&self) -> usize {
-        self.coverage.values().map(|blocks| blocks.iter().count()).sum()
+    /// Says how much of `program`, the last to be checked, was compared, and what was not.
+    pub fn report(&self, program: &Program) -> String {
+        let functions = program.functions();
+        let blocks: usize = functions.iter().map(|func| func.layout.blocks().count()).sum();
+        let reached: usize = (0..functions.len()).map(|index| self.blocks_reached_in(index)).sum();
+        let mut lines = Vec::new();
+        for (index, func) in functions.iter().enumerate() {
+            let ran = self.functions_run.contains(&index);
+            let causes = self.causes.get(&index).into_iter().flatten();
+            let causes: Vec<_> = (causes
+                .filter(|stop| !ran || matches!(stop, Stop::Unsupported(_))))
+            .map(Stop::to_string)
+            .collect();
+            if !causes.is_empty() {
+                let extent = if ran { "checked in part" } else { "not checked" };
+                lines.push(format!("{}: {extent}: {}", func.name, causes.join("; ")));
+            }
+        }
+        lines.push(format!("{} runs compared to their end", self.complete_runs));
+        for (cause, count) in &self.partial_runs {
+            lines.push(format!("{count} runs compared until {cause}"));
+        }
+        let share = |part: usize, whole: usize| format!("{part} of {whole}");
+        lines.push(format!(
+            "no difference: ran {} functions, reached {} blocks ({}%)\n",
+            share(self.functions_run.len(), functions.len()),
+            share(reached, blocks),
+            (100 * reached).checked_div(blocks).unwrap_or(0),
+        ));
+        lines.join("\n")
     }
 
     fn blocks_reached_in(&self, function: usize) -> usize {
@@ -72,16 +99,12 @@ impl Evidence {
     }
 
     pub(crate) fn note(&mut self, entry: usize, stop: &Stop) {
-        let cause = match stop {
-            Stop::Undefined(cause) => cause,
-            Stop::OutOfFuel => "it runs for too long",
-            Stop::Unsupported(what) => {
-                self.unsupported.entry(entry).or_default().insert(what.clone());
-                "the interpreter lacks an instruction"
-            }
-            Stop::Finished | Stop::Diverged(_) => return self.complete_runs += 1,
-        };
-        *self.partial_runs.entry(cause.to_string()).or_default() += 1;
+        if *stop == Stop::Finished {
+            self.complete_runs += 1;
+        } else {
+            *self.partial_runs.entry(stop.clone()).or_default() += 1;
+            self.causes.entry(entry).or_default().insert(stop.clone());
+        }
     }
 }
 
@@ -119,17 +142,10 @@ impl Checker {
     /// varied, and get far. Then, unless the options forbid inference, callees really run.
     pub fn check(&mut self, program: &Program, inputs: u64) -> Result<(), Finding> {
         let options = self.optimizer.options().clone();
-        let has_calls = program.reach().iter().any(|reached| reached.len() > 1);
         self.begin();
-        for follows_calls in [false, true] {
+        for follows_calls in [false, true].into_iter().take(1 + usize::from(options.inference())) {
             self.follows_calls = follows_calls;
-            self.optimizer
-                .set_options(options.clone().with_inference(follows_calls && options.inference()));
-            if follows_calls
-                && !(options.inference() && (has_calls || program.functions.len() < 100))
-            {
-                break;
-            }
+            self.optimizer.set_options(options.clone().with_inference(follows_calls));
             let optimised = self.optimise(program)?;
             let subject = Subject::new(program, follows_calls);
             for entry in 0..program.functions.len() {
@@ -185,7 +201,7 @@ impl Checker {
     fn begin(&mut self) {
         self.evidence.coverage.clear();
         self.evidence.functions_run.clear();
-        self.evidence.unsupported.clear();
+        self.evidence.causes.clear();
     }
 
     fn optimise(&mut self, program: &Program) -> Result<Vec<Function>, Finding> {

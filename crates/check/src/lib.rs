@@ -14,6 +14,7 @@ pub mod targets;
 
 pub use differ::{Checker, Evidence, Finding, Kind};
 pub use generate::Engine;
+pub use interpret::Stop;
 pub use program::Program;
 pub use reduce::Reduced;
 

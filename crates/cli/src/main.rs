@@ -1,8 +1,10 @@
 //! The `memssa` command. Each subcommand is a module with its `Args` and a `run` method.
 
+mod check;
 mod flags;
 mod opt;
 mod output;
+mod reduce;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -13,11 +15,17 @@ use std::process::ExitCode;
 enum Command {
     /// Optimise CLIF text
     Opt(opt::Args),
+    /// Compare behaviour before and after optimisation, on invented inputs
+    Check(check::Args),
+    /// Shrink a file that fails `check` to a filetest
+    Reduce(reduce::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Opt(args) => args.run(),
+        Command::Check(args) => args.run(),
+        Command::Reduce(args) => args.run(),
     };
     result.unwrap_or_else(|error| output::fail(&error))
 }

@@ -50,15 +50,15 @@ fn wrong_rewrites_are_caught() {
         ),
         (
             "became",
-            "store notrap v1, v0 | call fn0(v1) | v3 = [load.i64 notrap v0 => bor v1, v1] | return v3",
+            "store notrap v1, v0 | v8 = call fn0(v1) | v3 = [load.i64 notrap v0 => bor v1, v1] | return v3",
         ),
         (
             "became",
-            "[ => v3 = load.i64 notrap v0] | call fn0(v1) | [v3 = load.i64 notrap v0 => ] | return v3",
+            "[ => v3 = load.i64 notrap v0] | v8 = call fn0(v1) | [v3 = load.i64 notrap v0 => ] | return v3",
         ),
         (
             "became",
-            "call fn0(v2) | store v1, v2 | call fn0(v1) | v3 = [load.i64 v2 => bor v1, v1] | return v3",
+            "v8 = call fn0(v2) | store v1, v2 | v9 = call fn0(v1) | v3 = [load.i64 v2 => bor v1, v1] | return v3",
         ),
         (
             "became",
@@ -71,12 +71,12 @@ fn wrong_rewrites_are_caught() {
             "at trap user1",
             "[store notrap v0, v0 => ] | trapz v1, user1 | store notrap v1, v0 | return v1",
         ),
-        ("at a call", "store notrap v2, v0 | [store v1, v2 => ] | call fn0(v1) | return v1"),
+        ("at a call", "store notrap v2, v0 | [store v1, v2 => ] | v8 = call fn0(v1) | return v1"),
         ("at an endless loop", "[store notrap v0, v0 => ] | jump block1 | block1: | jump block1"),
         ("a volatile access", "[v3 = load.i64 notrap v0 ; memssa: volatile => ] | return v1"),
         ("read-only", "v3 = load.i64 notrap v0 | [ => store notrap v3, v0] | return v3"),
         ("unmapped", "[ => v3 = load.i64 notrap v0] | return v1"),
-        ("outside its slot", "v3 = load.i64 notrap v2+[8 => 9] | return v1"),
+        ("outside its slot", "v3 = load.i64 notrap [v2+8 => v2+9] | return v1"),
         ("misaligned", "v3 = load.i64 notrap [ => aligned] v2+4 | return v3"),
         ("`readonly`", "v3 = load.i64 notrap [ => readonly] v0 | return v3"),
         (
@@ -94,13 +94,13 @@ fn wrong_rewrites_are_caught() {
 fn right_rewrites_pass() {
     let cases = [
         "store notrap v1, v0 | store notrap v0, v0+8 | v3 = [load.i64 notrap v0 => bor v1, v1] | return v3",
-        "[store v1, v2 => ] | call fn0(v1) | v3 = [load.i64 v2 => bor v1, v1] | return v3",
-        "call fn2(v2) | [store v1, v2 => ] | call fn0(v1) | return v1",
-        "call fn0(v2) | [store v1, v2 => ] | return v1",
+        "[store v1, v2 => ] | v8 = call fn0(v1) | v3 = [load.i64 v2 => bor v1, v1] | return v3",
+        "v8 = call fn2(v2) | [store v1, v2 => ] | v9 = call fn0(v1) | return v1",
+        "v8 = call fn0(v2) | [store v1, v2 => ] | return v1",
         "v3 = call fn1(v0) | store v1, v2 | v4 = [call fn1(v0) => bor v3, v3] | return v4",
         "[store notrap v0, v0 => ] | store notrap v1, v0 | return v1",
         "v3 = load.i64 notrap v0 | [store notrap v3, v0 => ] | return v3",
-        "v3 = load.i64 readonly v0 | call fn0(v0) | v4 = [load.i64 readonly v0 => bor v3, v3] | return v4",
+        "v3 = load.i64 readonly v0 | v8 = call fn0(v0) | v4 = [load.i64 readonly v0 => bor v3, v3] | return v4",
         "v3 = iadd v2, v1 | [store notrap v1, v3 => ] | return v1",
     ];
     for body in cases {

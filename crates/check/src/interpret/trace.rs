@@ -8,7 +8,7 @@ use cranelift_codegen::ir::TrapCode;
 use std::fmt;
 
 /// Why a run stopped.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stop {
     /// It returned, trapped or settled into an endless loop; or a replay matched its last event.
     Finished,
@@ -20,6 +20,18 @@ pub enum Stop {
     Unsupported(String),
     /// A replay did not match its recording.
     Diverged(String),
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Finished => f.write_str("it ends"),
+            Self::OutOfFuel => f.write_str("it has run for too long"),
+            Self::Undefined(cause) => f.write_str(cause),
+            Self::Unsupported(what) => write!(f, "the interpreter cannot run {what}"),
+            Self::Diverged(difference) => f.write_str(difference),
+        }
+    }
 }
 
 /// The kinds of event.

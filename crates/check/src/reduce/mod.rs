@@ -172,6 +172,18 @@ impl Reduced {
         Some((high, raised.map(|((name, _), _)| name).collect()))
     }
 
+    /// The program as a filetest, with the settings, targets and module facts of `file`.
+    pub fn filetest_like(&self, file: &ClifFile) -> memssa_filetests::Result<String> {
+        let mut file = file.clone();
+        let kept = |name| self.program.functions.iter().any(|func| func.name == name);
+        file.functions.retain(|function| kept(function.func.name.clone()));
+        let text = file.write()?;
+        let top = text.split_inclusive('\n').take_while(|line| !line.starts_with("function"));
+        let is_setting =
+            |line: &&str| ["set ", "target ", "; memssa:"].iter().any(|s| line.starts_with(s));
+        self.filetest(&top.filter(is_setting).collect::<String>())
+    }
+
     /// The program as a filetest. `preamble` holds any `set` and `target` lines and module facts.
     pub fn filetest(&self, preamble: &str) -> memssa_filetests::Result<String> {
         let mut text: String = self
@@ -186,13 +198,30 @@ impl Reduced {
                 rewrites.join(", ")
             );
         }
-        text += &format!("test check passes={}\n{preamble}\n", self.options.passes());
+        text += &format!("test check {}\n{preamble}\n", spell(&self.options));
         let functions = self.program.write()?;
         let tidy: String =
             functions.split_inclusive("\n}\n").map(without_unused_declarations).collect();
         let parses = ClifFile::parse("", &format!("{text}{tidy}")).is_ok();
         Ok(text + if parses { &tidy } else { &functions })
     }
+}
+
+/// The words for `options` on a `test` line.
+fn spell(options: &Options) -> String {
+    // Options can be set and compared, but most cannot be read.
+    let same = |other: Options| other == *options;
+    let budget = (0..=10_000).find(|&budget| same(options.clone().with_budget(budget)));
+    let limit = (0..=10_000).find(|&limit| same(options.clone().with_rewrite_limit(Some(limit))));
+    let words = [
+        Some(format!("passes={}", options.passes())),
+        budget.filter(|&budget| budget != 100).map(|budget| format!("budget={budget}")),
+        limit.map(|limit| format!("rewrite-limit={limit}")),
+        (!options.inference()).then(|| "no-inference".to_string()),
+        same(options.clone().with_distinct_symbols(false))
+            .then(|| "no-distinct-symbols".to_string()),
+    ];
+    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 /// Drops from one function's text the slots, symbols, callees and regions that no instruction uses.
