@@ -59,18 +59,15 @@ fn main() -> Result<ExitCode> {
         && start.elapsed() < Duration::from_secs(args.seconds)
         && args.count.is_none_or(|count| seed - args.from < count)
     {
-        let bytes = seeded_bytes(seed);
-        if let Err(failure) = fuzzer.test(&bytes) {
-            let (_, finding) = *failure;
+        if let Err(failure) = fuzzer.test(&seeded_bytes(seed)) {
             findings += 1;
-            println!("seed {seed} fails after {:.1} s: {finding}", start.elapsed().as_secs_f64());
-            if !args.no_reduce
-                && let Err(filetest) = fuzzer.run(&bytes)
-            {
+            let seconds = start.elapsed().as_secs_f64();
+            println!("seed {seed} fails after {seconds:.1} s: {}", failure.message);
+            if !args.no_reduce {
                 let path = args.out.join(format!("{}-{seed}.clif", args.aim));
                 std::fs::create_dir_all(&args.out)?;
-                std::fs::write(&path, filetest.to_string())?;
-                println!("  reduced to {}", path.display());
+                std::fs::write(&path, fuzzer.reproducer(failure))?;
+                println!("  see {}", path.display());
             }
         }
         seed += 1;

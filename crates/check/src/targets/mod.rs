@@ -1,12 +1,16 @@
 //! The fuzz targets. cargo-fuzz, the soak program and the seeded tests all feed them bytes.
 
+mod text;
+
 use crate::generate::generate;
-use crate::rng::Rng;
+use crate::rng::{Rng, mix};
 use crate::{Checker, Engine, Evidence, Finding, Program};
-use anyhow::{Result, bail};
+use anyhow::Result;
 use arbitrary::Unstructured;
 use memssa::{Options, Passes};
 use memssa_filetests::Target;
+use memssa_native::catch_panic;
+use std::cell::RefCell;
 
 /// What a fuzzer tests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,17 +19,43 @@ pub enum Aim {
     Interpreted,
     /// Runs it natively, unoptimised and after memssa and Cranelift.
     Native,
+    /// Reads the bytes as a file, and the damaged text of a program too.
+    Text,
 }
 
 impl Aim {
     /// Every target, with the name that it has in `fuzz/`.
-    pub const ALL: [(&str, Self); 2] =
-        [("interpreted", Self::Interpreted), ("native", Self::Native)];
+    pub const ALL: [(&str, Self); 3] =
+        [("interpreted", Self::Interpreted), ("native", Self::Native), ("text", Self::Text)];
 }
 
 /// The bytes that stand for `seed`: enough for the largest program.
 pub fn seeded_bytes(seed: u64) -> Vec<u8> {
     Rng::new(seed).bytes(6_000)
+}
+
+/// What a cargo-fuzz target does with an input: panics with the reproducer of any finding.
+pub fn fuzz(aim: Aim, bytes: &[u8]) {
+    thread_local!(static FUZZER: RefCell<Option<Fuzzer>> = const { RefCell::new(None) });
+    FUZZER.with_borrow_mut(|fuzzer| {
+        let start = || Fuzzer::new(aim, None, None).expect("the host is a supported target");
+        let fuzzer = fuzzer.get_or_insert_with(start);
+        if let Err(failure) = fuzzer.test(bytes) {
+            panic!("{}\n{}", failure.message.clone(), fuzzer.reproducer(failure));
+        }
+    });
+}
+
+/// An input that fails.
+pub struct Failure {
+    /// What went wrong.
+    pub message: String,
+    witness: Witness,
+}
+
+enum Witness {
+    Program(Box<(Program, Finding)>),
+    Text(String),
 }
 
 /// One target, with the state that it keeps from one input to the next.
@@ -84,21 +114,52 @@ impl Fuzzer {
             .with_self_checks(self.aim != Aim::Native))
     }
 
-    /// Tests one input, without reducing what it finds.
-    pub fn test(&mut self, bytes: &[u8]) -> Result<(), Box<(Program, Finding)>> {
-        let program = self.program(bytes);
-        let first = bytes.iter().take(64).fold(0, |hash, &byte| crate::rng::mix(hash, byte.into()));
-        let seeds = (0..8).map(|input| first.wrapping_add(input));
-        let main = program.functions().len() - 1;
-        self.checker
-            .check_entry(&program, main, seeds)
-            .map_err(|finding| Box::new((program, finding)))
+    /// Tests one input.
+    pub fn test(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        // The program is made from the front of the input, and other choices from the back.
+        let reversed: Vec<u8> = bytes.iter().rev().copied().collect();
+        let choices = &mut Unstructured::new(&reversed);
+        match self.aim {
+            Aim::Interpreted | Aim::Native => self.compare(bytes),
+            Aim::Text => {
+                let valid =
+                    self.program(&bytes[..bytes.len().min(600)]).write().unwrap_or_default();
+                let damaged = text::damage(valid, choices).unwrap_or_default();
+                [bytes, &damaged].into_iter().try_for_each(|file| {
+                    attempt(|| text::read(file), || String::from_utf8_lossy(file).into())
+                })
+            }
+        }
     }
 
-    /// Tests one input. The error is a filetest of what it finds, reduced.
-    pub fn run(&mut self, bytes: &[u8]) -> Result<()> {
-        let Err(failure) = self.test(bytes) else { return Ok(()) };
-        let (program, finding) = *failure;
-        bail!(self.checker.reduce(&program, finding).filetest(&self.preamble)?)
+    fn compare(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        let program = self.program(bytes);
+        let first = bytes.iter().take(64).fold(0, |hash, &byte| mix(hash, byte.into()));
+        let seeds = (0..8).map(|input| first.wrapping_add(input));
+        let main = program.functions().len() - 1;
+        self.checker.check_entry(&program, main, seeds).map_err(|finding| Failure {
+            message: finding.to_string(),
+            witness: Witness::Program(Box::new((program, finding))),
+        })
     }
+
+    /// CLIF text that shows the last input's failure: if it can be, a reduced filetest.
+    pub fn reproducer(&mut self, failure: Failure) -> String {
+        match failure.witness {
+            Witness::Text(text) => text,
+            Witness::Program(found) => {
+                let reduced = self.checker.reduce(&found.0, found.1);
+                reduced.filetest(&self.preamble).unwrap_or_else(|error| format!("; {error}\n"))
+            }
+        }
+    }
+}
+
+/// Runs `test`, for which a panic is one more way to fail.
+fn attempt(
+    test: impl FnOnce() -> Result<(), String>,
+    text: impl FnOnce() -> String,
+) -> Result<(), Failure> {
+    let outcome = catch_panic(test).unwrap_or_else(|panic| Err(format!("panic: {panic}")));
+    outcome.map_err(|message| Failure { message, witness: Witness::Text(text()) })
 }
