@@ -5,6 +5,7 @@ use cranelift_codegen::isa::OwnedTargetIsa;
 use memssa::{Options, Passes};
 use memssa_filetests::{ClifFile, Target};
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// A file and the target to read it for.
 #[derive(clap::Args)]
@@ -71,4 +72,16 @@ impl OptimizerFlags {
 fn passes_help() -> String {
     let available = Passes::available().collect::<Vec<_>>().join(", ");
     format!("The passes to run, separated by commas, or `none`: {available}")
+}
+
+/// The limit on executing code.
+#[derive(clap::Args)]
+pub struct Timeout {
+    /// The time that one call may take
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    pub timeout: Duration,
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }

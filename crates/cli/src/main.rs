@@ -1,10 +1,13 @@
 //! The `memssa` command. Each subcommand is a module with its `Args` and a `run` method.
 
 mod check;
+mod compile;
 mod flags;
 mod opt;
 mod output;
 mod reduce;
+mod run;
+mod test;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -15,6 +18,12 @@ use std::process::ExitCode;
 enum Command {
     /// Optimise CLIF text
     Opt(opt::Args),
+    /// Optimise, then have Cranelift emit an object file or assembly
+    Compile(compile::Args),
+    /// Optimise, compile and call a function, or run the `; run:` lines
+    Run(run::Args),
+    /// Run filetests
+    Test(test::Args),
     /// Compare behaviour before and after optimisation, on invented inputs
     Check(check::Args),
     /// Shrink a file that fails `check` to a filetest
@@ -24,6 +33,9 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Opt(args) => args.run(),
+        Command::Compile(args) => args.run(),
+        Command::Run(args) => args.run(),
+        Command::Test(args) => args.run(),
         Command::Check(args) => args.run(),
         Command::Reduce(args) => args.run(),
     };

@@ -33,3 +33,8 @@ pub fn fail(error: &anyhow::Error) -> ExitCode {
     note(format!("error: {error:#}\n"));
     ExitCode::FAILURE
 }
+
+/// The status for work that succeeded, or did not.
+pub fn status(success: bool) -> ExitCode {
+    if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

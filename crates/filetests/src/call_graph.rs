@@ -1,6 +1,7 @@
 //! The order in which a file's functions are optimised: callees before their callers.
 
 use crate::ClifFunction;
+use crate::cycles::components;
 use cranelift_codegen::ir::{Function, UserFuncName};
 use memssa_alias::facts::{NameRef, function_tables};
 use std::collections::HashMap;
@@ -58,39 +59,6 @@ pub(crate) fn levels(callees: &[Vec<usize>]) -> Vec<Vec<Component>> {
         levels[level].push(Component { members, has_callers: false });
     }
     levels
-}
-
-/// Tarjan's strongly connected components, callees first, with a stack in place of recursion.
-fn components(callees: &[Vec<usize>]) -> Vec<Vec<usize>> {
-    const FINISHED: usize = usize::MAX;
-    // For each function seen, the lowest position on `open` that it is known to reach.
-    let mut lowest = vec![None; callees.len()];
-    let (mut open, mut path, mut found) = (Vec::new(), Vec::new(), Vec::new());
-    for root in 0..callees.len() {
-        let mut next = Some(root);
-        loop {
-            if let Some(function) = next.filter(|&function| lowest[function].is_none()) {
-                lowest[function] = Some(open.len());
-                path.push((function, open.len(), callees[function].iter()));
-                open.push(function);
-            }
-            let Some((function, position, remaining)) = path.last_mut() else { break };
-            next = remaining.next().copied();
-            if next.is_some() {
-                continue;
-            }
-            let reach = callees[*function].iter().filter_map(|&callee| lowest[callee]);
-            lowest[*function] = Some(reach.fold(*position, usize::min));
-            if lowest[*function] == Some(*position) {
-                let mut members = open.split_off(*position);
-                members.iter().for_each(|&member| lowest[member] = Some(FINISHED));
-                members.sort_unstable();
-                found.push(members);
-            }
-            path.pop();
-        }
-    }
-    found
 }
 
 #[cfg(test)]

@@ -4,12 +4,19 @@
 
 mod call_graph;
 mod clif;
+mod cycles;
 mod disk;
+mod emit;
 mod error;
+mod execute;
 mod facts;
+mod metrics;
 mod optimize;
+pub mod runner;
 
 pub use clif::{ClifFile, ClifFunction, Comment, Header, Target, write_function};
 pub use disk::{decode, save};
+pub use emit::Emit;
 pub use error::{Error, Result};
+pub use execute::{Event, Executable};
 pub use optimize::Report;

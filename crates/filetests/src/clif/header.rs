@@ -81,13 +81,18 @@ impl Header {
         })
     }
 
+    /// The host, with the `set` lines.
+    pub fn host(&self) -> Target {
+        Target { settings: self.settings.clone(), ..Target::host() }
+    }
+
     /// Chooses `requested`, else the first `target` line for the host's architecture, else the
     /// first that memssa supports, else the host. The `set` lines apply, and `requested` inherits
     /// the CPU flags of the first line for its architecture.
     pub fn target(&self, requested: Option<&Target>) -> Result<Target> {
         let line_for =
             |architecture| self.targets.iter().find(|target| target.architecture() == architecture);
-        let host = Target { settings: self.settings.clone(), ..Target::host() };
+        let host = self.host();
         if let Some(requested) = requested {
             let mut target = line_for(requested.architecture()).cloned().unwrap_or(host);
             target.triple.clone_from(&requested.triple);
@@ -98,7 +103,8 @@ impl Header {
         match (line_for(HOST.architecture).or_else(supported), self.targets.first()) {
             (Some(target), _) => Ok(target.clone()),
             (None, None) => Ok(host),
-            (None, Some(first)) => Err(first.unsupported()),
+            (None, Some(first)) => Err(first
+                .error(format!("{}; choose x86_64 or aarch64 with --target", first.unsupported()))),
         }
     }
 }
@@ -155,7 +161,7 @@ impl Target {
     /// [`ClifFile::verify`](crate::ClifFile::verify) does that job with line numbers.
     pub fn isa(&self) -> Result<OwnedTargetIsa> {
         if !self.is_supported() {
-            return Err(self.unsupported());
+            return Err(self.error(self.unsupported()));
         }
         let mut builder = match &self.triple {
             Some(triple) => isa::lookup(triple.clone()).map_err(|error| self.error(error))?,
@@ -169,9 +175,9 @@ impl Target {
         builder.finish(settings::Flags::new(shared)).map_err(|error| self.error(error))
     }
 
-    fn unsupported(&self) -> Error {
+    pub(crate) fn unsupported(&self) -> String {
         let architecture = self.architecture();
-        self.error(format!("target {architecture} is not supported, only x86_64 and aarch64"))
+        format!("target {architecture} is not supported")
     }
 
     fn error(&self, cause: impl fmt::Display) -> Error {

@@ -6,6 +6,7 @@ mod scan;
 mod write;
 
 pub use header::{Header, Target};
+pub(crate) use read::has_nameless_symbol;
 pub use write::write_function;
 
 use crate::error::in_order;
@@ -78,7 +79,18 @@ impl Comment {
 
     /// Whether it asks for a call: `; run` or `; print`, bare or with a colon.
     pub fn is_call(&self) -> bool {
-        ["run", "print"].iter().any(|name| self.body() == *name || self.directive(name).is_some())
+        let rest = ["run", "print"].iter().find_map(|name| self.body().strip_prefix(name));
+        rest.is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with([':', '%']))
+    }
+
+    /// What follows `memory:`, if the comment sets or checks memory.
+    pub fn memory(&self) -> Option<&str> {
+        self.directive("memory").filter(|rest| rest.contains('='))
+    }
+
+    /// Whether it says how to execute a function.
+    pub fn is_about_execution(&self) -> bool {
+        self.is_call() || self.memory().is_some() || self.directive("args").is_some()
     }
 }
 

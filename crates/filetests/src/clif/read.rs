@@ -5,6 +5,7 @@ use super::{ClifFile, ClifFunction, Header};
 use crate::error::in_order;
 use crate::facts::{FileFacts, read_function_facts};
 use crate::{Error, Result, disk};
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{ParseOptions, parse_test};
 use memssa_native::catch_panic;
@@ -15,7 +16,12 @@ use std::sync::Arc;
 use target_lexicon::Triple;
 
 /// The namespace that stands in for the names that Cranelift's printer lost.
-pub(crate) const NAMELESS_NAMESPACE: u32 = u32::MAX;
+pub(super) const NAMELESS_NAMESPACE: u32 = u32::MAX;
+
+/// Whether the text of `func` had a `userextname` in place of a name.
+pub(crate) fn has_nameless_symbol(func: &Function) -> bool {
+    func.params.user_named_funcs().values().any(|name| name.namespace == NAMELESS_NAMESPACE)
+}
 
 impl ClifFile {
     /// Reads the file at `path`, or standard input for `-`.

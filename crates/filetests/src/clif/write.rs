@@ -42,7 +42,7 @@ impl ClifFunction {
 }
 
 fn calling_comments(comments: &[Comment]) -> String {
-    let kept = comments.iter().filter(|c| c.is_call() || c.directive("args").is_some());
+    let kept = comments.iter().filter(|comment| comment.is_about_execution());
     kept.map(|comment| format!("; {}\n", comment.body().replace('\t', " "))).collect()
 }
 

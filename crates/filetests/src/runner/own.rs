@@ -1,0 +1,162 @@
+//! memssa's own commands.
+
+use super::execution::VERSIONS;
+use super::expect::Evidence;
+use super::session::{Session, when};
+use super::stock::{mid_end, still_compiles};
+use crate::execute::compare_on_arguments;
+use crate::{ClifFile, Comment, Error, Executable, Report, Result, Target, write_function};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_reader::{TestCommand, TestOption};
+use memssa::Options;
+
+/// The optimiser's options as `command` changes them, and which of `flags` it has.
+fn parse_options<const N: usize>(
+    session: &Session<'_>,
+    command: &TestCommand<'_>,
+    flags: [&str; N],
+) -> Result<(Options, [bool; N])> {
+    let mut options = session.config.options.clone();
+    for option in &command.options {
+        let bad = |cause: &dyn std::fmt::Display| Error::new(format!("`{option}`: {cause}"));
+        options = match *option {
+            TestOption::Value("passes", list) => {
+                options.with_passes(list.parse().map_err(|e| bad(&e))?)
+            }
+            TestOption::Value("budget", n) => options.with_budget(n.parse().map_err(|e| bad(&e))?),
+            TestOption::Value("rewrite-limit", n) => {
+                options.with_rewrite_limit(Some(n.parse().map_err(|e| bad(&e))?))
+            }
+            TestOption::Flag("no-inference") => options.with_inference(false),
+            TestOption::Flag("no-distinct-symbols") => options.with_distinct_symbols(false),
+            TestOption::Flag(flag) if flags.contains(&flag) => options,
+            _ => return Err(Error::new(format!("unknown option `{option}`"))),
+        };
+    }
+    Ok((options, flags.map(|flag| command.options.contains(&TestOption::Flag(flag)))))
+}
+
+/// The file's targets, or both of ours if it names none. Any signature may be used.
+fn targets(session: &Session<'_>) -> Result<Vec<Target>> {
+    let header = &session.file.header;
+    let mut targets = header.targets.clone();
+    if targets.is_empty() {
+        for name in ["x86_64", "aarch64"] {
+            targets.push(header.target(Some(&name.parse()?))?);
+        }
+    }
+    let permissive = |target: Target| {
+        target
+            .with_default("enable_multi_ret_implicit_sret")
+            .with_default("enable_llvm_abi_extensions")
+    };
+    Ok(targets.into_iter().map(permissive).collect())
+}
+
+/// `test opt`: checks the optimiser's output by its text, by its metrics and by executing it.
+pub(super) fn opt(session: &mut Session<'_>, command: &TestCommand<'_>) -> Result<()> {
+    let (options, [precise]) = parse_options(session, command, ["precise-output"])?;
+    session.for_each(targets(session)?, |session, target| {
+        session.result.ran = true;
+        let plain = &*target.clone().with("opt_level=none").isa()?;
+        let fast = &*target.with("opt_level=speed").isa()?;
+        let (optimized, reports) = session.optimized(fast, &options)?;
+        for (index, function) in optimized.functions.iter().enumerate() {
+            session.check_text(index, &write_function(&function.func, &function.facts)?, precise);
+        }
+        let shielded = match with_shield(&options) {
+            Some(options) => session.optimized(fast, &options)?.0,
+            None => optimized.clone(),
+        };
+        for index in 0..optimized.functions.len() {
+            let outputs = [&optimized, &shielded];
+            check_expectations(session, index, outputs, &reports[index], fast)?;
+            let (before, after) = (&session.file.functions[index], &shielded.functions[index]);
+            session.note(still_compiles(before, after, fast));
+        }
+        execute(session, &[(session.file, plain), (&optimized, plain), (&shielded, fast)])
+    });
+    Ok(())
+}
+
+/// The same options with `shield` added, unless it is last already. Without it, Cranelift's
+/// mid-end is not safe.
+fn with_shield(options: &Options) -> Option<Options> {
+    let mut names: Vec<_> = options.passes().names().collect();
+    if names.last() == Some(&"shield") {
+        return None;
+    }
+    names.push("shield");
+    Some(options.clone().with_passes(names.join(",").parse().ok()?))
+}
+
+/// The `; NAME:` lines of function `index`. In a file with one function they may stand above it.
+fn lines_for<'a>(file: &'a ClifFile, index: usize, name: &str) -> Result<Vec<(usize, &'a str)>> {
+    let line = |comment: &'a Comment| Some((comment.line, comment.directive(name)?));
+    let mut lines: Vec<_> = file.header.comments.iter().filter_map(line).collect();
+    if let Some(&(line, _)) = lines.first().filter(|_| file.functions.len() > 1) {
+        let cause = format!("with several functions, put `; {name}:` inside or after its own");
+        return Err(Error::at(line, cause));
+    }
+    lines.extend(file.functions[index].comments.iter().filter_map(line));
+    Ok(lines)
+}
+
+fn check_expectations(
+    session: &mut Session<'_>,
+    index: usize,
+    [optimized, shielded]: [&ClifFile; 2],
+    report: &Report,
+    isa: &dyn TargetIsa,
+) -> Result<()> {
+    let expectations = lines_for(session.file, index, "expect")?;
+    if expectations.is_empty() {
+        return Ok(());
+    }
+    let evidence = Evidence {
+        stats: &report.stats,
+        optimized: &optimized.functions[index].func,
+        finished: &mid_end(&shielded.functions[index], isa)?,
+        stock: &mid_end(&session.file.functions[index], isa)?,
+    };
+    let is_executed = !lines_for(session.file, index, "args")?.is_empty();
+    for (line, expectation) in expectations {
+        let verdict = match expectation {
+            "same-behaviour" if !is_executed => Err("it needs an `; args:` line".to_owned()),
+            _ => evidence.check(expectation),
+        };
+        session.note(verdict.map_err(|cause| Error::at(line, format!("`{expectation}`: {cause}"))));
+    }
+    Ok(())
+}
+
+/// Runs the `; args:` and `; run:` lines on every version.
+fn execute(session: &mut Session<'_>, versions: &[(&ClifFile, &dyn TargetIsa)]) -> Result<()> {
+    let (file, isa) = versions[0];
+    let comments = file.functions.iter().flat_map(|function| &function.comments);
+    let wanted = comments.chain(&file.header.comments).any(Comment::is_about_execution);
+    if !wanted || !session.can_execute(isa)? {
+        return Ok(());
+    }
+    // Cranelift cannot lower all that memssa optimises: big-endian accesses, for one.
+    if let Some(function) = file.functions.iter().find(|f| f.compile(isa).is_err()) {
+        let (name, architecture) = (&function.func.name, isa.triple().architecture);
+        session.skip(format!(
+            "nothing was executed on {architecture}, where Cranelift cannot compile {name}"
+        ));
+        return Ok(());
+    }
+    let mut executable = Executable::with_versions(versions, session.config.timeout)
+        .map_err(|(version, error)| when(VERSIONS[version])(error))?;
+    session.run_natively(&mut executable, versions.len(), isa);
+    for (index, function) in file.functions.iter().enumerate() {
+        for (line, words) in lines_for(file, index, "args")? {
+            let verdict =
+                compare_on_arguments(&mut executable, index, &function.func.signature, words);
+            session.note(verdict.map_err(|(version, cause)| {
+                Error::at(line, format!("{} {}: {cause}", function.func.name, VERSIONS[version]))
+            }));
+        }
+    }
+    Ok(())
+}
