@@ -1,6 +1,7 @@
 //! The `memssa` command. Each subcommand is a module with its `Args` and a `run` method.
 
 mod check;
+mod compare;
 mod compile;
 mod flags;
 mod opt;
@@ -22,6 +23,8 @@ enum Command {
     Compile(compile::Args),
     /// Optimise, compile and call a function, or run the `; run:` lines
     Run(run::Args),
+    /// Measure stock Cranelift beside memssa and Cranelift
+    Compare(compare::Args),
     /// Run filetests
     Test(test::Args),
     /// Compare behaviour before and after optimisation, on invented inputs
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
         Command::Opt(args) => args.run(),
         Command::Compile(args) => args.run(),
         Command::Run(args) => args.run(),
+        Command::Compare(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::Check(args) => args.run(),
         Command::Reduce(args) => args.run(),

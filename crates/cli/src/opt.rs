@@ -17,6 +17,9 @@ pub struct Args {
     /// Print the optimiser's counters on standard error
     #[arg(long)]
     stats: bool,
+    /// Say on standard error what removed each load and store, or what kept it
+    #[arg(long)]
+    remarks: bool,
     #[command(flatten)]
     optimizer: OptimizerFlags,
 }
@@ -24,8 +27,12 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (mut file, isa) = self.input.read()?;
-        let reports = file.optimize(&*isa, &self.optimizer.options())?;
+        let original = self.remarks.then(|| file.clone());
+        let reports = file.optimize(&*isa, &self.optimizer.options().with_remarks(self.remarks))?;
         output::write(&self.output, file.write()?)?;
+        if let Some(original) = original {
+            output::note(original.remarks(&reports));
+        }
         if self.stats {
             let mut total = Stats::default();
             reports.iter().for_each(|report| total += &report.stats);

@@ -4,6 +4,7 @@
 
 mod call_graph;
 mod clif;
+mod compare;
 mod cycles;
 mod disk;
 mod emit;
@@ -12,9 +13,11 @@ mod execute;
 mod facts;
 mod metrics;
 mod optimize;
+mod remarks;
 pub mod runner;
 
 pub use clif::{ClifFile, ClifFunction, Comment, Header, Target, write_function};
+pub use compare::{Comparison, Measures};
 pub use disk::{decode, save};
 pub use emit::Emit;
 pub use error::{Error, Result};

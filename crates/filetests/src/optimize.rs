@@ -11,8 +11,9 @@ use cranelift_codegen::ir::InstructionData;
 use cranelift_codegen::isa::TargetIsa;
 use memssa::{Definition, Facts, Optimizer, Options, Remark, Stats};
 use memssa_alias::facts::function_tables;
-use memssa_native::catch_panic;
+use memssa_native::{catch_panic, timed};
 use rayon::prelude::*;
+use std::time::Duration;
 
 /// What the optimiser did to one function.
 #[derive(Clone, Default)]
@@ -21,8 +22,8 @@ pub struct Report {
     pub stats: Stats,
     /// Its remarks, if the options ask for them.
     pub remarks: Vec<Remark>,
-    /// Its time.
-    pub time: std::time::Duration,
+    /// The processor time that it took, with that of inferring facts from it.
+    pub time: Duration,
 }
 
 impl ClifFile {
@@ -41,7 +42,7 @@ impl ClifFile {
             let members = level.iter().flat_map(|component| &component.members);
             let mut batch: Vec<_> = members.filter_map(|&index| waiting[index].take()).collect();
             optimize_batch(&mut batch, isa, options, learner.facts())
-                .and_then(|()| infer(&mut learner, &level, &batch, isa))
+                .and_then(|()| infer(&mut learner, &level, &mut batch, isa))
                 .map_err(|error| error.in_file(&self.name))?;
         }
         self.facts = learner.facts().clone();
@@ -66,15 +67,16 @@ fn optimize_batch(
     let fresh = || optimizer_with(options, facts.clone());
     let results = batch.par_iter_mut().map_init(fresh, |optimizer, (function, report)| {
         restate_volatile_regions(function);
-        let start = std::time::Instant::now();
+
         let run = || optimizer.run_function(&mut function.func, isa, &function.facts);
-        let stats = catch_panic(run)
+        let (stats, time) = timed(|| catch_panic(run));
+        let stats = stats
             .map_err(|cause| {
                 *optimizer = fresh();
                 function.error(format!("bug in memssa: {cause}"))
             })?
             .map_err(|error| function.error(error))?;
-        **report = Report { stats, time: start.elapsed(), remarks: optimizer.remarks().to_vec() };
+        **report = Report { stats, time, remarks: optimizer.remarks().to_vec() };
         Ok(())
     });
     in_order(results.collect()).map(drop)
@@ -84,19 +86,20 @@ fn optimize_batch(
 fn infer(
     learner: &mut Optimizer,
     level: &[Component],
-    mut batch: &[Job<'_>],
+    mut batch: &mut [Job<'_>],
     isa: &dyn TargetIsa,
 ) -> Result<()> {
     for component in level {
         let group;
-        (group, batch) = batch.split_at(component.members.len());
+        (group, batch) = batch.split_at_mut(component.members.len());
         if component.has_callers {
             let definitions: Vec<_> = group
                 .iter()
                 .map(|(f, _)| Definition::new(&f.func.name, &f.func, &f.facts))
                 .collect();
-            catch_panic(|| learner.infer(&definitions, isa))
-                .map_err(|cause| group[0].0.error(format!("bug in memssa: {cause}")))?;
+            let (result, time) = timed(|| catch_panic(|| learner.infer(&definitions, isa)));
+            result.map_err(|cause| group[0].0.error(format!("bug in memssa: {cause}")))?;
+            group[0].1.time += time;
         }
     }
     Ok(())

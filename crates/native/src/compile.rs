@@ -6,6 +6,7 @@ use cranelift_codegen::ir::{ExternalName, Function};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
 use std::fmt;
+use std::time::Duration;
 
 /// A function and its machine code.
 pub struct Compiled {
@@ -76,4 +77,18 @@ pub(crate) fn spell(func: &Function, name: &ExternalName) -> String {
         _ => true,
     };
     name.display(declared.then_some(&func.params)).to_string()
+}
+
+/// Runs `work`, and says how much processor time it took this thread. Unlike the time on the wall,
+/// that does not grow with the load on the machine.
+pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let now = || {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the pointer is to a live `timespec`.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    };
+    let start = now();
+    let result = work();
+    (result, now() - start)
 }

@@ -7,7 +7,7 @@ mod exec;
 mod object;
 mod panics;
 
-pub use compile::{CompileError, Compiled};
+pub use compile::{CompileError, Compiled, timed};
 pub use cranelift_native::builder as host_isa_builder;
 pub use exec::{
     Entry, HEAP_BYTES, HostCall, Linker, Memory, Outcome, Program, Reply, SYMBOL_BYTES,

@@ -3,6 +3,8 @@
 mod header;
 mod read;
 mod scan;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use header::{Header, Target};

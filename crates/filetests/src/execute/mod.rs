@@ -5,6 +5,8 @@ mod arguments;
 mod callees;
 mod interpreter;
 mod script;
+#[cfg(test)]
+mod tests;
 mod trials;
 
 pub(crate) use interpreter::Interpreter;

@@ -11,7 +11,7 @@ mod text;
 
 pub use summary::{FileResult, Summary};
 
-use crate::Result;
+use crate::{ClifFile, Result, Target};
 use indicatif::{ProgressBar, ProgressStyle};
 use memssa::Options;
 use rayon::prelude::*;
@@ -32,6 +32,8 @@ pub struct Config {
     pub require_aarch64: bool,
     /// The time that one call may take.
     pub timeout: Duration,
+    /// The differential checker, for `test check`. It is built on this crate, so the caller lends it.
+    pub checker: fn(&ClifFile, &Target, Options) -> anyhow::Result<()>,
 }
 
 /// Runs every `.clif` file at or under `paths`, in parallel, with a progress bar on a terminal.

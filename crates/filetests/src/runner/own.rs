@@ -79,6 +79,19 @@ pub(super) fn opt(session: &mut Session<'_>, command: &TestCommand<'_>) -> Resul
     Ok(())
 }
 
+/// `test check`: compares each function with its optimised form, in an interpreter that makes up
+/// its own inputs.
+pub(super) fn check(session: &mut Session<'_>, command: &TestCommand<'_>) -> Result<()> {
+    let (options, []) = parse_options(session, command, [])?;
+    session.for_each(targets(session)?, |session, target| {
+        session.result.ran = true;
+        session.file.verify(&*target.isa()?)?;
+        (session.config.checker)(session.file, &target, options.clone().with_self_checks(true))
+            .map_err(|error| Error::new(format!("{error:#}")))
+    });
+    Ok(())
+}
+
 /// The same options with `shield` added, unless it is last already. Without it, Cranelift's
 /// mid-end is not safe.
 fn with_shield(options: &Options) -> Option<Options> {

@@ -1,0 +1,90 @@
+//! What each command gives for good input.
+
+use crate::{EXAMPLE, Folder, Run, executable_targets};
+use std::fs;
+use std::process::Command;
+
+#[test]
+fn opt_with_no_passes_changes_nothing() {
+    assert_eq!(Folder::with(EXAMPLE).run("opt in.clif --passes none").ok(), EXAMPLE);
+}
+
+#[test]
+fn the_output_does_not_depend_on_the_number_of_threads() {
+    let caller = |index: usize| {
+        let call = format!("{{\n fn0 = %f{}(i64, i32) -> i32 system_v\n", index * 7 % 50);
+        (EXAMPLE.replace("%second", &format!("%f{index}")).replace("{\n", &call))
+            .replace("    v2 =", "    v3 = call fn0(v0, v1)\n    v2 =")
+    };
+    let folder =
+        Folder::with((1..60).map(caller).collect::<String>() + &EXAMPLE.replace("%second", "%f0"));
+    let with =
+        |threads| Run::of(folder.command("opt in.clif").env("RAYON_NUM_THREADS", threads)).ok();
+    assert_eq!(with("1"), with("5"));
+}
+
+#[test]
+fn compile_emits_objects_and_assembly_for_both_targets() {
+    let folder = Folder::with(EXAMPLE);
+    for (target, machine, mnemonic) in [("x86_64", 62, "movl"), ("aarch64", 183, "str w")] {
+        folder.run(&format!("compile in.clif --target {target} -o out.o")).ok();
+        let object = fs::read(folder.path("out.o")).unwrap();
+        assert_eq!((&object[..4], object[18]), (&b"\x7fELF"[..], machine));
+        let listing = folder.run(&format!("compile in.clif --target {target} -S")).ok();
+        assert!(
+            listing.starts_with("; function %second\n") && listing.contains(mnemonic),
+            "{listing}"
+        );
+    }
+    Folder::with(EXAMPLE.repeat(2)).run("compile in.clif -o out.o").fails(1, "a name of its own");
+}
+
+#[test]
+fn an_object_links_with_c() {
+    let folder = Folder::with(
+        "function %bump(i32) -> i32 system_v {
+            gv0 = symbol %counter
+            fn0 = %abs(i32) -> i32 system_v
+        block0(v0: i32):
+            v1 = symbol_value.i64 gv0
+            v2 = load.i32 notrap v1
+            v3 = call fn0(v0)
+            v4 = iadd v2, v3
+            return v4
+        }",
+    );
+    folder.write("main.c", "int counter = 40; int bump(int); int main(void) { return bump(-2); }");
+    folder.run("compile in.clif -o bump.o").ok();
+    // Rust itself links through `cc`, so it is there.
+    Run::of(Command::new("cc").current_dir(folder.path("")).args(["main.c", "bump.o"])).ok();
+    assert_eq!(Run::of(&mut Command::new(folder.path("a.out"))).status, Some(42));
+}
+
+#[test]
+fn run_calls_a_function_or_the_run_lines() {
+    let folder =
+        Folder::with(format!("{EXAMPLE}; print: %second(heap, 3)\n; run: %second(heap, 4) == 4"));
+    folder.write("wrong.clif", format!("{EXAMPLE}; run: %second(heap, 4) == 5"));
+    for target in executable_targets() {
+        let run = |rest: &str| folder.run(&format!("run --target {target} {rest}"));
+        assert_eq!(run("in.clif %second heap -7").ok(), "-7\n");
+        assert!(run("in.clif").ok().ends_with(", 3) -> 3\n1 passed, 0 failed\n"));
+        run("wrong.clif").fails(1, "wrong.clif:8: `run: %second(heap, 4) == 5`: it returned 4");
+        run("in.clif second 0 1").fails(1, "crashed with SIGSEGV");
+        run("in.clif second heap").fails(1, "cannot read `heap` as (i64, i32)");
+        run("in.clif third").fails(1, "it has no function third");
+    }
+}
+
+#[test]
+fn compare_gives_the_same_figures_as_a_table_and_as_json() {
+    let folder = Folder::with(EXAMPLE.repeat(2));
+    let json: serde_json::Value =
+        serde_json::from_str(&folder.run("compare in.clif --json --passes none").ok()).unwrap();
+    assert_eq!(json["functions"][1]["name"], "%second");
+    assert_eq!(json["total"]["stock"]["loads"], 2);
+    assert_eq!(json["total"]["memssa"]["stores"], 4);
+    let table = folder.run("compare in.clif --passes none").ok();
+    let total = table.lines().find(|line| line.starts_with("total")).unwrap();
+    assert_eq!(total.split_whitespace().take(5).collect::<Vec<_>>(), ["total", "2", "2", "4", "4"]);
+}
