@@ -68,9 +68,9 @@ pub(super) fn opt(session: &mut Session<'_>, command: &TestCommand<'_>) -> Resul
             Some(options) => session.optimized(fast, &options)?.0,
             None => optimized.clone(),
         };
-        for index in 0..optimized.functions.len() {
+        for (index, report) in reports.iter().enumerate() {
             let outputs = [&optimized, &shielded];
-            check_expectations(session, index, outputs, &reports[index], fast)?;
+            check_expectations(session, index, outputs, report, fast)?;
             let (before, after) = (&session.file.functions[index], &shielded.functions[index]);
             session.note(still_compiles(before, after, fast));
         }
