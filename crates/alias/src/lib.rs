@@ -1,5 +1,11 @@
 //! What an instruction does to memory, where, and whether two places can overlap.
 //!
+//! - [`Effects`] is the only code that interprets opcodes, memory flags and [`facts`].
+//! - [`Slots`] finds the stack slots that nothing else can reach.
+//! - [`Addresses`] turns an address into a base and an offset, and compares [`Location`]s.
+//! - [`Oracle`] holds the first two, and says which locations an instruction touches.
+//! - [`infer`] sums up a function for its callers.
+//!
 //! This crate is internal to `memssa`: its interface changes without notice.
 
 #![no_std]
@@ -7,7 +13,38 @@
 
 extern crate alloc;
 
+mod addresses;
+mod callees;
+mod compare;
+mod effects;
 pub mod facts;
+pub mod flags;
+pub mod infer;
+mod location;
+mod oracle;
+mod slots;
+mod symbols;
+mod target;
+mod terms;
+
+pub use addresses::{Address, Addresses, Base};
+pub use compare::Alias;
+pub use effects::{Bulk, BulkKind, Effect, Effects, Extension, Format, Transfer};
+pub use location::{Class, Location, Mask, Object, Size};
+pub use oracle::{Direction, Environment, Oracle, Place};
+pub use slots::{Derived, Slots};
+pub use target::Target;
+pub use terms::{Raw, Shape, Term, Terms, constant, upper_bound};
 
 /// A hash map whose behaviour does not vary between runs.
 pub type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
+
+/// Empties a reused map. Clearing costs its capacity, so one that a huge function left behind is
+/// dropped rather than paid for by every small function after it.
+pub fn recycle<K, V>(map: &mut Map<K, V>) {
+    if map.capacity() > 1024 && map.capacity() > 16 * map.len() {
+        *map = Map::default();
+    } else {
+        map.clear();
+    }
+}

@@ -1,1 +1,30 @@
-//! Internal to memssa.
+//! Memory SSA for Cranelift IR: construction, clobber queries, updating, checking and printing.
+//!
+//! All of memory is one variable. A *def* makes a new state of it from the one before, a *use*
+//! names the state that it reads, a *phi* merges states at a join, and *live-on-entry* precedes
+//! them all. That structure knows nothing of addresses; the [`Walker`] finds which def really
+//! *clobbers* a location.
+//!
+//! This crate is internal to `memssa`: its interface changes without notice.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod analysis;
+mod budget;
+mod build;
+mod clobber;
+mod flow;
+pub mod print;
+mod ssa;
+mod update;
+pub mod verify;
+
+pub use analysis::{Analysis, Graph};
+pub use budget::Budget;
+pub use clobber::{Clobber, RawView, View, Walker};
+pub use flow::{Edge, Flow, Frontiers, Loop};
+pub use ssa::{Access, Kind, MemorySsa};
+pub use update::{Editor, Inserter, branches, retire};

@@ -6,8 +6,10 @@
 extern crate alloc;
 
 mod error;
+mod infer;
 mod optimizer;
 mod options;
+mod validate;
 
 pub use cranelift_codegen;
 pub use error::Error;

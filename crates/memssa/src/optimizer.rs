@@ -4,12 +4,14 @@ use crate::{Error, Facts, FunctionFacts, Name, Options, Remark, Stats};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, verify_function};
+use memssa_opt::{Pipeline, Settings};
 
 /// Optimises functions. Keep one per thread and reuse it: a warm one hardly allocates.
 #[derive(Default)]
 pub struct Optimizer {
     options: Options,
     facts: Facts,
+    pipeline: Pipeline,
 }
 
 /// A function's final body, from which [`Optimizer::infer`] learns what calling it does.
@@ -75,22 +77,34 @@ impl Optimizer {
         &mut self,
         func: &mut Function,
         isa: &dyn TargetIsa,
-        _facts: &FunctionFacts,
+        facts: &FunctionFacts,
     ) -> Result<Stats, Error> {
         if isa.flags().enable_verifier() {
             verify_function(func, isa).map_err(Error::InvalidFunction)?;
         }
-        Ok(Stats::default())
+        crate::validate::facts(func, facts)?;
+        let options = &self.options;
+        let settings = Settings {
+            passes: &options.passes,
+            budget: options.budget,
+            rewrite_limit: options.rewrite_limit,
+            remarks: options.remarks,
+            self_checks: options.self_checks.then_some(isa),
+        };
+        let env = options.environment(isa, &self.facts, facts);
+        self.pipeline.run(func, env, &settings).map_err(Error::SelfCheck)
     }
 
     /// Works out what each of `group` reads, writes and keeps, for callers optimised later.
     ///
     /// Give one function, or several that call each other. None may be replaced afterwards.
-    pub fn infer(&mut self, _group: &[Definition<'_>], _isa: &dyn TargetIsa) {}
+    pub fn infer(&mut self, group: &[Definition<'_>], isa: &dyn TargetIsa) {
+        crate::infer::group(&mut self.pipeline, &self.options, &mut self.facts, group, isa);
+    }
 
     /// What became of each load and store of the last function, in the input's order. Empty
     /// unless [`Options::with_remarks`] is on.
     pub fn remarks(&self) -> &[Remark] {
-        &[]
+        self.pipeline.remarks()
     }
 }

@@ -1,6 +1,8 @@
 //! How the optimiser is configured.
 
-use crate::Passes;
+use crate::{Facts, FunctionFacts, Passes};
+use cranelift_codegen::isa::TargetIsa;
+use memssa_alias::{Environment, Target};
 
 /// How an [`Optimizer`](crate::Optimizer) works. The default suits a JIT.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +31,20 @@ impl Default for Options {
 }
 
 impl Options {
+    pub(crate) fn environment<'a>(
+        &self,
+        isa: &dyn TargetIsa,
+        module: &'a Facts,
+        function: &'a FunctionFacts,
+    ) -> Environment<'a> {
+        Environment {
+            target: Target::of(isa),
+            module,
+            function,
+            distinct_symbols: self.distinct_symbols,
+        }
+    }
+
     /// The passes that will run.
     pub fn passes(&self) -> &Passes {
         &self.passes

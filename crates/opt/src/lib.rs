@@ -7,10 +7,22 @@
 
 extern crate alloc;
 
+mod anchors;
+mod coerce;
+mod dce;
+mod emit;
+mod gvn;
+mod log;
 mod passes;
+mod pipeline;
 mod remarks;
+mod shield;
 mod stats;
+mod survey;
 
+pub use gvn::annotate;
 pub use passes::{Passes, UnknownPass};
+pub use pipeline::{Pipeline, Settings};
 pub use remarks::{Outcome, Remark};
 pub use stats::Stats;
+pub use survey::Survey;

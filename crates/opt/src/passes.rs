@@ -1,29 +1,55 @@
 //! The table of passes, and lists of them.
 
+use crate::pipeline::Context;
+use crate::{dce, gvn, shield};
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
 use core::str::FromStr;
 
-const NAMES: [&str; 2] = ["gvn", "shield"];
-const DEFAULT: &str = "gvn,shield";
+/// A pass: its name, and how to run it with the buffers that it keeps between functions.
+pub(crate) struct Pass {
+    pub name: &'static str,
+    pub run: fn(&mut Buffers, &mut Context<'_>),
+}
+
+/// What the passes keep between functions, so that a warm pipeline hardly allocates.
+#[derive(Default)]
+pub(crate) struct Buffers {
+    gvn: gvn::Gvn,
+    dce: dce::Dce,
+}
+
+pub(crate) const SHIELD: &str = "shield";
+
+static TABLE: &[Pass] = &[
+    Pass { name: "gvn", run: |buffers, cx| buffers.gvn.run(cx) },
+    Pass { name: "dce", run: |buffers, cx| buffers.dce.run(cx) },
+    Pass { name: SHIELD, run: |_, cx| shield::run(cx) },
+];
+
+const DEFAULT: &str = "gvn,dce,shield";
 
 /// The passes to run, in order.
 ///
 /// Parse one from names separated by commas, such as `gvn,shield`, or from `none`. The default is
 /// the whole pipeline. Unless Cranelift runs at `opt_level=none`, the list must end in `shield`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Passes(Vec<&'static str>);
+pub struct Passes(Vec<usize>);
 
 impl Passes {
     /// The name of every pass that exists.
     pub fn available() -> impl Iterator<Item = &'static str> {
-        NAMES.into_iter()
+        TABLE.iter().map(|pass| pass.name)
     }
 
     /// The names in this list, in order.
     pub fn names(&self) -> impl Iterator<Item = &'static str> + '_ {
-        self.0.iter().copied()
+        self.iter().map(|pass| pass.name)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &'static Pass> + '_ {
+        self.0.iter().map(|&index| &TABLE[index])
     }
 }
 
@@ -42,7 +68,7 @@ impl FromStr for Passes {
         }
         let find = |name: &str| {
             Self::available()
-                .find(|&pass| pass == name)
+                .position(|pass| pass == name)
                 .ok_or_else(|| UnknownPass(name.to_string()))
         };
         list.split(',').map(str::trim).map(find).collect::<Result<_, _>>().map(Self)

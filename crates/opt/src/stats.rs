@@ -1,41 +1,110 @@
 //! Counters of what the passes did.
 
+use core::fmt;
 use core::ops::AddAssign;
 
+/// What a counter counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Unit {
+    /// A rewrite that takes a load away from where it stood.
+    Load,
+    /// A rewrite that takes a store away from where it stood.
+    Store,
+    /// Any other rewrite.
+    Rewrite,
+    /// No rewrite, or one that must happen whatever the limit.
+    Event,
+}
+
+macro_rules! counters {
+    ($($counter:ident $name:literal $unit:ident,)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Counter { $($counter),+ }
+        const COUNTERS: &[(&str, Unit)] = &[$(($name, Unit::$unit)),+];
+    };
+}
+
+counters! {
+    ForwardedLoad "gvn.forwarded-load" Load,
+    RedundantLoad "gvn.redundant-load" Load,
+    CoercedLoad "gvn.coerced-load" Load,
+    IdleStore "gvn.idle-store" Store,
+    RedundantValue "gvn.redundant-value" Rewrite,
+    FoldedConstant "gvn.constant" Rewrite,
+    RedundantCall "gvn.redundant-call" Rewrite,
+    RedundantTrap "gvn.redundant-trap" Rewrite,
+    RedundantParam "gvn.redundant-param" Rewrite,
+    FoldedBranch "gvn.branch" Rewrite,
+    DeadLoad "dce.load" Load,
+    DeadCall "dce.call" Rewrite,
+    DeadValues "dce.values" Rewrite,
+    DeadSlot "dce.slot" Rewrite,
+    SequencePoint "shield.sequence-point" Event,
+    ClobberQuery "clobber-queries" Event,
+    BudgetExhausted "budget-exhausted" Event,
+}
+
+impl Counter {
+    pub(crate) fn name(self) -> &'static str {
+        COUNTERS[self as usize].0
+    }
+}
+
 /// What the optimiser did. Add several together with `+=`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stats([u64; 4]);
+#[derive(Clone, PartialEq, Eq)]
+pub struct Stats([u64; COUNTERS.len()]);
 
 impl Stats {
     /// Loads that no longer run where they stood.
     pub fn loads_removed(&self) -> u64 {
-        self.0[0]
+        self.total(|unit| unit == Unit::Load)
     }
 
     /// Stores that no longer run where they stood.
     pub fn stores_removed(&self) -> u64 {
-        self.0[1]
+        self.total(|unit| unit == Unit::Store)
     }
 
     /// Rewrites of any kind: the unit that `Options::with_rewrite_limit` counts.
     pub fn rewrites(&self) -> u64 {
-        self.0[2]
+        self.total(|unit| unit != Unit::Event)
     }
 
     /// How often a pass asked what last wrote a location.
     pub fn clobber_queries(&self) -> u64 {
-        self.0[3]
+        self.0[Counter::ClobberQuery as usize]
     }
 
     /// Every counter with its name, zeros included. A rewrite's name is `pass.what`. The names
     /// are for people: a later release may add, split or drop some.
     pub fn counters(&self) -> impl Iterator<Item = (&'static str, u64)> + '_ {
-        ["loads-removed", "stores-removed", "rewrites", "clobber-queries"].into_iter().zip(self.0)
+        COUNTERS.iter().map(|&(name, _)| name).zip(self.0)
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, counter: Counter, count: u64) {
+        self.0[counter as usize] += count;
+    }
+
+    fn total(&self, counts: impl Fn(Unit) -> bool) -> u64 {
+        COUNTERS.iter().zip(self.0).filter(|((_, unit), _)| counts(*unit)).map(|(_, n)| n).sum()
+    }
+}
+
+impl Default for Stats {
+    fn default() -> Self {
+        Self([0; COUNTERS.len()])
     }
 }
 
 impl AddAssign<&Stats> for Stats {
     fn add_assign(&mut self, other: &Stats) {
         self.0.iter_mut().zip(other.0).for_each(|(total, count)| *total += count);
+    }
+}
+
+impl fmt::Debug for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.counters().filter(|&(_, count)| count > 0)).finish()
     }
 }

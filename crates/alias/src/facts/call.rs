@@ -60,7 +60,7 @@ impl CallFacts {
     }
 
     /// The callee may use the pointer in argument `index`, counted from 0, but neither returns
-    /// it nor leaves a copy anywhere.
+    /// it nor leaves a copy anywhere, and would do the same if the bytes were somewhere else.
     #[must_use]
     pub fn does_not_keep(mut self, index: usize) -> Self {
         self.0.does_not_keep.insert(index);
@@ -213,14 +213,27 @@ impl Behaviour {
 
     /// Takes in a second true description of the same call.
     pub fn narrow(&mut self, other: &Self) {
+        // Spans are part of the bound that they came with, and stand or fall with it.
+        let is_partial = |reach: &Reach| !reach.anywhere && !reach.is_nothing();
+        if is_partial(&other.reads) || is_partial(&other.writes) {
+            self.spans.clear();
+        }
+        if !is_partial(&self.reads) && !is_partial(&self.writes) {
+            self.spans.extend_from_slice(&other.spans);
+        }
         self.reads.narrow(&other.reads);
         self.writes.narrow(&other.writes);
         self.keeps.0 &= other.keeps.0;
-        self.spans.extend_from_slice(&other.spans);
         self.acts &= other.acts;
         self.may_stop &= other.may_stop;
         self.may_collect &= other.may_collect;
         self.returns_twice |= other.returns_twice;
+    }
+
+    /// Whether it says nothing at all about a call with `arguments` arguments.
+    pub fn is_worst(&self, arguments: usize) -> bool {
+        (self.reads.anywhere && self.writes.anywhere && self.acts && self.may_collect)
+            && (0..arguments).all(|index| self.keeps.contains(index))
     }
 
     /// The bound on accesses through argument `index`, if there is one.

@@ -25,7 +25,7 @@ pub struct Facts(Arc<ModuleTables>);
 #[derive(Clone, Debug, Default)]
 pub struct ModuleTables {
     declared: Map<Name, CallFacts>,
-    inferred: Map<Name, Behaviour>,
+    inferred: Map<Name, (Signature, Behaviour)>,
     signatures: Map<Signature, CallFacts>,
     /// The `user_id` of each volatile region.
     pub volatile_regions: BTreeSet<u32>,
@@ -76,9 +76,15 @@ impl ModuleTables {
         self.declared.get(&name)
     }
 
-    /// What was worked out from a callee's body.
-    pub fn inferred(&self, name: NameRef<'_>) -> Option<&Behaviour> {
-        self.inferred.get(&name)
+    /// What was worked out from a callee's body. It says nothing of a call with other parameters.
+    pub fn inferred(&self, name: NameRef<'_>, called_as: &Signature) -> Option<&Behaviour> {
+        let (signature, behaviour) = self.inferred.get(&name)?;
+        (signature == called_as).then_some(behaviour)
+    }
+
+    /// Whether anything was declared by signature.
+    pub fn describes_signatures(&self) -> bool {
+        !self.signatures.is_empty()
     }
 
     /// What the embedder declared about calls with a signature.
@@ -184,10 +190,10 @@ pub fn function_tables(facts: &FunctionFacts) -> &FunctionTables {
 }
 
 /// Records, or with `None` forgets, what was worked out from the body of `name`.
-pub fn set_inferred(facts: &mut Facts, name: Name, behaviour: Option<Behaviour>) {
+pub fn set_inferred(facts: &mut Facts, name: Name, found: Option<(Signature, Behaviour)>) {
     let inferred = &mut Arc::make_mut(&mut facts.0).inferred;
-    match behaviour {
-        Some(behaviour) => inferred.insert(name, behaviour),
+    match found {
+        Some(found) => inferred.insert(name, found),
         None => inferred.remove(&name),
     };
 }

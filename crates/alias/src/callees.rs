@@ -1,0 +1,176 @@
+//! Gathers everything declared or inferred about each call of one function.
+
+use crate::facts::{Behaviour, FunctionTables, ModuleTables, NameRef};
+use crate::{BulkKind, Map, Target};
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{
+    ArgumentPurpose, ExternalName, FuncRef, Function, Inst, InstructionData, LibCall, SigRef,
+    Signature,
+};
+use cranelift_entity::SecondaryMap;
+
+/// An index into `Callees::behaviours`. The default is the unknown call.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Known(u32);
+
+#[derive(Default)]
+pub struct Callees {
+    behaviours: Vec<Behaviour>,
+    by_signature: SecondaryMap<SigRef, Known>,
+    by_callee: SecondaryMap<FuncRef, Known>,
+    by_site: Map<Inst, Known>,
+    bulk: SecondaryMap<FuncRef, Option<BulkKind>>,
+}
+
+impl Callees {
+    /// `collects` says that a call may move objects unless it is known not to.
+    pub fn compute(
+        &mut self,
+        func: &Function,
+        target: &Target,
+        module: &ModuleTables,
+        facts: &FunctionTables,
+        collects: bool,
+    ) {
+        self.behaviours.clear();
+        self.behaviours.push(Behaviour::UNKNOWN);
+        self.by_signature.clear();
+        self.by_callee.clear();
+        self.by_site.clear();
+        self.bulk.clear();
+
+        let dfg = &func.dfg;
+        if module.describes_signatures() || !facts.signatures.is_empty() {
+            for (reference, signature) in &dfg.signatures {
+                for declared in [module.signature(signature), facts.signatures.get(&reference)] {
+                    if let Some(declared) = declared {
+                        self.by_signature[reference] =
+                            self.narrow(self.by_signature[reference], &declared.into());
+                    }
+                }
+            }
+        }
+        for (reference, callee) in &dfg.ext_funcs {
+            // Text that skips a number declares a callee with no signature.
+            let Some(signature) = dfg.signatures.get(callee.signature) else { continue };
+            let name = NameRef::of(func, &callee.name);
+            let mut known = self.by_signature[callee.signature];
+            let declared =
+                [name.and_then(|name| module.declared(name)), facts.callees.get(&reference)];
+            for declared in declared.into_iter().flatten() {
+                known = self.narrow(known, &declared.into());
+            }
+            if callee.patchable {
+                // The call may be switched off, so it may not be merged with another.
+                known = self.narrow(known, &Behaviour::UNKNOWN);
+                self.behaviours[known.0 as usize].acts = true;
+            } else if let Some(inferred) = name.and_then(|name| module.inferred(name, signature)) {
+                known = self.narrow(known, inferred);
+            } else if !self.behaviours[known.0 as usize].returns_twice {
+                self.bulk[reference] = bulk_kind(&callee.name, signature, target);
+            }
+            self.by_callee[reference] = known;
+        }
+        for (&call, declared) in &facts.calls {
+            let known = self.narrow(self.find(func, call), &declared.into());
+            self.by_site.insert(call, known);
+        }
+
+        for behaviour in &mut self.behaviours[1..] {
+            if behaviour.returns_twice {
+                *behaviour = Behaviour { returns_twice: true, ..Behaviour::UNKNOWN };
+            } else if collects && behaviour.may_collect {
+                *behaviour = Behaviour { keeps: behaviour.keeps, ..Behaviour::UNKNOWN };
+            }
+        }
+        self.add_implicit_accesses(func, facts);
+    }
+
+    /// The calling convention copies a struct argument and fills a struct result, whatever the
+    /// callee's body does.
+    fn add_implicit_accesses(&mut self, func: &Function, facts: &FunctionTables) {
+        let dfg = &func.dfg;
+        let signatures = self.by_signature.iter().map(|(signature, &known)| (signature, known));
+        let callees = self.by_callee.iter().map(|(f, &known)| (dfg.ext_funcs[f].signature, known));
+        let sites = facts.calls.keys();
+        let sites = sites.filter_map(|call| Some((dfg.call_signature(*call)?, self.by_site[call])));
+        for (signature, known) in signatures.chain(callees).chain(sites) {
+            if known == Known::default() {
+                continue;
+            }
+            let behaviour = &mut self.behaviours[known.0 as usize];
+            for (index, param) in dfg.signatures[signature].params.iter().enumerate() {
+                match param.purpose {
+                    ArgumentPurpose::StructArgument(_) => {
+                        behaviour.reads.arguments.insert(index);
+                        behaviour.spans.retain(|span| usize::from(span.argument) != index);
+                    }
+                    ArgumentPurpose::StructReturn => behaviour.writes.arguments.insert(index),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn narrow(&mut self, known: Known, more: &Behaviour) -> Known {
+        let mut behaviour = self.behaviours[known.0 as usize].clone();
+        behaviour.narrow(more);
+        self.behaviours.push(behaviour);
+        Known(self.behaviours.len() as u32 - 1)
+    }
+
+    #[inline]
+    fn find(&self, func: &Function, call: Inst) -> Known {
+        if !self.by_site.is_empty()
+            && let Some(&known) = self.by_site.get(&call)
+        {
+            return known;
+        }
+        match func.dfg.insts[call] {
+            InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
+                self.by_callee[func_ref]
+            }
+            _ => func.dfg.call_signature(call).map_or(Known::default(), |s| self.by_signature[s]),
+        }
+    }
+
+    #[inline]
+    pub fn behaviour(&self, func: &Function, call: Inst) -> &Behaviour {
+        &self.behaviours[self.find(func, call).0 as usize]
+    }
+
+    #[inline]
+    pub fn bulk(&self, callee: FuncRef) -> Option<BulkKind> {
+        self.bulk[callee]
+    }
+
+    pub fn any_returns_twice(&self) -> bool {
+        self.behaviours.iter().any(|behaviour| behaviour.returns_twice)
+    }
+}
+
+/// Recognises a memory libcall that is declared as the C library defines it.
+fn bulk_kind(name: &ExternalName, signature: &Signature, target: &Target) -> Option<BulkKind> {
+    let kind = match name {
+        ExternalName::LibCall(LibCall::Memcpy) => BulkKind::Copy,
+        ExternalName::LibCall(LibCall::Memmove) => BulkKind::Move,
+        ExternalName::LibCall(LibCall::Memset) => BulkKind::Fill,
+        ExternalName::LibCall(LibCall::Memcmp) => BulkKind::Compare,
+        _ => return None,
+    };
+    let [first, second, size] = &signature.params[..] else { return None };
+    let is_pointer = |ty| ty == target.pointer;
+    let fits = is_pointer(first.value_type)
+        && is_pointer(size.value_type)
+        && match kind {
+            BulkKind::Fill => second.value_type.is_int() && second.value_type.bits() <= 64,
+            _ => is_pointer(second.value_type),
+        }
+        && match &signature.returns[..] {
+            [] => true,
+            [result] => kind == BulkKind::Compare || is_pointer(result.value_type),
+            _ => false,
+        }
+        && signature.params.iter().all(|param| param.purpose == ArgumentPurpose::Normal);
+    fits.then_some(kind)
+}

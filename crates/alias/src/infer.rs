@@ -1,0 +1,364 @@
+//! Works out from a function's body what a call to it may do.
+//!
+//! Each value gets an [`Origin`]: the arguments that it may be derived from by adding, selecting
+//! or passing it along an edge. An access counts against those arguments, or against all memory if
+//! its address may come from elsewhere. An argument is kept if it is used in any other way, so a
+//! callee that does not keep a pointer cannot depend on its value either, except by testing it
+//! for null. Origins only grow; if they are still growing after [`MAX_ROUNDS`] scans, nothing is
+//! inferred.
+
+use crate::effects::{exposes_frame, reads_context};
+use crate::facts::{Arguments, Behaviour, Reach, Span};
+use crate::{BulkKind, Direction, Effect, Effects, Size, constant};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{
+    AliasRegion, Block, BlockArg, Function, Inst, InstructionData, Opcode, Value,
+};
+use cranelift_entity::SecondaryMap;
+
+const MAX_ROUNDS: u32 = 6;
+
+/// The arguments that are told apart. Later ones count as foreign and as kept.
+const TRACKED: usize = 16;
+
+/// Where a pointer may have come from.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Origin {
+    /// A bit for each tracked argument.
+    arguments: u16,
+    /// It may point into this function's own frame.
+    frame: bool,
+    /// It may be derived from neither.
+    foreign: bool,
+    /// Its distance from its argument, if that is always the same.
+    offset: Option<i16>,
+}
+
+impl Origin {
+    const FOREIGN: Self = Self { arguments: 0, frame: false, foreign: true, offset: None };
+
+    fn join(self, other: Self) -> Self {
+        if self == Self::default() || other == Self::default() {
+            return if self == Self::default() { other } else { self };
+        }
+        Self {
+            arguments: self.arguments | other.arguments,
+            frame: self.frame | other.frame,
+            foreign: self.foreign | other.foreign,
+            offset: self.offset.filter(|_| self.offset == other.offset),
+        }
+    }
+
+    fn plus(self, constant: Option<i64>) -> Self {
+        let offset = || self.offset?.checked_add(constant?.try_into().ok()?);
+        Self { offset: offset(), ..self }
+    }
+
+    fn each_argument(self) -> impl Iterator<Item = usize> {
+        let end = (u16::BITS - self.arguments.leading_zeros()) as usize;
+        (0..end).filter(move |index| self.arguments >> index & 1 != 0)
+    }
+}
+
+/// The buffers that inference reuses.
+#[derive(Default)]
+pub struct Inference {
+    origins: SecondaryMap<Value, Origin>,
+    visited: SecondaryMap<Block, bool>,
+}
+
+impl Inference {
+    /// Sums up `func`. `blocks` is every reachable block, each after its dominators.
+    pub fn run(&mut self, func: &Function, effects: &Effects, blocks: &[Block]) -> Behaviour {
+        self.origins.clear();
+        self.origins.resize(func.dfg.num_values());
+        let Some(&entry) = blocks.first() else { return Behaviour::UNKNOWN };
+        for (index, &param) in func.dfg.block_params(entry).iter().enumerate() {
+            let tracked = index < TRACKED && func.dfg.value_type(param) == effects.target().pointer;
+            self.origins[param] = match tracked {
+                true => Origin { arguments: 1 << index, offset: Some(0), ..Origin::default() },
+                false => Origin::FOREIGN,
+            };
+        }
+        for _ in 0..MAX_ROUNDS {
+            self.visited.clear();
+            let mut scan = Scan {
+                func,
+                effects,
+                state: self,
+                found: Behaviour::HARMLESS,
+                extents: [None; TRACKED],
+                unbounded: 0,
+                indexes: false,
+                subtracts: false,
+                settled: true,
+            };
+            for &block in blocks {
+                scan.state.visited[block] = true;
+                func.layout.block_insts(block).for_each(|inst| scan.inst(inst));
+            }
+            if scan.settled {
+                return scan.finish();
+            }
+        }
+        Behaviour { returns_twice: effects.returns_twice(), ..Behaviour::UNKNOWN }
+    }
+}
+
+/// One pass over the function.
+struct Scan<'a> {
+    func: &'a Function,
+    effects: &'a Effects,
+    state: &'a mut Inference,
+    found: Behaviour,
+    /// The bytes touched through each argument at constant offsets.
+    extents: [Option<(u16, u16)>; TRACKED],
+    /// The arguments that are also used at other offsets.
+    unbounded: u16,
+    /// Some access is at a variable offset from an argument or a slot.
+    indexes: bool,
+    /// Some address is subtracted, so that such an access might be anywhere: `p + (q - p)`.
+    subtracts: bool,
+    settled: bool,
+}
+
+impl Scan<'_> {
+    fn origin(&self, value: Value) -> Origin {
+        self.state.origins[self.func.dfg.resolve_aliases(value)]
+    }
+
+    fn keep(&mut self, value: Value) {
+        self.origin(value).each_argument().for_each(|index| self.found.keeps.insert(index));
+    }
+
+    fn inst(&mut self, inst: Inst) {
+        let (func, dfg) = (self.func, &self.func.dfg);
+        let mut result = Origin::FOREIGN;
+        match self.effects.of(func, inst) {
+            Effect::Pure => result = self.pure(inst),
+            Effect::Branch => self.edges(inst),
+            Effect::Return => dfg.inst_args(inst).iter().for_each(|&value| self.keep(value)),
+            Effect::Trap => {
+                self.found.may_stop = true;
+                dfg.inst_args(inst).iter().for_each(|&value| self.keep(value));
+            }
+            Effect::Load | Effect::Store => {
+                let transfer = self.effects.transfer(func, inst);
+                self.found.may_stop |= !transfer.flags.notrap();
+                let direction = if transfer.writes { Direction::Write } else { Direction::Read };
+                let address = self.origin(transfer.address).plus(Some(transfer.offset.into()));
+                let region = self.effects.region(transfer.flags);
+                self.access(direction, address, transfer.format.size(), region);
+                if transfer.writes {
+                    self.keep(transfer.value);
+                }
+            }
+            Effect::Bulk => {
+                let bulk = self.effects.bulk(func, inst);
+                self.found.may_stop = true;
+                self.keep(dfg.inst_args(inst)[2]);
+                match bulk.kind {
+                    BulkKind::Fill => self.keep(bulk.from),
+                    _ => self.access(Direction::Read, self.origin(bulk.from), bulk.size, None),
+                }
+                if bulk.kind == BulkKind::Compare {
+                    self.access(Direction::Read, self.origin(bulk.to), bulk.size, None);
+                } else {
+                    result = self.origin(bulk.to);
+                    self.access(Direction::Write, result, bulk.size, None);
+                }
+            }
+            Effect::Call => self.call(inst),
+            Effect::Unstable | Effect::Volatile | Effect::Barrier => {
+                self.do_anything(exposes_frame(dfg.insts[inst].opcode()));
+                dfg.inst_values(inst).for_each(|value| self.keep(value));
+                self.edges(inst);
+            }
+        }
+        dfg.inst_results(inst).iter().for_each(|&value| self.state.origins[value] = result);
+    }
+
+    fn do_anything(&mut self, sees_arguments: bool) {
+        let found = &mut self.found;
+        (found.reads.anywhere, found.writes.anywhere) = (true, true);
+        (found.acts, found.may_stop, found.may_collect) = (true, true, true);
+        if sees_arguments {
+            found.keeps = Arguments::ALL;
+        }
+    }
+
+    fn pure(&mut self, inst: Inst) -> Origin {
+        let dfg = &self.func.dfg;
+        let number =
+            |value| constant(dfg, value).map(|bits| self.effects.target().wrap(bits as i64));
+        match dfg.insts[inst] {
+            InstructionData::UnaryImm { .. } => {}
+            InstructionData::StackAddr { .. } => {
+                return Origin { frame: true, offset: Some(0), ..Origin::default() };
+            }
+            InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } => {
+                return match (self.origin(a), self.origin(b)) {
+                    (Origin::FOREIGN, Origin::FOREIGN) => Origin::FOREIGN,
+                    (pointer, Origin::FOREIGN) => pointer.plus(number(b)),
+                    (Origin::FOREIGN, pointer) => pointer.plus(number(a)),
+                    (first, second) => first.join(second).plus(None),
+                };
+            }
+            InstructionData::Binary { opcode: Opcode::Isub, args: [a, b] }
+                if self.origin(b) == Origin::FOREIGN =>
+            {
+                // Less a variable, it may be a length and no longer a pointer.
+                let origin = self.origin(a).plus(number(b).map(i64::wrapping_neg));
+                return Origin { foreign: origin.foreign || number(b).is_none(), ..origin };
+            }
+            InstructionData::Ternary { opcode: Opcode::Select, args: [_, a, b] } => {
+                return self.origin(a).join(self.origin(b));
+            }
+            InstructionData::IntCompare {
+                cond: IntCC::Equal | IntCC::NotEqual,
+                args: [a, b],
+                ..
+            } if number(b) == Some(0) && self.origin(a).offset.is_some() => {}
+            ref data => {
+                if reads_context(data.opcode()) {
+                    self.do_anything(exposes_frame(data.opcode()));
+                }
+                for &value in dfg.inst_args(inst) {
+                    self.keep(value);
+                    self.subtracts |=
+                        matches!(data.opcode(), Opcode::Isub | Opcode::Ineg | Opcode::Bnot)
+                            && self.origin(value) != Origin::FOREIGN;
+                }
+            }
+        }
+        Origin::FOREIGN
+    }
+
+    fn edges(&mut self, branch: Inst) {
+        let dfg = &self.func.dfg;
+        for edge in dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
+            let block = edge.block(&dfg.value_lists);
+            let retreats = self.state.visited[block];
+            self.found.may_stop |= retreats;
+            for (argument, &param) in edge.args(&dfg.value_lists).zip(dfg.block_params(block)) {
+                let incoming = match argument {
+                    BlockArg::Value(value) => self.origin(value),
+                    _ => Origin::FOREIGN,
+                };
+                let old = self.state.origins[param];
+                self.state.origins[param] = old.join(incoming);
+                self.settled &= !retreats || self.state.origins[param] == old;
+            }
+        }
+    }
+
+    fn call(&mut self, call: Inst) {
+        let (func, dfg) = (self.func, &self.func.dfg);
+        let callee = self.effects.behaviour(func, call);
+        self.found.acts |= callee.acts || dfg.user_stack_map_entries(call).is_some();
+        self.found.may_stop |= callee.may_stop;
+        self.found.may_collect |= callee.may_collect;
+        self.found.returns_twice |= callee.returns_twice && dfg.insts[call].opcode().is_return();
+        for (own, theirs) in
+            [(&mut self.found.reads, &callee.reads), (&mut self.found.writes, &callee.writes)]
+        {
+            own.anywhere |= theirs.anywhere;
+            theirs.regions.iter().for_each(|&user_id| add_region(own, user_id));
+        }
+        let first = dfg.inst_fixed_args(call).len();
+        dfg.inst_fixed_args(call).iter().for_each(|&callee| self.keep(callee));
+        if dfg.insts[call].exception_table().is_some() {
+            dfg.inst_values(call)
+                .skip(dfg.inst_args(call).len())
+                .for_each(|value| self.keep(value));
+            self.edges(call);
+        }
+        for (index, &argument) in dfg.inst_args(call)[first..].iter().enumerate() {
+            if callee.keeps.contains(index) {
+                self.keep(argument);
+            }
+            if dfg.value_type(argument) != self.effects.target().pointer {
+                continue;
+            }
+            let (start, size) = callee.span(index).map_or((None, Size::ANYWHERE), |span| {
+                (Some(span.start.into()), Size::of((span.end - span.start).into()))
+            });
+            let address = self.origin(argument).plus(start);
+            if callee.reads.arguments.contains(index) {
+                self.access(Direction::Read, address, size, None);
+            }
+            if callee.writes.arguments.contains(index) {
+                self.access(Direction::Write, address, size, None);
+            }
+        }
+    }
+
+    fn access(
+        &mut self,
+        direction: Direction,
+        address: Origin,
+        size: Size,
+        region: Option<AliasRegion>,
+    ) {
+        let reach = match direction {
+            Direction::Read => &mut self.found.reads,
+            Direction::Write => &mut self.found.writes,
+        };
+        match (address.foreign, region) {
+            (true, Some(region)) => add_region(reach, self.func.dfg.alias_regions[region].user_id),
+            (foreign, _) => reach.anywhere |= foreign,
+        }
+        self.indexes |= address.offset.is_none() && address != Origin::FOREIGN;
+        let extent = || {
+            let start = u16::try_from(address.offset?).ok()?;
+            Some((start, start.checked_add(size.bytes()?.try_into().ok()?)?))
+        };
+        for index in address.each_argument() {
+            reach.arguments.insert(index);
+            match (extent(), self.extents[index]) {
+                (None, _) => self.unbounded |= 1 << index,
+                (Some(new), None) => self.extents[index] = Some(new),
+                (Some(new), Some(old)) => {
+                    self.extents[index] = Some((old.0.min(new.0), old.1.max(new.1)))
+                }
+            }
+        }
+    }
+
+    fn finish(mut self) -> Behaviour {
+        let found = &mut self.found;
+        if self.indexes && self.subtracts {
+            (found.reads.anywhere, found.writes.anywhere) = (true, true);
+        }
+        // Checking the stack limit can trap.
+        found.may_stop |= self.func.stack_limit.is_some();
+        let params = self.func.signature.params.len();
+        (TRACKED..params).for_each(|index| found.keeps.insert(index));
+        for index in 0..params {
+            // A kept pointer can come back through memory or a call, looking foreign.
+            let mut bounded = index < TRACKED;
+            for reach in [&mut found.reads, &mut found.writes] {
+                if reach.anywhere && found.keeps.contains(index) {
+                    reach.arguments.insert(index);
+                    bounded = false;
+                }
+            }
+            if bounded
+                && self.unbounded >> index & 1 == 0
+                && let Some((start, end)) = self.extents[index]
+            {
+                found.spans.push(Span { argument: index as u8, start, end });
+            }
+        }
+        self.found
+    }
+}
+
+fn add_region(reach: &mut Reach, user_id: u32) {
+    const MAX_REGIONS: usize = 8;
+    if reach.regions.len() == MAX_REGIONS {
+        reach.anywhere = true;
+    } else if !reach.regions.contains(&user_id) {
+        reach.regions.push(user_id);
+    }
+}

@@ -1,0 +1,176 @@
+//! Places in memory, and the cheap summaries by which most pairs are told apart.
+
+use crate::Base;
+use core::ops::{BitAnd, BitOr, BitOrAssign};
+use cranelift_codegen::ir::{AliasRegion, StackSlot};
+
+/// A set of alias classes. Surplus classes share bits, which costs only precision.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mask(u64);
+
+impl Mask {
+    /// No memory.
+    pub const NONE: Self = Self(0);
+    /// All memory but private slots.
+    pub const SHARED: Self = Self(0xffff_ffff);
+    /// Every private slot.
+    pub const PRIVATE: Self = Self(!Self::SHARED.0);
+    /// The regions that the function does not declare, which only untagged accesses can touch.
+    pub const UNNAMED_REGION: Self = Self(1 << 31);
+    /// All memory.
+    pub const ALL: Self = Self(u64::MAX);
+
+    /// Whether the two have a class in common.
+    #[inline]
+    pub fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    /// Whether every class of `other` is in this set.
+    #[inline]
+    pub fn covers(self, other: Self) -> bool {
+        other.0 & !self.0 == 0
+    }
+}
+
+impl BitOr for Mask {
+    type Output = Self;
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for Mask {
+    #[inline]
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl BitAnd for Mask {
+    type Output = Self;
+    #[inline]
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+/// The part of memory that an access is confined to, whatever its address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    /// Anywhere but a private slot.
+    Untagged,
+    /// One alias region.
+    Region(AliasRegion),
+    /// A slot that only this function's own accesses and calls can name.
+    Private(StackSlot),
+}
+
+impl Class {
+    /// The bits that stand for this class.
+    #[inline]
+    pub fn mask(self) -> Mask {
+        match self {
+            Self::Untagged => Mask::SHARED,
+            Self::Region(region) => Mask(1 << (region.as_u32() % 31)),
+            Self::Private(slot) => Mask(1 << (32 + slot.as_u32() % 32)),
+        }
+    }
+
+    /// Whether no byte is in both.
+    #[inline]
+    pub fn excludes(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Untagged, Self::Region(_)) | (Self::Region(_), Self::Untagged) => false,
+            _ => self != other,
+        }
+    }
+}
+
+/// What an address points into, judging by how it was computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Object {
+    /// Anything.
+    Unknown,
+    /// Something that existed before this function's frame did.
+    Outside,
+    /// A stack slot.
+    Slot(StackSlot),
+    /// A symbol that overlaps no other, numbered within the function.
+    Symbol(u32),
+}
+
+impl Object {
+    /// Whether no byte is in both.
+    #[inline]
+    pub fn excludes(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Unknown, _) | (_, Self::Unknown) => false,
+            (Self::Outside, Self::Symbol(_)) | (Self::Symbol(_), Self::Outside) => false,
+            _ => self != other,
+        }
+    }
+}
+
+/// How many bytes a location has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Size(u32);
+
+impl Size {
+    /// Some number of bytes, from the address upwards.
+    pub const ONWARD: Self = Self(u32::MAX - 1);
+    /// Any bytes of the object, on either side of the address.
+    pub const ANYWHERE: Self = Self(u32::MAX);
+
+    /// Exactly `bytes`; a size too large for offset arithmetic counts as unknown.
+    #[inline]
+    pub fn of(bytes: u64) -> Self {
+        if bytes < 1 << 30 { Self(bytes as u32) } else { Self::ONWARD }
+    }
+
+    /// The number of bytes, if it is known.
+    #[inline]
+    pub fn bytes(self) -> Option<u32> {
+        (self.0 < Self::ONWARD.0).then_some(self.0)
+    }
+}
+
+/// Some bytes of memory. Locations compare only within the [`Addresses`](crate::Addresses) that
+/// made them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    /// The symbolic part of the address.
+    pub base: Base,
+    /// The constant part, modulo the pointer width.
+    pub offset: i64,
+    /// The extent.
+    pub size: Size,
+    /// The class that the access claims.
+    pub class: Class,
+    /// The object that the address implies.
+    pub object: Object,
+}
+
+impl Location {
+    /// Any bytes outside the private slots.
+    pub const ANY_SHARED: Self = Self {
+        base: Base::ZERO,
+        offset: 0,
+        size: Size::ANYWHERE,
+        class: Class::Untagged,
+        object: Object::Unknown,
+    };
+
+    /// The classes that may share a byte with it.
+    #[inline]
+    pub fn mask(&self) -> Mask {
+        self.class.mask()
+    }
+
+    /// Wherever the same access might be in another iteration of a loop.
+    #[must_use]
+    pub fn widened(&self) -> Self {
+        Self { base: Base::ZERO, offset: 0, size: Size::ANYWHERE, ..*self }
+    }
+}

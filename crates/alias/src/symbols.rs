@@ -1,0 +1,53 @@
+//! Which global values name the same symbol, and which symbols cannot overlap.
+
+use crate::facts::NameRef;
+use core::hash::BuildHasher;
+use cranelift_codegen::ir::{Function, GlobalValue, GlobalValueData};
+use cranelift_entity::SecondaryMap;
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+
+/// A symbol plus an offset.
+#[derive(Clone, Copy)]
+pub struct Symbol {
+    /// The first global value with this name. Modules declare a fresh one for each use.
+    pub first: GlobalValue,
+    pub offset: i64,
+}
+
+#[derive(Default)]
+pub struct Symbols {
+    symbols: SecondaryMap<GlobalValue, Option<Symbol>>,
+    /// By `Symbol::first`: whether the linker may bind another name to the same bytes.
+    shared: SecondaryMap<GlobalValue, bool>,
+    by_name: HashTable<GlobalValue>,
+}
+
+impl Symbols {
+    pub fn compute(&mut self, func: &Function, distinct: bool) {
+        self.symbols.clear();
+        self.shared.clear();
+        self.by_name.clear();
+        let name_of =
+            |value: GlobalValue| NameRef::of(func, func.global_values[value].symbol_name());
+        let hash = |value: &GlobalValue| FxBuildHasher.hash_one(name_of(*value));
+        for (value, data) in &func.global_values {
+            let GlobalValueData::Symbol { offset, colocated, tls: false, .. } = *data else {
+                continue;
+            };
+            let name @ Some(_) = name_of(value) else { continue };
+            let entry = self.by_name.entry(hash(&value), |&other| name_of(other) == name, hash);
+            let first = *entry.or_insert(value).get();
+            self.symbols[value] = Some(Symbol { first, offset: offset.into() });
+            self.shared[first] |= !(distinct && colocated);
+        }
+    }
+
+    pub fn get(&self, value: GlobalValue) -> Option<Symbol> {
+        self.symbols[value]
+    }
+
+    pub fn is_distinct(&self, first: GlobalValue) -> bool {
+        !self.shared[first]
+    }
+}

@@ -1,0 +1,135 @@
+//! Integer expressions, seen the same way whether they are CLIF values or value numbers.
+
+use cranelift_codegen::ir::{
+    DataFlowGraph, Function, GlobalValue, InstructionData, Opcode, StackSlot, Type, Value, ValueDef,
+};
+use cranelift_entity::entity_impl;
+
+/// An expression. Equal terms have equal values; what the index means is up to [`Terms`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Term(u32);
+entity_impl!(Term, "n");
+
+/// The outermost operation of a term.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// An integer of at most 64 bits, zero-extended.
+    Constant(u64),
+    /// The address of a stack slot, plus an offset.
+    Slot(StackSlot, i32),
+    /// The address of a symbol.
+    Symbol(GlobalValue),
+    /// An operation on one term.
+    Unary(Opcode, Term),
+    /// An operation on two terms.
+    Binary(Opcode, Term, Term),
+    /// An argument of the function.
+    Argument,
+    /// Anything else.
+    Other,
+}
+
+/// A table of terms.
+pub trait Terms {
+    /// How `term` is computed.
+    fn shape(&self, term: Term) -> Shape;
+    /// The type of `term`.
+    fn ty(&self, term: Term) -> Type;
+}
+
+/// A function's values as they are written, each a term of its own.
+#[derive(Clone, Copy)]
+pub struct Raw<'a>(pub &'a Function);
+
+impl Raw<'_> {
+    /// The term for `value`.
+    #[inline]
+    pub fn term(&self, value: Value) -> Term {
+        Term(self.0.dfg.resolve_aliases(value).as_u32())
+    }
+
+    /// The value behind `term`.
+    #[inline]
+    pub fn value(term: Term) -> Value {
+        Value::from_u32(term.0)
+    }
+}
+
+impl Terms for Raw<'_> {
+    fn shape(&self, term: Term) -> Shape {
+        let inst = match self.0.dfg.value_def(Self::value(term)) {
+            ValueDef::Result(inst, 0) => inst,
+            ValueDef::Param(block, _) if self.0.layout.entry_block() == Some(block) => {
+                return Shape::Argument;
+            }
+            _ => return Shape::Other,
+        };
+        match self.0.dfg.insts[inst] {
+            InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => {
+                Shape::Constant(imm.bits() as u64 & mask(self.ty(term)))
+            }
+            InstructionData::StackAddr { stack_slot, offset, .. } => {
+                Shape::Slot(stack_slot, offset.into())
+            }
+            InstructionData::UnaryGlobalValue { opcode: Opcode::SymbolValue, global_value } => {
+                Shape::Symbol(global_value)
+            }
+            InstructionData::Unary { opcode, arg } => Shape::Unary(opcode, self.term(arg)),
+            InstructionData::Binary { opcode, args: [a, b] } => {
+                Shape::Binary(opcode, self.term(a), self.term(b))
+            }
+            _ => Shape::Other,
+        }
+    }
+
+    #[inline]
+    fn ty(&self, term: Term) -> Type {
+        self.0.dfg.value_type(Self::value(term))
+    }
+}
+
+/// The bits of `value`, zero-extended, if an `iconst` defines it.
+#[inline]
+pub fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
+    match dfg.insts[dfg.value_def(value).inst()?] {
+        InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => {
+            Some(imm.bits() as u64 & mask(dfg.value_type(value)))
+        }
+        _ => None,
+    }
+}
+
+fn mask(ty: Type) -> u64 {
+    u64::MAX >> 64u32.saturating_sub(ty.bits()).min(63)
+}
+
+/// A number that an integer term of at most 64 bits never exceeds, read as unsigned.
+pub fn upper_bound(terms: &impl Terms, term: Term) -> u64 {
+    bound(terms, term, 5)
+}
+
+fn bound(terms: &impl Terms, term: Term, depth: u32) -> u64 {
+    let ty = terms.ty(term);
+    let most = mask(ty);
+    if depth == 0 || !ty.is_int() || ty.bits() > 64 {
+        return most;
+    }
+    let of = |term| bound(terms, term, depth - 1);
+    let shift = |amount| match terms.shape(amount) {
+        Shape::Constant(amount) => Some(amount as u32 & (ty.bits() - 1)),
+        _ => None,
+    };
+    let found = match terms.shape(term) {
+        Shape::Constant(bits) => Some(bits),
+        Shape::Unary(Opcode::Uextend | Opcode::Ireduce, x) => Some(of(x)),
+        Shape::Unary(Opcode::Sextend, x) => Some(of(x)).filter(|&n| n <= mask(terms.ty(x)) / 2),
+        Shape::Binary(Opcode::Band | Opcode::Umin, x, y) => Some(of(x).min(of(y))),
+        Shape::Binary(Opcode::Urem, _, y) => Some(of(y).saturating_sub(1)),
+        Shape::Binary(Opcode::Ushr, x, y) => Some(of(x) >> shift(y).unwrap_or(0)),
+        Shape::Binary(Opcode::Ishl, x, y) => shift(y).and_then(|n| of(x).checked_mul(1 << n)),
+        Shape::Binary(Opcode::Imul, x, y) => of(x).checked_mul(of(y)),
+        Shape::Binary(Opcode::Iadd, x, y) => of(x).checked_add(of(y)),
+        _ => None,
+    };
+    found.map_or(most, |found| found.min(most))
+}

@@ -1,0 +1,113 @@
+//! The analyses of one function, computed when first needed and shared between passes.
+
+use crate::{Flow, Frontiers, MemorySsa, Walker};
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Block, Function};
+use memssa_alias::{Environment, Mask, Oracle};
+
+/// Everything known about a function. The buffers are reused from one function to the next.
+#[derive(Default)]
+pub struct Analysis {
+    /// The flow graph; see [`require_flow`](Self::require_flow).
+    pub flow: Flow,
+    /// Its frontiers; see [`require_frontiers`](Self::require_frontiers).
+    pub frontiers: Frontiers,
+    /// Effects, always current, and slots; see [`require_slots`](Self::require_slots).
+    pub oracle: Oracle,
+    /// The memory SSA; see [`require_ssa`](Self::require_ssa).
+    pub ssa: MemorySsa,
+    /// The clobber queries, and the budget.
+    pub walker: Walker,
+    pub(crate) current: Current,
+    pub(crate) pending: Vec<(Block, Mask)>,
+}
+
+/// Which analyses describe the function as it is now.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Current {
+    pub flow: bool,
+    pub frontiers: bool,
+    pub slots: bool,
+    pub ssa: bool,
+}
+
+/// A function with its analyses, all current.
+#[derive(Clone, Copy)]
+pub struct Graph<'a> {
+    /// The function.
+    pub func: &'a Function,
+    /// Its flow graph.
+    pub flow: &'a Flow,
+    /// Its effects and slots.
+    pub oracle: &'a Oracle,
+    /// Its memory SSA.
+    pub ssa: &'a MemorySsa,
+}
+
+impl Analysis {
+    /// Starts on a new function.
+    pub fn start(&mut self, func: &Function, env: &Environment<'_>, has_stack_maps: bool) {
+        self.current = Current::default();
+        self.oracle.start(func, env, has_stack_maps);
+    }
+
+    /// Notes that blocks or edges have changed.
+    pub fn flow_changed(&mut self) {
+        self.current = Current::default();
+    }
+
+    /// Notes that instructions have changed, other than through an [`Editor`](crate::Editor).
+    pub fn insts_changed(&mut self) {
+        (self.current.slots, self.current.ssa) = (false, false);
+    }
+
+    /// Whether the memory SSA is current.
+    pub fn has_ssa(&self) -> bool {
+        self.current.ssa
+    }
+
+    /// Brings the flow graph up to date.
+    pub fn require_flow(&mut self, func: &Function) {
+        if !core::mem::replace(&mut self.current.flow, true) {
+            self.flow.compute(func);
+        }
+    }
+
+    /// Brings the flow graph and its frontiers up to date.
+    pub fn require_frontiers(&mut self, func: &Function) {
+        self.require_flow(func);
+        if !core::mem::replace(&mut self.current.frontiers, true) {
+            self.frontiers.compute(&self.flow);
+        }
+    }
+
+    /// Brings the flow graph and the slots up to date.
+    pub fn require_slots(&mut self, func: &Function, env: &Environment<'_>) {
+        self.require_flow(func);
+        if !core::mem::replace(&mut self.current.slots, true) {
+            self.oracle.find_escapes(func, env, self.flow.order());
+        }
+    }
+
+    /// Brings everything up to date.
+    pub fn require_ssa(&mut self, func: &Function, env: &Environment<'_>) {
+        self.require_frontiers(func);
+        self.require_slots(func, env);
+        if !core::mem::replace(&mut self.current.ssa, true) {
+            self.ssa.build(func, &self.flow, &self.frontiers, &self.oracle, &mut self.pending);
+            self.walker.clear();
+        }
+    }
+
+    /// The analyses, for reading, and the walker, for asking.
+    #[inline]
+    pub fn split<'a>(&'a mut self, func: &'a Function) -> (Graph<'a>, &'a mut Walker) {
+        (Graph { func, flow: &self.flow, oracle: &self.oracle, ssa: &self.ssa }, &mut self.walker)
+    }
+
+    /// The analyses, for reading.
+    #[inline]
+    pub fn graph<'a>(&'a self, func: &'a Function) -> Graph<'a> {
+        Graph { func, flow: &self.flow, oracle: &self.oracle, ssa: &self.ssa }
+    }
+}

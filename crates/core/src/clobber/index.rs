@@ -1,0 +1,325 @@
+//! The index that lets a top-down pass find a clobber without scanning for it.
+//!
+//! It holds the states that dominate the current point, stamped in order, and is undone on leaving
+//! a subtree. The candidate clobber of a location is the newest of:
+//!
+//! 1. the last write through the *same* base to one of its bytes, from a bucket per eight bytes;
+//! 2. the last write through *another* base in each group of writes that may meet it. A group
+//!    keeps its newest write, and its newest with another base than that one;
+//! 3. the phis and barriers, which are kept on stacks and tried in turn.
+//!
+//! Recording a store and finding the first two take constant time. Only a phi, or a candidate
+//! that the oracle can still dismiss, starts a walk.
+
+use super::walk::Locations;
+use super::{Clobber, View, Walker};
+use crate::{Access, Flow, Graph, Kind};
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::ir::Block;
+use memssa_alias::{Base, Class, Location, Map, Mask, Object, Target, recycle};
+use smallvec::{SmallVec, smallvec};
+
+/// A larger access counts as having a base of its own.
+const MAX_BUCKETED_BYTES: u32 = 64;
+
+/// A set of writes. Those to one slot or symbol are grouped by it, and the rest by region.
+#[derive(Clone, Copy)]
+enum Group {
+    EscapedSlots,
+    Symbols,
+    /// The writes to no known slot or symbol.
+    Unnamed,
+    /// Those of them that may be to a slot.
+    Unknown,
+    Untagged,
+    Region(u32),
+    Slot(u32),
+    Symbol(u32),
+}
+
+impl Group {
+    /// The first of its two cells.
+    #[inline]
+    fn cell(self) -> usize {
+        2 * match self {
+            Self::EscapedSlots => 0,
+            Self::Symbols => 1,
+            Self::Unnamed => 2,
+            Self::Unknown => 3,
+            Self::Untagged => 4,
+            Self::Region(index) => 5 + 3 * index as usize,
+            Self::Slot(index) => 6 + 3 * index as usize,
+            Self::Symbol(index) => 7 + 3 * index as usize,
+        }
+    }
+
+    /// The groups that a write to `location` joins.
+    #[inline]
+    fn joined_by(location: &Location) -> SmallVec<[Self; 4]> {
+        let region = match location.class {
+            Class::Private(slot) => return smallvec![Self::Slot(slot.as_u32())],
+            Class::Region(region) => Self::Region(region.as_u32()),
+            Class::Untagged => Self::Untagged,
+        };
+        match location.object {
+            Object::Slot(slot) => smallvec![Self::Slot(slot.as_u32()), Self::EscapedSlots],
+            Object::Symbol(symbol) => smallvec![Self::Symbol(symbol), Self::Symbols],
+            Object::Outside => smallvec![region, Self::Unnamed],
+            Object::Unknown => smallvec![region, Self::Unnamed, Self::Unknown],
+        }
+    }
+
+    /// Groups that between them hold every write that may meet `location`.
+    #[inline]
+    fn meeting(location: &Location) -> SmallVec<[Self; 4]> {
+        let mut groups = match (location.class, location.object) {
+            (Class::Private(slot), _) => return smallvec![Self::Slot(slot.as_u32())],
+            (_, Object::Slot(slot)) => return smallvec![Self::Slot(slot.as_u32()), Self::Unknown],
+            (_, Object::Symbol(symbol)) => return smallvec![Self::Symbol(symbol), Self::Unnamed],
+            (Class::Region(at), _) => {
+                smallvec![Self::Region(at.as_u32()), Self::Untagged, Self::Symbols]
+            }
+            (Class::Untagged, _) => smallvec![Self::Unnamed, Self::Symbols],
+        };
+        if location.object == Object::Unknown {
+            groups.push(Self::EscapedSlots);
+        }
+        groups
+    }
+}
+
+/// A point to which the index can be rolled back.
+#[derive(Clone, Copy)]
+struct Mark {
+    stamps: u32,
+    undo: u32,
+}
+
+#[derive(Default)]
+pub struct Index {
+    /// By stamp: the state, and its base if its bytes are in buckets.
+    stamped: Vec<(Access, Option<Base>)>,
+    /// Stamps: two for each group, then eight for each bucket.
+    cells: Vec<u32>,
+    buckets: Map<(Base, i64), u32>,
+    /// The stamps and masks of the phis and barriers, for shared and for private memory.
+    wide: [Vec<(u32, Mask)>; 2],
+    undo: Vec<(u32, u32)>,
+    /// For each open block, its subtree and the index as it was at its top.
+    scopes: Vec<(Range<u32>, Mark)>,
+}
+
+impl Index {
+    #[inline]
+    fn mark(&self) -> Mark {
+        Mark { stamps: self.stamped.len() as u32, undo: self.undo.len() as u32 }
+    }
+
+    #[inline]
+    fn enter(&mut self, flow: &Flow, block: Block) {
+        let subtree = flow.subtree(block);
+        self.leave(subtree.start);
+        self.scopes.push((subtree, self.mark()));
+    }
+
+    /// Closes the scope of every block that does not strictly dominate the one at `position`.
+    #[inline]
+    fn leave(&mut self, position: u32) {
+        let mut outermost = None;
+        let is_over =
+            |(scope, _): &mut (Range<u32>, Mark)| scope.end <= position || scope.start >= position;
+        while let Some((_, mark)) = self.scopes.pop_if(is_over) {
+            outermost = Some(mark);
+        }
+        if let Some(mark) = outermost.filter(|mark| mark.stamps < self.stamped.len() as u32) {
+            self.roll_back(mark);
+        }
+    }
+
+    fn roll_back(&mut self, mark: Mark) {
+        self.stamped.truncate(mark.stamps as usize);
+        for (cell, old) in self.undo.drain(mark.undo as usize..).rev() {
+            self.cells[cell as usize] = old;
+        }
+        for stack in &mut self.wide {
+            while stack.pop_if(|(stamp, _)| *stamp >= mark.stamps).is_some() {}
+        }
+    }
+
+    #[inline]
+    fn set(&mut self, cell: usize, stamp: u32) {
+        self.undo.push((cell as u32, core::mem::replace(&mut self.cells[cell], stamp)));
+    }
+
+    #[inline]
+    fn record_wide(&mut self, state: Access, mask: Mask) {
+        for (stack, part) in self.wide.iter_mut().zip([Mask::SHARED, Mask::PRIVATE]) {
+            if mask.meets(part) {
+                stack.push((self.stamped.len() as u32, mask));
+            }
+        }
+        self.stamped.push((state, None));
+    }
+
+    #[inline]
+    fn record_write(&mut self, target: &Target, def: Access, location: &Location) {
+        let (stamp, base) = (self.stamped.len() as u32, bucketed_base(location));
+        self.stamped.push((def, base));
+        for group in Group::joined_by(location) {
+            let newest = self.cells[group.cell()];
+            if base.is_none() || self.stamped[newest as usize].1 != base {
+                self.set(group.cell() + 1, newest);
+            }
+            self.set(group.cell(), stamp);
+        }
+        for (key, bytes) in buckets(target, location) {
+            let bucket = *self.buckets.entry(key).or_insert_with(|| {
+                self.cells.extend([0; 8]);
+                self.cells.len() as u32 - 8
+            });
+            bytes.for_each(|byte| self.set(bucket as usize + byte, stamp));
+        }
+    }
+
+    /// The stamp of the newest write, phis and barriers aside, that may meet `location`.
+    #[inline]
+    fn candidate(&self, target: &Target, location: &Location) -> u32 {
+        let base = bucketed_base(location);
+        let mut found = 0;
+        for group in Group::meeting(location) {
+            let newest = self.cells[group.cell()];
+            let is_bucketed = base.is_some() && self.stamped[newest as usize].1 == base;
+            found = found.max(if is_bucketed { self.cells[group.cell() + 1] } else { newest });
+        }
+        for (key, bytes) in buckets(target, location) {
+            if let Some(&bucket) = self.buckets.get(&key) {
+                found = self.cells[bucket as usize..][bytes].iter().fold(found, |a, &b| a.max(b));
+            }
+        }
+        found
+    }
+}
+
+#[inline]
+fn bucketed_base(location: &Location) -> Option<Base> {
+    location.size.bytes().filter(|&bytes| bytes <= MAX_BUCKETED_BYTES).map(|_| location.base)
+}
+
+/// The buckets that `location` touches, and its bytes in each.
+#[inline]
+fn buckets(
+    target: &Target,
+    location: &Location,
+) -> impl Iterator<Item = ((Base, i64), Range<usize>)> {
+    let mut left = bucketed_base(location).and(location.size.bytes()).unwrap_or(0) as usize;
+    let mut offset = location.offset;
+    core::iter::from_fn(move || {
+        let start = (offset & 7) as usize;
+        let count = Some(left.min(8 - start)).filter(|&count| count > 0)?;
+        let key = (location.base, offset >> 3);
+        (left, offset) = (left - count, target.wrap(offset.wrapping_add(count as i64)));
+        Some((key, start..start + count))
+    })
+}
+
+impl Walker {
+    /// Empties the index, for a pass that starts at the entry.
+    pub fn start_index(&mut self, graph: Graph<'_>) {
+        self.synchronise(graph);
+        let (func, index) = (graph.func, &mut self.index);
+        let entities = func
+            .dfg
+            .alias_regions
+            .len()
+            .max(func.sized_stack_slots.len())
+            .max(func.global_values.len());
+        index.stamped.clear();
+        index.stamped.push((Access::ENTRY, None));
+        index.cells.clear();
+        index.cells.resize(Group::Region(entities as u32).cell(), 0);
+        recycle(&mut index.buckets);
+        index.wide.iter_mut().for_each(Vec::clear);
+        index.undo.clear();
+        index.scopes.clear();
+    }
+
+    /// Moves the index to the top of `block`. Blocks are entered in order, but a pass may go back
+    /// to one that dominates the current block: what was recorded since is then undone.
+    #[inline]
+    pub fn enter(&mut self, graph: Graph<'_>, block: Block) {
+        self.index.enter(graph.flow, block);
+    }
+
+    /// Adds the next def or phi of the current block to the index.
+    #[inline]
+    pub fn record(&mut self, graph: Graph<'_>, view: &mut impl View, state: Access) {
+        if graph.ssa.kind(state) == Kind::Phi {
+            return self.index.record_wide(state, graph.ssa.mask(state));
+        }
+        // The view may know more than it did when a walk round a loop first met this def.
+        let footprint = self.find_footprint(graph, view, state);
+        if footprint.wide != Mask::NONE {
+            self.index.record_wide(state, footprint.wide);
+        }
+        for at in footprint.locations {
+            self.index.record_write(
+                graph.oracle.target(),
+                state,
+                &self.written.locations[at as usize],
+            );
+        }
+    }
+
+    /// What last wrote `location`, as of `state`, which must be the last state recorded.
+    pub fn nearest(
+        &mut self,
+        graph: Graph<'_>,
+        view: &mut impl View,
+        state: Access,
+        location: &Location,
+    ) -> Clobber {
+        self.query(graph, state, None, |walker| {
+            let mut first_phi = None;
+            let clobber = walker.look_up(graph, view, location, &mut first_phi);
+            walker.remember(first_phi, clobber);
+            clobber
+        })
+    }
+
+    #[inline]
+    fn look_up(
+        &mut self,
+        graph: Graph<'_>,
+        view: &mut impl View,
+        location: &Location,
+        first_phi: &mut Option<(Access, Location, u32)>,
+    ) -> Clobber {
+        let candidate = self.index.candidate(graph.oracle.target(), location);
+        let stack = usize::from(!location.mask().meets(Mask::SHARED));
+        for at in (0..self.index.wide[stack].len()).rev() {
+            let (stamp, mask) = self.index.wide[stack][at];
+            let state = self.index.stamped[stamp as usize].0;
+            if stamp < candidate {
+                break;
+            } else if !self.search.step() {
+                return Clobber::GaveUp(state);
+            } else if !mask.meets(location.mask()) {
+                continue;
+            } else if graph.ssa.kind(state) == Kind::Def {
+                return Clobber::Def(state);
+            } else if let Some(clobber) = self.recall(state, location) {
+                return clobber;
+            }
+            first_phi.get_or_insert((state, *location, self.search.steps));
+            let mut locations: Locations = smallvec![*location];
+            if let Err(clobber) = self.pass_phi(graph, view, state, &mut locations) {
+                return clobber;
+            }
+            if locations[..] != [*location] {
+                return self.walk(graph, view, graph.ssa.reaching(state), &locations);
+            }
+        }
+        self.walk(graph, view, self.index.stamped[candidate as usize].0, &[*location])
+    }
+}

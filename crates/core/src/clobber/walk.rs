@@ -1,0 +1,216 @@
+//! The upward walk: along a chain of defs, and through a phi by trying every path into it.
+//!
+//! A phi is passed only if no path from its reaching state writes the location. On a forward edge
+//! the address is translated through the block's parameters. Past a retreating edge one name may
+//! mean two values, so an address that depends on anything inside the cycle is widened to its whole
+//! object; that needs no loop analysis, and so holds for irreducible cycles too.
+//!
+//! A fan-out visits each pair of state and location once, has room for [`MAX_LOCATIONS`], and pays
+//! a step per visit, so it ends.
+
+use super::{Clobber, View, Walker};
+use crate::{Access, Graph, Kind};
+use alloc::vec::Vec;
+use cranelift_entity::SecondaryMap;
+use memssa_alias::Location;
+use smallvec::SmallVec;
+
+const MAX_LOCATIONS: usize = 16;
+
+/// An answer that took fewer steps than this is cheaper to find again than to remember.
+const WORTH_REMEMBERING: u32 = 6;
+
+/// The spellings that one address may have at some state.
+pub type Locations = SmallVec<[Location; 2]>;
+
+/// The state of the query in progress.
+#[derive(Default)]
+pub struct Search {
+    pub steps: u32,
+    pub skip: Option<Access>,
+    /// The spellings met in this fan-out, each with the one to go on with above the phi.
+    locations: Vec<(Location, u8)>,
+    /// For each state, the last fan-out to visit it and a bit for each spelling that it did.
+    visited: SecondaryMap<Access, (u64, u16)>,
+    fan_outs: u64,
+    pending: Vec<(Access, u8)>,
+}
+
+impl Search {
+    #[inline]
+    pub fn step(&mut self) -> bool {
+        let has_steps = self.steps > 0;
+        self.steps -= u32::from(has_steps);
+        has_steps
+    }
+
+    #[inline]
+    fn first_visit(&mut self, state: Access, spelling: u8) -> bool {
+        let (fan_out, spellings) = &mut self.visited[state];
+        if *fan_out != self.fan_outs {
+            (*fan_out, *spellings) = (self.fan_outs, 0);
+        }
+        let is_first = *spellings >> spelling & 1 == 0;
+        *spellings |= 1 << spelling;
+        is_first
+    }
+
+    fn spelling(&mut self, location: Location, above: Option<u8>) -> Option<u8> {
+        let known = self.locations.iter().enumerate().position(|(index, known)| {
+            known.0 == location && known.1 == above.unwrap_or(index as u8)
+        });
+        let index = known.unwrap_or(self.locations.len());
+        if index == self.locations.len() && index < MAX_LOCATIONS {
+            self.locations.push((location, above.unwrap_or(index as u8)));
+        }
+        (index < MAX_LOCATIONS).then_some(index as u8)
+    }
+}
+
+impl Walker {
+    /// The nearest clobber of any of `locations`, at or above `state`.
+    pub(super) fn walk(
+        &mut self,
+        graph: Graph<'_>,
+        view: &mut impl View,
+        mut state: Access,
+        locations: &[Location],
+    ) -> Clobber {
+        let ssa = graph.ssa;
+        let mut locations = Locations::from_slice(locations);
+        let mut first_phi = None;
+        let clobber = loop {
+            match ssa.kind(state) {
+                Kind::Entry => break Clobber::Entry,
+                _ if !self.search.step() => break Clobber::GaveUp(state),
+                Kind::Phi if locations.iter().any(|at| ssa.mask(state).meets(at.mask())) => {
+                    if let [location] = locations[..] {
+                        if let Some(clobber) = self.recall(state, &location) {
+                            break clobber;
+                        }
+                        first_phi.get_or_insert((state, location, self.search.steps));
+                    }
+                    if let Err(clobber) = self.pass_phi(graph, view, state, &mut locations) {
+                        break clobber;
+                    }
+                }
+                Kind::Phi => {}
+                _ if self.search.skip == Some(state) => {}
+                _ if locations.iter().any(|at| self.may_write(graph, view, state, at)) => {
+                    break Clobber::Def(state);
+                }
+                _ => {}
+            }
+            state = ssa.reaching(state);
+        };
+        self.remember(first_phi, clobber);
+        clobber
+    }
+
+    #[inline]
+    pub(super) fn recall(&mut self, phi: Access, location: &Location) -> Option<Clobber> {
+        if self.memo.is_empty() || self.search.skip.is_some() {
+            return None;
+        }
+        let &(generation, clobber, blocker) = self.memo.get(&(phi, *location))?;
+        self.blocker = blocker;
+        (generation == self.generation).then_some(clobber)
+    }
+
+    /// Stores a completed answer under the first phi on the way, given with the steps then left.
+    #[inline]
+    pub(super) fn remember(
+        &mut self,
+        first_phi: Option<(Access, Location, u32)>,
+        clobber: Clobber,
+    ) {
+        if let Some((phi, location, steps)) = first_phi
+            && steps - self.search.steps >= WORTH_REMEMBERING
+            && self.search.skip.is_none()
+            && !matches!(clobber, Clobber::GaveUp(_))
+        {
+            self.memo.insert((phi, location), (self.generation, clobber, self.blocker));
+        }
+    }
+
+    /// Tries to get from `phi` to its reaching state, and respells `locations` for there.
+    pub(super) fn pass_phi(
+        &mut self,
+        graph: Graph<'_>,
+        view: &mut impl View,
+        phi: Access,
+        locations: &mut Locations,
+    ) -> Result<(), Clobber> {
+        let ssa = graph.ssa;
+        let target = ssa.reaching(phi);
+        self.search.fan_outs += 1;
+        self.search.locations.clear();
+        self.search.pending.clear();
+        for &location in locations.iter() {
+            let spelling = self.search.spelling(location, None).ok_or(Clobber::Phi(phi))?;
+            self.search.pending.push((phi, spelling));
+        }
+
+        let mut arrived = 0u16;
+        while let Some((mut state, spelling)) = self.search.pending.pop() {
+            let (location, above) = self.search.locations[usize::from(spelling)];
+            while state != target && self.search.first_visit(state, spelling) {
+                if !self.search.step() {
+                    return Err(Clobber::GaveUp(phi));
+                }
+                if ssa.kind(state) != Kind::Phi {
+                    if self.search.skip != Some(state)
+                        && self.may_write(graph, view, state, &location)
+                    {
+                        self.blocker = Some(state);
+                        return Err(Clobber::Phi(phi));
+                    }
+                } else if ssa.mask(state).meets(location.mask()) {
+                    self.fan_out(graph, view, state, spelling).ok_or(Clobber::GaveUp(phi))?;
+                    break;
+                }
+                state = ssa.reaching(state);
+            }
+            arrived |= u16::from(state == target) << above;
+        }
+
+        if arrived > 1 {
+            let spellings = self.search.locations.iter().enumerate();
+            *locations =
+                spellings.filter(|(at, _)| arrived >> at & 1 != 0).map(|(_, s)| s.0).collect();
+        }
+        Ok(())
+    }
+
+    /// Starts a path along each live edge into `phi`. Gives `None` if the budget runs out.
+    fn fan_out(
+        &mut self,
+        graph: Graph<'_>,
+        view: &mut impl View,
+        phi: Access,
+        spelling: u8,
+    ) -> Option<()> {
+        let Graph { flow, ssa, .. } = graph;
+        let block = ssa.block(phi);
+        let edges = flow.predecessors(block);
+        self.search.steps = self.search.steps.checked_sub(edges.len() as u32 / 4)?;
+        let (location, above) = self.search.locations[usize::from(spelling)];
+        let is_local = self.position(view, &location) >= flow.position(block);
+        for &edge in edges {
+            if !view.carries(edge, location.mask()) {
+                continue;
+            }
+            let spelling = if is_local && flow.retreats(edge) {
+                self.search.spelling(location.widened(), Some(above))?
+            } else if is_local && !flow.is_cycle_entry(block) {
+                // The address as it stands is true too, only less telling.
+                let translated = self.translate(graph, view, edge, &location);
+                translated.and_then(|at| self.search.spelling(at, None)).unwrap_or(spelling)
+            } else {
+                spelling
+            };
+            self.search.pending.push((ssa.input(edge), spelling));
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,232 @@
+//! Edits to the flow graph. Each leaves the analyses to be rebuilt.
+//!
+//! They name an edge by its block and successor index, and read no analysis unless they say so, so
+//! that many can be made before one rebuild. A phi's inputs follow its edges: redirecting an edge
+//! sets an input, and gathering edges moves the phi.
+
+use super::{Editor, branches, retire};
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{
+    Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, JumpTableData,
+    Opcode, Type, Value,
+};
+use memssa_alias::Map;
+use smallvec::SmallVec;
+
+type Arguments = SmallVec<[BlockArg; 8]>;
+
+impl Editor<'_> {
+    /// Points successor `index` of `from` at `to`, with new arguments.
+    pub fn redirect_edge(&mut self, from: Block, index: usize, to: Block, arguments: &[BlockArg]) {
+        let call = self.func.dfg.block_call(to, arguments);
+        self.edit_branches(from, |calls, _| calls[index] = call);
+        self.analysis.flow_changed();
+    }
+
+    /// Replaces the `brif` or `br_table` that ends `from` by a jump along its edge `index`.
+    pub fn keep_only_edge(&mut self, from: Block, index: usize) {
+        let destination = branches(self.func, from)[index];
+        let destination = destination.deep_clone(&mut self.func.dfg.value_lists);
+        let branch = self.terminator(from);
+        self.func.dfg.insts[branch] = InstructionData::Jump { opcode: Opcode::Jump, destination };
+        self.analysis.flow_changed();
+    }
+
+    /// Turns the jump that ends `from` into a `brif` that goes to `to` if `condition` holds.
+    pub fn add_edge(&mut self, from: Block, condition: Value, to: Block, arguments: &[BlockArg]) {
+        let blocks = [self.func.dfg.block_call(to, arguments), branches(self.func, from)[0]];
+        let branch = self.terminator(from);
+        self.func.dfg.insts[branch] =
+            InstructionData::Brif { opcode: Opcode::Brif, arg: condition, blocks };
+        self.analysis.flow_changed();
+    }
+
+    /// Puts a new block, which only jumps on, into successor `index` of `from`.
+    pub fn split_edge(&mut self, from: Block, index: usize) -> Block {
+        let call = branches(self.func, from)[index];
+        let to = call.block(&self.func.dfg.value_lists);
+        let block = self.new_block_before(to, self.func.layout.is_cold(from));
+        // What a `try_call` defines exists only on its own edge, and must be handed on.
+        let mut handed = Arguments::new();
+        let mut arguments: Arguments = call.args(&self.func.dfg.value_lists).collect();
+        for (at, argument) in arguments.iter_mut().enumerate() {
+            if argument.as_value().is_none() {
+                let ty = self.func.dfg.value_type(self.func.dfg.block_params(to)[at]);
+                let param = self.func.dfg.append_block_param(block, ty);
+                handed.push(core::mem::replace(argument, param.into()));
+            }
+        }
+        self.append_jump(block, to, &arguments, self.terminator(from));
+        self.redirect_edge(from, index, block, &handed);
+        block
+    }
+
+    /// Sends several edges that reach one block through a new block, such as a loop's preheader.
+    pub fn gather_edges(&mut self, edges: &[(Block, usize)]) -> Block {
+        let (first, index) = edges[0];
+        let to = branches(self.func, first)[index].block(&self.func.dfg.value_lists);
+        let is_cold = edges.iter().all(|&(from, _)| self.func.layout.is_cold(from));
+        let block = self.new_block_before(to, is_cold);
+        let types: SmallVec<[Type; 8]> = self.func.dfg.block_param_types(to).collect();
+        let params = types.into_iter().map(|ty| self.func.dfg.append_block_param(block, ty).into());
+        let params: Arguments = params.collect();
+        self.append_jump(block, to, &params, self.terminator(first));
+        for &(from, index) in edges {
+            self.retarget(from, index, block);
+        }
+        block
+    }
+
+    /// Ends the block of `at` just before it with a jump to a new block, which gets the rest.
+    pub fn split_block(&mut self, at: Inst) -> Block {
+        let old = self.func.layout.inst_block(at).expect("the instruction is in a block");
+        let new = self.func.dfg.make_block();
+        let is_first = self.func.layout.first_inst(old) == Some(at);
+        if is_first {
+            // The layout cannot split off all of a block.
+            self.func.layout.insert_block_after(new, old);
+            move_insts(self.func, old, new);
+        } else {
+            self.func.layout.split_block(new, at);
+        }
+        if self.func.layout.is_cold(old) {
+            self.func.layout.set_cold(new);
+        }
+        self.append_jump(old, new, &[], at);
+        self.analysis.flow_changed();
+        new
+    }
+
+    /// Appends to `from` the block that it jumps to, which must have no other predecessor.
+    pub fn merge_blocks(&mut self, from: Block) {
+        let call = branches(self.func, from)[0];
+        let dfg = &mut self.func.dfg;
+        let to = call.block(&dfg.value_lists);
+        let arguments: Arguments = call.args(&dfg.value_lists).collect();
+        let params = dfg.detach_block_params(to);
+        for (at, argument) in arguments.into_iter().enumerate() {
+            let param = params.as_slice(&self.func.dfg.value_lists)[at];
+            self.redirect(param, argument.as_value().expect("a jump passes only values"));
+        }
+        retire(self.func, self.terminator(from));
+        move_insts(self.func, to, from);
+        self.func.layout.remove_block(to);
+        self.analysis.flow_changed();
+    }
+
+    /// Gives successor `index` of `from` a copy of its own of the block that it reaches, and
+    /// records the copy of each value in `copies`. The copy has the original's parameters; uses of
+    /// the original's values in other blocks are for the caller to repair.
+    pub fn clone_block(
+        &mut self,
+        from: Block,
+        index: usize,
+        copies: &mut Map<Value, Value>,
+    ) -> Block {
+        let original = branches(self.func, from)[index].block(&self.func.dfg.value_lists);
+        let block = self.new_block_before(original, self.func.layout.is_cold(from));
+        for at in 0..self.func.dfg.num_block_params(original) {
+            let param = self.func.dfg.block_params(original)[at];
+            let ty = self.func.dfg.value_type(param);
+            copies.insert(param, self.func.dfg.append_block_param(block, ty));
+        }
+        let mut next = self.func.layout.first_inst(original);
+        while let Some(inst) = next {
+            let copy = self.copy_inst(inst, copies);
+            self.func.layout.append_inst(copy, block);
+            next = self.func.layout.next_inst(inst);
+        }
+        self.retarget(from, index, block);
+        block
+    }
+
+    /// Makes a copy of `inst`, in no block yet, that uses and adds to `copies`.
+    pub fn copy_inst(&mut self, inst: Inst, copies: &mut Map<Value, Value>) -> Inst {
+        let func = &mut self.func.stencil;
+        let copy = func.dfg.clone_inst(inst);
+        unshare_tables(&mut func.dfg, copy);
+        let operands = func.dfg.inst_values(inst).map(|value| func.dfg.resolve_aliases(value));
+        let operands: SmallVec<[Value; 8]> =
+            operands.map(|value| copies.get(&value).copied().unwrap_or(value)).collect();
+        func.dfg.overwrite_inst_values(copy, operands.into_iter());
+        let results = func.dfg.inst_results(inst).iter().copied();
+        copies.extend(results.zip(func.dfg.inst_results(copy).iter().copied()));
+        if !func.srclocs[inst].is_default() {
+            func.srclocs[copy] = func.srclocs[inst];
+        }
+        func.debug_tags.clone_tags(inst, copy);
+        if let Some(entries) = func.dfg.user_stack_map_entries(inst) {
+            func.dfg.append_user_stack_map_entries(copy, entries.to_vec());
+        }
+        copy
+    }
+
+    /// Gives a `br_table` a table, and lists of arguments, that nothing else names.
+    pub fn unshare_table(&mut self, branch: Inst) {
+        unshare_tables(&mut self.func.dfg, branch);
+    }
+
+    /// Deletes the blocks that no path reaches, bringing the flow graph up to date first.
+    pub fn remove_unreachable_blocks(&mut self) {
+        self.require_flow();
+        let mut next = self.func.layout.entry_block();
+        while let Some(block) = next {
+            next = self.func.layout.next_block(block);
+            if !self.analysis.flow.is_reachable(block) {
+                while let Some(inst) = self.func.layout.first_inst(block) {
+                    retire(self.func, inst);
+                }
+                self.func.layout.remove_block(block);
+            }
+        }
+    }
+
+    fn retarget(&mut self, from: Block, index: usize, to: Block) {
+        let arguments: Arguments =
+            branches(self.func, from)[index].args(&self.func.dfg.value_lists).collect();
+        self.redirect_edge(from, index, to, &arguments);
+    }
+
+    fn new_block_before(&mut self, next: Block, is_cold: bool) -> Block {
+        let block = self.func.dfg.make_block();
+        self.func.layout.insert_block(block, next);
+        if is_cold || self.func.layout.is_cold(next) {
+            self.func.layout.set_cold(block);
+        }
+        block
+    }
+
+    fn append_jump(&mut self, block: Block, to: Block, arguments: &[BlockArg], like: Inst) {
+        let destination = self.func.dfg.block_call(to, arguments);
+        let jump =
+            self.func.dfg.make_inst(InstructionData::Jump { opcode: Opcode::Jump, destination });
+        self.func.layout.append_inst(jump, block);
+        if !self.func.srclocs[like].is_default() {
+            self.func.srclocs[jump] = self.func.srclocs[like];
+        }
+    }
+}
+
+fn move_insts(func: &mut Function, from: Block, to: Block) {
+    while let Some(inst) = func.layout.first_inst(from) {
+        func.layout.remove_inst(inst);
+        func.layout.append_inst(inst, to);
+    }
+}
+
+fn unshare_tables(dfg: &mut DataFlowGraph, branch: Inst) {
+    match &mut dfg.insts[branch] {
+        InstructionData::BranchTable { table, .. } => {
+            let calls = dfg.jump_tables[*table].all_branches().iter();
+            let calls: Vec<BlockCall> =
+                calls.map(|call| call.deep_clone(&mut dfg.value_lists)).collect();
+            *table = dfg.jump_tables.push(JumpTableData::new(calls[0], &calls[1..]));
+        }
+        InstructionData::TryCall { exception, .. }
+        | InstructionData::TryCallIndirect { exception, .. } => {
+            let table = dfg.exception_tables[*exception].deep_clone(&mut dfg.value_lists);
+            *exception = dfg.exception_tables.push(table);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,123 @@
+//! The updater: each call changes the function and its analyses together.
+//!
+//! An edit to one instruction repairs the memory SSA in place, at a cost in proportion to the part
+//! that it changes. An edit to the flow graph, or any edit in a [batch](Editor::batch), leaves the
+//! analyses to be rebuilt when they are next required. The methods trust their callers to keep the
+//! function valid; the `memssa` crate checks on behalf of its users.
+
+mod accesses;
+mod blocks;
+mod values;
+
+pub use values::retire;
+
+use crate::{Analysis, Graph, Walker};
+use cranelift_codegen::ir::{
+    Block, BlockCall, DataFlowGraph, Function, InsertBuilder, Inst, InstInserterBase, RelSourceLoc,
+};
+use memssa_alias::Environment;
+
+/// A function and its analyses, kept in step.
+pub struct Editor<'a> {
+    /// The function. Whoever changes it directly must tell the analysis.
+    pub func: &'a mut Function,
+    /// Its analyses.
+    pub analysis: &'a mut Analysis,
+    /// The target and the facts.
+    pub env: Environment<'a>,
+}
+
+/// The destinations of the branch that ends `block`.
+#[inline]
+pub fn branches(func: &Function, block: Block) -> &[BlockCall] {
+    let dfg = &func.dfg;
+    func.layout.last_inst(block).map_or(&[], |branch| {
+        dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+    })
+}
+
+impl<'a> Editor<'a> {
+    /// Stops repairing the memory SSA, for a pass that will rewrite much of the function.
+    pub fn batch(&mut self) {
+        self.analysis.insts_changed();
+    }
+
+    /// Brings the flow graph up to date.
+    pub fn require_flow(&mut self) {
+        self.analysis.require_flow(self.func);
+    }
+
+    /// Brings the flow graph and the slots up to date.
+    pub fn require_slots(&mut self) {
+        self.analysis.require_slots(self.func, &self.env);
+    }
+
+    /// Brings every analysis up to date.
+    pub fn require_ssa(&mut self) {
+        self.analysis.require_ssa(self.func, &self.env);
+    }
+
+    /// The analyses as they stand.
+    #[inline]
+    pub fn graph(&self) -> Graph<'_> {
+        self.analysis.graph(self.func)
+    }
+
+    /// The analyses as they stand, and the walker.
+    #[inline]
+    pub fn split(&mut self) -> (Graph<'_>, &mut Walker) {
+        self.analysis.split(self.func)
+    }
+
+    /// A builder for an instruction that goes before `before` and takes its source location.
+    #[inline]
+    pub fn ins(&mut self, before: Inst) -> InsertBuilder<'_, Inserter<'_, 'a>> {
+        self.ins_like(before, before)
+    }
+
+    /// A builder for an instruction that goes before `before` and stands in for `original`.
+    #[inline]
+    pub fn ins_like(
+        &mut self,
+        before: Inst,
+        original: Inst,
+    ) -> InsertBuilder<'_, Inserter<'_, 'a>> {
+        let srcloc = self.func.srclocs[original];
+        InsertBuilder::new(Inserter { editor: self, before, srcloc })
+    }
+
+    /// The last instruction of `block`.
+    #[inline]
+    pub fn terminator(&self, block: Block) -> Inst {
+        self.func.layout.last_inst(block).expect("a block has a terminator")
+    }
+}
+
+/// Puts the instructions that a builder makes into the function through an [`Editor`].
+pub struct Inserter<'e, 'a> {
+    editor: &'e mut Editor<'a>,
+    before: Inst,
+    srcloc: RelSourceLoc,
+}
+
+impl<'e> InstInserterBase<'e> for Inserter<'e, '_> {
+    fn data_flow_graph(&self) -> &DataFlowGraph {
+        &self.editor.func.dfg
+    }
+
+    fn data_flow_graph_mut(&mut self) -> &mut DataFlowGraph {
+        &mut self.editor.func.dfg
+    }
+
+    fn insert_built_inst(mut self, inst: Inst) -> &'e mut DataFlowGraph {
+        self.insert_aux_inst(inst);
+        &mut self.editor.func.dfg
+    }
+
+    fn insert_aux_inst(&mut self, inst: Inst) {
+        if !self.srcloc.is_default() {
+            self.editor.func.srclocs[inst] = self.srcloc;
+        }
+        self.editor.insert(inst, self.before);
+    }
+}

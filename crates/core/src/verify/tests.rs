@@ -1,0 +1,1 @@
+//! Each kind of corrupted graph must be rejected.

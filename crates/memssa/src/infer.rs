@@ -1,0 +1,64 @@
+//! Infers the effects of a group of functions that may call each other.
+//!
+//! The members start out as doing nothing but perhaps never returning, and are summed up again
+//! until no summary changes: the least fixpoint, which is sound by induction on the depth of calls.
+//! A group that has not settled after [`MAX_ROUNDS`] is forgotten.
+
+use crate::{Definition, Facts, Name, Options};
+use alloc::vec::Vec;
+use cranelift_codegen::isa::TargetIsa;
+use memssa_alias::facts::{Behaviour, NameRef, function_tables, set_inferred};
+use memssa_opt::Pipeline;
+
+const MAX_ROUNDS: usize = 6;
+
+pub fn group(
+    pipeline: &mut Pipeline,
+    options: &Options,
+    facts: &mut Facts,
+    group: &[Definition<'_>],
+    isa: &dyn TargetIsa,
+) {
+    let record = |facts: &mut Facts, member: &Definition<'_>, behaviour: Option<&Behaviour>| {
+        let found = behaviour.map(|behaviour| (member.func.signature.clone(), behaviour.clone()));
+        set_inferred(facts, member.name.clone(), found);
+    };
+    if !options.inference {
+        return;
+    }
+    let (replaceable, members): (Vec<_>, Vec<_>) =
+        group.iter().partition(|member| function_tables(member.facts).replaceable);
+    replaceable.into_iter().for_each(|member| record(facts, member, None));
+
+    let is_recursive =
+        members.len() > 1 || members.iter().any(|member| calls(member, &member.name));
+    let start = Behaviour { may_stop: true, ..Behaviour::HARMLESS };
+    let mut summaries = alloc::vec![start.clone(); members.len()];
+    if is_recursive {
+        members.iter().for_each(|member| record(facts, member, Some(&start)));
+    }
+    for _ in 0..MAX_ROUNDS {
+        let mut changed = false;
+        for (member, summary) in members.iter().zip(&mut summaries) {
+            // Once a member may do anything, looking again cannot make it worse.
+            if summary.is_worst(member.func.signature.params.len()) {
+                continue;
+            }
+            let mut found =
+                pipeline.infer(member.func, &options.environment(isa, facts, member.facts));
+            found.may_stop |= is_recursive;
+            changed |= found != *summary;
+            record(facts, member, Some(&found));
+            *summary = found;
+        }
+        if !changed || !is_recursive {
+            return;
+        }
+    }
+    members.into_iter().for_each(|member| record(facts, member, None));
+}
+
+fn calls(caller: &Definition<'_>, callee: &Name) -> bool {
+    let mut callees = caller.func.dfg.ext_funcs.values();
+    callees.any(|declared| NameRef::of(caller.func, &declared.name) == Some(callee.into()))
+}

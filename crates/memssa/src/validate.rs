@@ -1,0 +1,35 @@
+//! Checks that facts name things that their function has.
+
+use crate::{Error, FunctionFacts};
+use alloc::format;
+use core::fmt::Display;
+use cranelift_codegen::ir::{Function, Inst, Opcode};
+use memssa_alias::facts::function_tables;
+
+pub fn facts(func: &Function, facts: &FunctionFacts) -> Result<(), Error> {
+    let (facts, dfg) = (function_tables(facts), &func.dfg);
+    all(facts.callees.keys(), "a callee", |&callee| dfg.ext_funcs.is_valid(callee))?;
+    all(facts.signatures.keys(), "a signature", |&signature| dfg.signatures.is_valid(signature))?;
+    all(&facts.volatile_regions, "a region", |&region| dfg.alias_regions.is_valid(region))?;
+    all(&facts.exposed_slots, "a slot", |&slot| func.sized_stack_slots.is_valid(slot))?;
+    // An instruction that an earlier run removed is no mistake.
+    let is = |inst: Inst, fits: fn(Opcode) -> bool| {
+        dfg.inst_is_valid(inst)
+            && (func.layout.inst_block(inst).is_none() || fits(dfg.insts[inst].opcode()))
+    };
+    all(facts.calls.keys(), "a call", |&call| is(call, Opcode::is_call))?;
+    all(&facts.volatile_accesses, "a memory access", |&access| {
+        is(access, |opcode| opcode.can_load() || opcode.can_store() || opcode.is_call())
+    })
+}
+
+fn all<'a, T: Display + 'a>(
+    named: impl IntoIterator<Item = &'a T>,
+    kind: &str,
+    fits: impl Fn(&T) -> bool,
+) -> Result<(), Error> {
+    match named.into_iter().find(|entity| !fits(entity)) {
+        Some(entity) => Err(Error::InvalidFact(format!("{entity} is not {kind} of this function"))),
+        None => Ok(()),
+    }
+}

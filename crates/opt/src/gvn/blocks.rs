@@ -1,0 +1,393 @@
+//! The numbering pass: each block's edges, parameters and phi, then its instructions.
+
+use super::assume::{Param, assuming_loop};
+use super::facts::Fact;
+use super::table::Expr;
+use super::{Finding, Numberer};
+use crate::emit::Emit;
+use core::hash::{BuildHasher, Hash, Hasher};
+use cranelift_codegen::ir::{Block, FuncRef, Inst, InstructionData, Opcode, types};
+use memssa_alias::{BulkKind, Effect, Mask, Term};
+use memssa_core::{Access, Edge, Graph, Kind, View};
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+/// How many callees are compared by name, for frontends that declare one afresh for each call.
+const MAX_CALLEES: usize = 32;
+
+/// Pairs each of `indexes` with the first of them that has the same key and the same column in
+/// `rows`, a matrix `width` wide.
+pub fn first_twins<K: Hash + Eq>(
+    rows: &[Term],
+    width: usize,
+    indexes: &[usize],
+    key: impl Fn(usize) -> K,
+) -> SmallVec<[(usize, usize); 16]> {
+    let column = |index: usize| rows[index..].iter().step_by(width);
+    let hash = |index: usize| {
+        let mut hasher = FxBuildHasher.build_hasher();
+        key(index).hash(&mut hasher);
+        column(index).for_each(|term| term.hash(&mut hasher));
+        hasher.finish()
+    };
+    let mut sorted: SmallVec<[(u64, usize); 16]> =
+        indexes.iter().map(|&at| (hash(at), at)).collect();
+    sorted.sort_unstable();
+    let runs =
+        sorted.chunk_by(|a, b| a.0 == b.0 && key(a.1) == key(b.1) && column(a.1).eq(column(b.1)));
+    runs.flat_map(|run| run.iter().map(|&(_, index)| (index, run[0].1))).collect()
+}
+
+impl Numberer<'_> {
+    pub fn number_function(&mut self) {
+        let flow = self.known.graph.flow;
+        self.reset_function();
+        for &block in flow.order() {
+            if let Some(this) = flow.headed_by(block)
+                && flow.outer(this).is_none()
+                && self.is_reached(block)
+            {
+                self.settle(this);
+            }
+            self.number_block(block);
+        }
+    }
+
+    /// Puts every value and state but live-on-entry in TOP.
+    pub fn reset_function(&mut self) {
+        let (graph, numbering) = (self.known.graph, &mut *self.known.numbering);
+        numbering.values.clear();
+        numbering.values.resize(graph.func.dfg.num_values());
+        numbering.states.clear();
+        numbering.states.resize(graph.ssa.count());
+        numbering.findings.clear();
+        numbering.findings.resize(graph.ssa.count());
+        numbering.reached.clear();
+        numbering.reached.resize(graph.func.dfg.num_blocks());
+        numbering.dead_edges.clear();
+        numbering.dead_edges.resize(graph.flow.edge_count());
+        numbering.leaders.clear();
+        numbering.idle_traps.clear();
+        numbering.facts.clear();
+        self.walker.forget();
+        self.walker.start_index(graph);
+        self.force_own_class(Access::ENTRY);
+    }
+
+    /// Puts what `block` defines back in TOP.
+    pub fn reset_block(&mut self, block: Block) {
+        let Graph { func, flow, ssa, .. } = self.known.graph;
+        let numbering = &mut *self.known.numbering;
+        flow.successors(block).for_each(|edge| numbering.dead_edges[edge] = false);
+        if !core::mem::take(&mut numbering.reached[block]) {
+            return;
+        }
+        let results = func.layout.block_insts(block).flat_map(|inst| func.dfg.inst_results(inst));
+        results.for_each(|&value| numbering.values[value] = None.into());
+        func.dfg
+            .block_params(block)
+            .iter()
+            .for_each(|&value| numbering.values[value] = None.into());
+        for access in ssa.accesses(block) {
+            numbering.findings[access] = Finding::Nothing;
+            if let Some(class) = numbering.states[access].take()
+                && numbering.leaders[class] == access.into()
+            {
+                numbering.leaders[class] = None.into();
+            }
+        }
+    }
+
+    #[inline]
+    fn is_reached(&self, block: Block) -> bool {
+        let (flow, numbering) = (self.known.graph.flow, &*self.known.numbering);
+        let Some(idom) = flow.idom(block) else { return true };
+        numbering.reached[idom]
+            && (flow.is_irreducible_entry(block) || self.entries(block).next().is_some())
+    }
+
+    /// The live forward edges into `block`.
+    #[inline]
+    pub fn entries(&self, block: Block) -> impl Iterator<Item = Edge> {
+        let (flow, numbering) = (self.known.graph.flow, &*self.known.numbering);
+        let edges = flow.predecessors(block).iter().copied();
+        edges.filter(move |&edge| !numbering.dead_edges[edge] && !flow.retreats(edge))
+    }
+
+    pub fn number_block(&mut self, block: Block) {
+        let graph @ Graph { func, flow, ssa, .. } = self.known.graph;
+        if !self.is_reached(block) {
+            return flow
+                .successors(block)
+                .for_each(|edge| self.known.numbering.dead_edges[edge] = true);
+        }
+        self.known.numbering.reached[block] = true;
+        self.known.numbering.facts.enter(flow.subtree(block));
+        self.walker.enter(graph, block);
+        if self.learns
+            && let &[edge] = flow.predecessors(block)
+        {
+            self.learn_from(edge);
+        }
+        if func.dfg.num_block_params(block) > 0 {
+            self.number_params(block);
+        }
+        if let Some(phi) = ssa.phi(block) {
+            self.number_phi(block, phi);
+        }
+        for inst in func.layout.block_insts(block) {
+            self.number_inst(block, inst);
+        }
+    }
+
+    /// Takes in that control came along `edge`.
+    fn learn_from(&mut self, edge: Edge) {
+        let Graph { func, flow, oracle, .. } = self.known.graph;
+        let branch = func.layout.last_inst(flow.source(edge)).expect("an edge leaves a branch");
+        match (func.dfg.insts[branch], flow.index(edge)) {
+            (InstructionData::Brif { arg, .. }, index) => {
+                let condition = self.known.operand(arg);
+                let numbering = &mut *self.known.numbering;
+                numbering.facts.learn(
+                    &mut numbering.table,
+                    oracle.target().pointer,
+                    condition,
+                    index == 0,
+                );
+            }
+            (InstructionData::BranchTable { arg, .. }, index @ 1..) => {
+                let selector = self.known.operand(arg);
+                let case = self.known.numbering.table.constant(types::I32, index as u128 - 1);
+                self.known.numbering.facts.set(selector, Fact::Is(case));
+            }
+            _ => {}
+        }
+    }
+
+    /// Lists the numbers that the live edges pass to `block`.
+    pub fn gather_arguments(&mut self, block: Block, with_back_edges: bool) {
+        let Graph { func, flow, .. } = self.known.graph;
+        self.known.numbering.arguments.clear();
+        for &edge in flow.predecessors(block) {
+            if self.known.numbering.dead_edges[edge] || (!with_back_edges && flow.retreats(edge)) {
+                continue;
+            }
+            let arguments = flow.call(func, edge).args(&func.dfg.value_lists);
+            for (argument, &param) in arguments.zip(func.dfg.block_params(block)) {
+                // What a `try_call` defines on an edge equals nothing else.
+                let term = match argument.as_value() {
+                    Some(value) => self.known.term(value),
+                    None => self.known.opaque(param, block),
+                };
+                self.known.numbering.arguments.push(term);
+            }
+        }
+    }
+
+    fn number_params(&mut self, block: Block) {
+        let Graph { func, flow, .. } = self.known.graph;
+        let params = func.dfg.block_params(block);
+        if flow.idom(block).is_none() || flow.is_irreducible_entry(block) {
+            for &param in params {
+                self.known.numbering.values[param] = self.known.opaque(param, block).into();
+            }
+            return;
+        }
+        self.gather_arguments(block, false);
+        let is_header = assuming_loop(flow, block).is_some();
+        let mut varying = SmallVec::<[usize; 16]>::new();
+        for (index, &param) in params.iter().enumerate() {
+            let numbering = &*self.known.numbering;
+            let first = numbering.arguments[index];
+            let is_same = numbering.arguments[index..]
+                .iter()
+                .step_by(params.len())
+                .all(|&term| term == first);
+            let term = match numbering.assumptions.params[param] {
+                Param::Like(leader) => self.known.opaque(params[usize::from(leader)], block),
+                Param::Invariant if is_same => first,
+                Param::Invariant => {
+                    varying.push(index);
+                    self.known.opaque(param, block)
+                }
+            };
+            self.known.numbering.values[param] = term.into();
+        }
+        if varying.len() > 1 && !is_header {
+            let numbering = &mut *self.known.numbering;
+            for (index, first) in first_twins(&numbering.arguments, params.len(), &varying, |_| ())
+            {
+                numbering.values[params[index]] = numbering.values[params[first]];
+            }
+        }
+    }
+
+    /// A phi whose live inputs are all in one class joins it. It stays in the index even so,
+    /// because the stores on those edges have gone out of scope.
+    fn number_phi(&mut self, block: Block, phi: Access) {
+        let graph @ Graph { flow, ssa, .. } = self.known.graph;
+        let mut inputs =
+            flow.predecessors(block).iter().filter(|&&edge| self.known.carries(edge, Mask::ALL));
+        let class = |&edge: &Edge| {
+            self.known.numbering.states[ssa.input(edge)].expand().filter(|_| !flow.retreats(edge))
+        };
+        match inputs.next().and_then(class) {
+            Some(first) if inputs.all(|edge| class(edge) == Some(first)) => {
+                self.join_class(phi, first)
+            }
+            _ => self.force_own_class(phi),
+        }
+        self.walker.record(graph, &mut self.known, phi);
+    }
+
+    /// Moves `state` from TOP into `class`, which it leads if it is the first.
+    #[inline]
+    pub fn join_class(&mut self, state: Access, class: Term) {
+        let numbering = &mut *self.known.numbering;
+        numbering.states[state] = class.into();
+        if numbering.leaders[class].is_none() {
+            numbering.leaders[class] = state.into();
+        }
+    }
+
+    #[inline]
+    pub fn force_own_class(&mut self, state: Access) {
+        let Graph { flow, ssa, .. } = self.known.graph;
+        let class = self.known.numbering.table.opaque_state(state, flow.position(ssa.block(state)));
+        self.join_class(state, class);
+    }
+
+    #[inline]
+    fn number_inst(&mut self, block: Block, inst: Inst) {
+        let graph @ Graph { func, oracle, ssa, .. } = self.known.graph;
+        let results = func.dfg.inst_results(inst);
+        let effect = oracle.effects.of(func, inst);
+        let first = match (effect, results.first()) {
+            (Effect::Pure | Effect::Trap, Some(&result)) => self.number_operation(inst, result),
+            (Effect::Load, Some(&result)) => {
+                let constant =
+                    self.known.evaluate(inst, result, |known, value| known.operand(value));
+                constant.or_else(|| self.number_load(inst))
+            }
+            (Effect::Store, _) => return self.number_store(inst),
+            (Effect::Branch | Effect::Trap, _) => return self.number_test(block, inst),
+            _ => {
+                let result = self.number_call(inst, effect);
+                if let Some(def) = ssa.access(inst).filter(|&access| ssa.kind(access) == Kind::Def)
+                {
+                    self.force_own_class(def);
+                    self.walker.record(graph, &mut self.known, def);
+                }
+                result
+            }
+        };
+        for (index, &result) in results.iter().enumerate() {
+            let table = &mut self.known.numbering.table;
+            let term = match first {
+                Some(first) if index == 0 => self.known.numbering.facts.apply(first),
+                Some(first) => table.intern(
+                    Expr::Result(first, index as u16),
+                    func.dfg.value_type(result),
+                    table[first].position,
+                ),
+                None => self.known.opaque(result, block),
+            };
+            self.known.numbering.values[result] = term.into();
+        }
+    }
+
+    #[inline]
+    fn number_operation(
+        &mut self,
+        inst: Inst,
+        result: cranelift_codegen::ir::Value,
+    ) -> Option<Term> {
+        let term = self.known.evaluate(inst, result, |known, value| known.operand(value))?;
+        let super::Numbering { table, facts, .. } = &mut *self.known.numbering;
+        Some(match table.parts(term) {
+            Some((Opcode::Icmp, _)) if table[term].ty == types::I8 => facts
+                .truth(table, term)
+                .map_or(term, |holds| table.constant(types::I8, holds.into())),
+            Some((Opcode::Select, [condition, yes, no])) => {
+                facts.truth(table, condition).map_or(term, |holds| if holds { yes } else { no })
+            }
+            _ => term,
+        })
+    }
+
+    /// Finds the dead edges of a branch, or whether a conditional trap can fire.
+    fn number_test(&mut self, block: Block, inst: Inst) {
+        let Graph { func, flow, oracle, .. } = self.known.graph;
+        let Some(&tested) = func.dfg.inst_args(inst).first() else { return };
+        let tested = self.known.operand(tested);
+        let super::Numbering { table, facts, dead_edges, idle_traps, .. } =
+            &mut *self.known.numbering;
+        let edges = flow.successors(block);
+        let taken = match func.dfg.insts[inst].opcode() {
+            Opcode::Brif => facts.truth(table, tested).map(|holds| usize::from(!holds)),
+            Opcode::BrTable => {
+                table.int(tested).map(|case| (case as usize + 1).min(edges.len()) % edges.len())
+            }
+            opcode => {
+                let passes_if = opcode == Opcode::Trapz;
+                match facts.truth(table, tested) {
+                    Some(holds) if holds == passes_if => idle_traps.push(inst),
+                    None if self.learns => {
+                        facts.learn(table, oracle.target().pointer, tested, passes_if)
+                    }
+                    _ => {}
+                }
+                None
+            }
+        };
+        if let Some(taken) = taken {
+            edges.enumerate().for_each(|(index, edge)| dead_edges[edge] = index != taken);
+        }
+    }
+
+    /// The number of a call's first result, if it depends only on the arguments and on memory.
+    fn number_call(&mut self, call: Inst, effect: Effect) -> Option<Term> {
+        let graph @ Graph { func, oracle, ssa, .. } = self.known.graph;
+        let ty = func.dfg.value_type(*func.dfg.inst_results(call).first()?);
+        match effect {
+            Effect::Bulk if oracle.effects.bulk(func, call).kind == BulkKind::Compare => {}
+            Effect::Bulk => return Some(self.known.operand(oracle.effects.bulk(func, call).to)),
+            Effect::Call if oracle.effects.is_repeatable(func, call) => {}
+            _ => return None,
+        }
+        let state = match ssa.access(call) {
+            Some(access) => self.walker.nearest_to(graph, &mut self.known, access).state(),
+            None => Access::ENTRY,
+        };
+        let mut list = self.known.numbering.states[state].expand()?;
+        for &argument in func.dfg.inst_args(call) {
+            let argument = self.known.operand(argument);
+            list = self.known.numbering.table.pair(list, argument);
+        }
+        let callee = match func.dfg.insts[call] {
+            InstructionData::Call { func_ref, .. } => self.first_reference(func_ref).as_u32(),
+            _ => func.dfg.call_signature(call)?.as_u32(),
+        };
+        Some(self.known.numbering.table.operation(
+            func.dfg.insts[call].opcode(),
+            ty,
+            &[list],
+            callee,
+        ))
+    }
+
+    fn first_reference(&mut self, callee: FuncRef) -> FuncRef {
+        let (dfg, seen) = (&self.known.graph.func.dfg, &mut self.known.numbering.callees);
+        let identity = |callee: FuncRef| {
+            (&dfg.ext_funcs[callee].name, &dfg.signatures[dfg.ext_funcs[callee].signature])
+        };
+        seen.iter().copied().find(|&other| identity(other) == identity(callee)).unwrap_or_else(
+            || {
+                if seen.len() < MAX_CALLEES {
+                    seen.push(callee);
+                }
+                callee
+            },
+        )
+    }
+}

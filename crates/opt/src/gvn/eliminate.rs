@@ -1,0 +1,318 @@
+//! Acting on the numbers: one walk down the dominator tree, keeping a value for each number.
+//!
+//! Congruent does not mean available, so dominance is checked every time. The walk never returns
+//! to a subtree, so a value that has stopped dominating is simply overwritten.
+//!
+//! An instruction that may trap goes only if its number is available, and then no trap is lost: a
+//! division's number comes only from the same division, and a load's only from accesses to its
+//! bytes, on every path, with no barrier since. Nothing that may trap is ever built.
+
+use super::table::{Expr, Table};
+use super::{Finding, Numbering};
+use crate::coerce;
+use crate::emit::{Code, Emit};
+use crate::pipeline::Context;
+use crate::stats::Counter;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Block, Inst, InstBuilder, InstructionData, Opcode, Value};
+use cranelift_entity::SecondaryMap;
+use memssa_alias::{Base, BulkKind, Effect, Extension, Format, Map, Term, recycle};
+use smallvec::SmallVec;
+
+/// What rebuilding a load's value may cost; enough to assemble it from four stores.
+const MAX_COST: u32 = 14;
+/// The same for a load that is only the first half of a copy, which is cheap as it is.
+const MAX_COST_IN_COPY: u32 = 2;
+/// How far after a load to look for a store of it.
+const COPY_DISTANCE: usize = 12;
+
+/// A load that stayed, from which a narrower one can be cut.
+#[derive(Clone, Copy)]
+struct Cover {
+    value: Value,
+    block: Block,
+    offset: i64,
+    format: Format,
+}
+
+#[derive(Default)]
+pub struct Eliminator {
+    /// For each number, a value and the end of the subtree in which it is available.
+    available: SecondaryMap<Term, Option<(Value, u32)>>,
+    /// By base, eight bytes and memory class.
+    covers: Map<(Base, i64, Term), Cover>,
+    replaced_params: Vec<(Value, Value)>,
+    folded: Vec<(Block, usize)>,
+    /// The current block's position, and the end of its subtree.
+    position: u32,
+    end: u32,
+}
+
+impl Eliminator {
+    pub(super) fn run(&mut self, cx: &mut Context<'_>, numbering: &Numbering) {
+        self.available.clear();
+        self.available.resize(numbering.table.len());
+        recycle(&mut self.covers);
+        for position in 0..cx.editor.analysis.flow.order().len() {
+            let block = cx.editor.analysis.flow.order()[position];
+            if numbering.reached[block] {
+                (self.position, self.end) =
+                    (position as u32, cx.editor.analysis.flow.subtree(block).end);
+                self.block(cx, numbering, block);
+            }
+        }
+        for &trap in &numbering.idle_traps {
+            if cx.log.allow(Counter::RedundantTrap) {
+                cx.editor.remove(trap);
+            }
+        }
+        if !self.folded.is_empty() {
+            self.folded.drain(..).for_each(|(block, index)| cx.editor.keep_only_edge(block, index));
+            cx.editor.remove_unreachable_blocks();
+        }
+    }
+
+    fn block(&mut self, cx: &mut Context<'_>, numbering: &Numbering, block: Block) {
+        let mut next = cx.editor.func.layout.first_inst(block);
+        self.params(cx, numbering, block);
+        while let Some(inst) = next {
+            let func = &*cx.editor.func;
+            next = func.layout.next_inst(inst);
+            let finding =
+                || cx.editor.analysis.ssa.access(inst).map(|access| numbering.findings[access]);
+            match cx.editor.analysis.oracle.effects.of(func, inst) {
+                Effect::Store => {
+                    if finding() == Some(Finding::Removable)
+                        && cx.log.allow_at(Counter::IdleStore, inst)
+                    {
+                        cx.editor.remove(inst);
+                    }
+                }
+                Effect::Load => {
+                    let content = match finding() {
+                        Some(Finding::Loads(content)) => Some(content),
+                        _ => None,
+                    };
+                    self.load(cx, numbering, inst, content);
+                }
+                Effect::Branch => {
+                    let mut edges = cx.editor.analysis.flow.successors(block);
+                    let has_dead_edges = edges.any(|edge| numbering.dead_edges[edge]);
+                    let taken = cx
+                        .editor
+                        .analysis
+                        .flow
+                        .successors(block)
+                        .position(|edge| !numbering.dead_edges[edge]);
+                    if let Some(taken) =
+                        taken.filter(|_| has_dead_edges && cx.log.allow(Counter::FoldedBranch))
+                    {
+                        self.folded.push((block, taken));
+                    }
+                }
+                effect => self.other(cx, numbering, inst, effect),
+            }
+        }
+    }
+
+    fn params(&mut self, cx: &mut Context<'_>, numbering: &Numbering, block: Block) {
+        for index in 0..cx.editor.func.dfg.num_block_params(block) {
+            let param = cx.editor.func.dfg.block_params(block)[index];
+            let term = numbering.values[param].expect("the block was reached");
+            let is_known = self.get(term).is_some() || numbering.table.bits(term).is_some();
+            if is_known && cx.log.allow(Counter::RedundantParam) {
+                let first =
+                    cx.editor.func.layout.first_inst(block).expect("a block has a terminator");
+                let value = self.build(cx, &numbering.table, term, first);
+                self.replaced_params.push((param, value));
+            } else {
+                self.offer(term, param);
+            }
+        }
+        if !self.replaced_params.is_empty() {
+            let mut replaced = self.replaced_params.iter().peekable();
+            cx.editor
+                .remove_params(block, |param| replaced.next_if(|pair| pair.0 == param).is_some());
+            self.replaced_params
+                .drain(..)
+                .for_each(|(param, value)| cx.editor.redirect(param, value));
+        }
+    }
+
+    #[inline]
+    fn other(&mut self, cx: &mut Context<'_>, numbering: &Numbering, inst: Inst, effect: Effect) {
+        let dfg = &cx.editor.func.dfg;
+        let number = |result: Value| numbering.values[result].expect("the block was reached");
+        let counter = match effect {
+            Effect::Pure => Counter::RedundantValue,
+            Effect::Trap => Counter::RedundantTrap,
+            _ => Counter::RedundantCall,
+        };
+        match *dfg.inst_results(inst) {
+            [] => {}
+            [result] if effect == Effect::Pure || effect == Effect::Trap => {
+                let term = number(result);
+                if let Some(value) = self.get(term) {
+                    if cx.log.allow(counter) {
+                        cx.editor.replace(inst, &[value]);
+                    }
+                } else if numbering.table.bits(term).is_some()
+                    && !dfg.inst_args(inst).is_empty()
+                    && dfg.insts[inst].opcode() != Opcode::Iconcat
+                    && cx.log.allow(Counter::FoldedConstant)
+                {
+                    let value = self.build(cx, &numbering.table, term, inst);
+                    cx.editor.replace(inst, &[value]);
+                } else {
+                    self.offer(term, result);
+                }
+            }
+            // A copy or a fill returns its destination, but has more to do than that.
+            [result]
+                if effect == Effect::Bulk
+                    && cx.editor.analysis.oracle.effects.bulk(cx.editor.func, inst).kind
+                        != BulkKind::Compare =>
+            {
+                if self.get(number(result)).is_none() {
+                    self.offer(number(result), result);
+                }
+            }
+            ref results => {
+                let values: Option<SmallVec<[Value; 4]>> =
+                    results.iter().map(|&r| self.get(number(r))).collect();
+                match values {
+                    Some(values) if cx.log.allow(counter) => cx.editor.replace(inst, &values),
+                    _ => results.iter().for_each(|&result| self.offer(number(result), result)),
+                }
+            }
+        }
+    }
+
+    fn load(
+        &mut self,
+        cx: &mut Context<'_>,
+        numbering: &Numbering,
+        load: Inst,
+        content: Option<Term>,
+    ) {
+        let (table, result) = (&numbering.table, cx.editor.func.dfg.first_result(load));
+        let term = numbering.values[result].expect("the block was reached");
+        let counter = match table[content.unwrap_or(term)].expr {
+            _ if self.get(term).is_none() && table.bits(term).is_none() => Counter::CoercedLoad,
+            Expr::Load(..) | Expr::Op(Opcode::Load, ..) => Counter::RedundantLoad,
+            _ => Counter::ForwardedLoad,
+        };
+        let cost = self.cost(table, term, MAX_COST);
+        if cost.is_some_and(|cost| cost <= MAX_COST_IN_COPY || !is_copied(cx, load)) {
+            if cx.log.allow_at(counter, load) {
+                let value = self.build(cx, table, term, load);
+                return cx.editor.replace(load, &[value]);
+            }
+        } else if let Some(value) =
+            content.and_then(|content| self.cut_from_cover(cx, table, load, content))
+        {
+            cx.editor.replace(load, &[value]);
+            return self.offer(term, value);
+        }
+        self.offer(term, result);
+    }
+
+    /// Takes the value of `load` from a wider load of the same memory, or makes it one itself.
+    fn cut_from_cover(
+        &mut self,
+        cx: &mut Context<'_>,
+        table: &Table,
+        load: Inst,
+        content: Term,
+    ) -> Option<Value> {
+        let Expr::Load(base, offset, _, class) = table[content].expr else { return None };
+        let (graph, class) = (cx.editor.graph(), class.expand()?);
+        let transfer = graph.oracle.effects.transfer(graph.func, load);
+        let (format, ty) = (transfer.format, graph.func.dfg.value_type(transfer.value));
+        let block = graph.flow.order()[self.position as usize];
+        coerce::is_coercible(graph.oracle.target(), format).then_some(())?;
+
+        let cover = self.covers.get(&(base, offset >> 3, class)).copied();
+        let cover = cover.filter(|cover| graph.flow.dominates(cover.block, block));
+        if let Some(cover) = cover
+            && let Ok(distance) = i32::try_from(offset.wrapping_sub(cover.offset))
+            && coerce::can_extract(graph.oracle.target(), cover.format, distance, format)
+        {
+            let whole = graph.func.dfg.value_type(cover.value);
+            cx.log.allow_at(Counter::CoercedLoad, load).then_some(())?;
+            let code = &mut Code { editor: &mut cx.editor, before: load };
+            let bytes = coerce::truncate(code, cover.value, whole, cover.format);
+            let bytes = coerce::extract(code, bytes, cover.format, distance as u32, format);
+            return Some(coerce::extend(code, bytes, transfer.extension, ty));
+        }
+        let is_wider = cover.is_none_or(|cover| cover.format.ty.bytes() <= format.ty.bytes());
+        if is_wider && (format.ty.bytes() > 1 || transfer.extension != Extension::None) {
+            let cover = Cover { value: transfer.value, block, offset, format };
+            for bucket in offset >> 3..=offset.saturating_add(i64::from(format.ty.bytes()) - 1) >> 3
+            {
+                self.covers.insert((base, bucket, class), cover);
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn get(&self, term: Term) -> Option<Value> {
+        self.available[term].filter(|&(_, end)| self.position < end).map(|(value, _)| value)
+    }
+
+    #[inline]
+    fn offer(&mut self, term: Term, value: Value) {
+        self.available[term] = Some((value, self.end));
+    }
+
+    /// What it costs to build `term` here, if it can be built for at most `limit`.
+    fn cost(&self, table: &Table, term: Term, limit: u32) -> Option<u32> {
+        use Opcode::*;
+        let (own, operands) = match &table[term].expr {
+            _ if self.get(term).is_some() => return Some(0),
+            Expr::Constant(..) => return Some(0),
+            Expr::Slot(..) | Expr::Symbol(_) => return Some(1).filter(|&cost| cost <= limit),
+            Expr::Op(Extractlane | Insertlane, _, operands)
+            | Expr::Op(Uextend | Sextend | Ireduce | Bitcast | Bswap | Splat, 0, operands)
+            | Expr::Op(Ushr | Ishl | Bor | Iconcat, _, operands) => (1, operands),
+            // Arithmetic is repeated only where a value does not dominate, and then just once.
+            Expr::Op(Iadd | Isub | Imul | Band | Bxor, _, operands) => (MAX_COST / 2 + 1, operands),
+            _ => return None,
+        };
+        let mut left = limit.checked_sub(own)?;
+        for &operand in operands.get() {
+            left -= self.cost(table, operand, left)?;
+        }
+        Some(limit - left)
+    }
+
+    fn build(&mut self, cx: &mut Context<'_>, table: &Table, term: Term, before: Inst) -> Value {
+        let ty = table[term].ty;
+        let value = match (self.get(term), table[term].expr) {
+            (Some(value), _) => return value,
+            (_, Expr::Slot(slot, offset)) => cx.editor.ins(before).stack_addr(ty, slot, offset),
+            (_, Expr::Symbol(symbol)) => cx.editor.ins(before).symbol_value(ty, symbol),
+            (_, Expr::Op(opcode, lane, operands)) => {
+                let operands =
+                    operands.get().iter().map(|&operand| self.build(cx, table, operand, before));
+                let operands: SmallVec<[Value; 3]> = operands.collect();
+                Code { editor: &mut cx.editor, before }.op(opcode, ty, &operands, lane as u8)
+            }
+            _ => {
+                let bits = table.bits(term).expect("only what has a cost is built");
+                Code { editor: &mut cx.editor, before }.constant(ty, bits)
+            }
+        };
+        self.offer(term, value);
+        value
+    }
+}
+
+/// Whether the value of `load` is stored again at once.
+fn is_copied(cx: &Context<'_>, load: Inst) -> bool {
+    let func = &*cx.editor.func;
+    let value = func.dfg.first_result(load);
+    let later = core::iter::successors(Some(load), |&inst| func.layout.next_inst(inst));
+    later.take(COPY_DISTANCE).any(|inst| matches!(func.dfg.insts[inst], InstructionData::Store { args, .. } if args[0] == value))
+}

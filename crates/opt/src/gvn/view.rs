@@ -1,0 +1,206 @@
+//! The function as numbering has come to know it, for the walker.
+//!
+//! Where this pass has not yet been, edges are live and values are only what their own
+//! instructions make of numbers already known. What an undone trial found is never used.
+
+use super::table::{Expr, is_word};
+use super::{Finding, Numbering};
+use crate::emit::Emit;
+use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Type, Value, ValueDef};
+use memssa_alias::{Effect, Mask, Shape, Term, Terms, flags};
+use memssa_core::{Access, Edge, Graph, View};
+
+/// How many instructions deep to evaluate an address that this pass has not reached.
+const PEEK_DEPTH: u32 = 5;
+
+pub struct Known<'a> {
+    pub graph: Graph<'a>,
+    pub numbering: &'a mut Numbering,
+}
+
+impl Known<'_> {
+    /// The number of an operand of the instruction being visited.
+    #[inline]
+    pub fn operand(&mut self, value: Value) -> Term {
+        let term = self.term(value);
+        self.numbering.facts.apply(term)
+    }
+
+    /// `value` in a class of its own. It is defined in `block`.
+    #[inline]
+    pub fn opaque(&mut self, value: Value, block: Block) -> Term {
+        let Graph { func, flow, .. } = self.graph;
+        self.numbering.table.opaque(value, func.dfg.value_type(value), flow.position(block))
+    }
+
+    #[inline]
+    fn peek(&mut self, value: Value, depth: u32) -> Term {
+        match self.numbering.values[value].expand() {
+            Some(term) => term,
+            None => self.peek_slowly(value, depth),
+        }
+    }
+
+    fn peek_slowly(&mut self, value: Value, depth: u32) -> Term {
+        let func = self.graph.func;
+        let value = func.dfg.resolve_aliases(value);
+        if let Some(term) = self.numbering.values[value].expand() {
+            return term;
+        }
+        let block = match func.dfg.value_def(value) {
+            ValueDef::Result(inst, index) => {
+                if index == 0
+                    && depth > 0
+                    && let Some(term) =
+                        self.evaluate(inst, value, |known, x| known.peek(x, depth - 1))
+                {
+                    return term;
+                }
+                func.layout.inst_block(inst).expect("a value in use is defined")
+            }
+            def => def.unwrap_block(),
+        };
+        self.opaque(value, block)
+    }
+
+    /// The number of `result`, the first of `inst`, if it depends only on the operands.
+    #[inline]
+    pub fn evaluate(
+        &mut self,
+        inst: Inst,
+        result: Value,
+        mut operand: impl FnMut(&mut Self, Value) -> Term,
+    ) -> Option<Term> {
+        use InstructionData::*;
+        let Graph { func, oracle, .. } = self.graph;
+        let (dfg, ty) = (&func.dfg, func.dfg.value_type(result));
+        let effect = oracle.effects.of(func, inst);
+        if !matches!(effect, Effect::Pure | Effect::Trap | Effect::Load) {
+            return None;
+        }
+        let data = &dfg.insts[inst];
+        let arguments = data.arguments(&dfg.value_lists);
+        let mut operands = [Term::from_u32(0); 3];
+        operands.iter_mut().zip(arguments).for_each(|(term, &value)| *term = operand(self, value));
+        let operands = operands.get(..arguments.len())?;
+        let table = &mut self.numbering.table;
+        let immediate = match *data {
+            UnaryImm { imm, .. } => return Some(table.constant(ty, imm.bits() as u128)),
+            UnaryIeee16 { imm, .. } => return Some(table.constant(ty, imm.bits().into())),
+            UnaryIeee32 { imm, .. } => return Some(table.constant(ty, imm.bits().into())),
+            UnaryIeee64 { imm, .. } => return Some(table.constant(ty, imm.bits().into())),
+            UnaryConst { constant_handle, .. } => {
+                match <[u8; 16]>::try_from(dfg.constants.get(constant_handle).as_slice()) {
+                    Ok(bytes) => return Some(table.constant(ty, u128::from_le_bytes(bytes))),
+                    Err(_) => constant_handle.as_u32(),
+                }
+            }
+            StackAddr { stack_slot, offset, .. } => {
+                return Some(table.intern(Expr::Slot(stack_slot, offset.into()), ty, 0));
+            }
+            UnaryGlobalValue { opcode: Opcode::SymbolValue, global_value } => {
+                return Some(table.intern(Expr::Symbol(global_value), ty, 0));
+            }
+            IntCompare { cond, .. } => {
+                return Some(table.compare(cond, ty, operands[0], operands[1]));
+            }
+            Unary { opcode, .. } | Binary { opcode, .. } | Ternary { opcode, .. } => {
+                if dfg.inst_results(inst).len() == 1 {
+                    return Some(table.op(opcode, ty, operands, 0));
+                }
+                0
+            }
+            BinaryImm8 { opcode: opcode @ Opcode::Extractlane, imm, .. }
+            | TernaryImm8 { opcode, imm, .. } => {
+                return Some(table.op(opcode, ty, operands, imm));
+            }
+            LoadNoOffset { opcode, flags, .. } => {
+                let is_big = dfg.mem_flags[flags].explicit_endianness()
+                    == Some(cranelift_codegen::ir::Endianness::Big);
+                if !is_big || table[operands[0]].ty.lane_count() == ty.lane_count() {
+                    return Some(table.op(opcode, ty, operands, 0));
+                }
+                1
+            }
+            // Cranelift too treats a constant load as a function of its address.
+            Load { flags, offset, .. } => {
+                let flags = dfg.mem_flags[flags];
+                if !flags::is_constant(flags)
+                    || flags.endianness(oracle.target().order) != oracle.target().order
+                {
+                    return None;
+                }
+                i32::from(offset) as u32
+            }
+            BinaryImm8 { imm, .. } => imm.into(),
+            FloatCompare { cond, .. } => cond as u32,
+            IntAddTrap { .. } | NullAry { .. } => 0,
+            Shuffle { imm, .. } => imm.as_u32(),
+            UnaryGlobalValue { global_value, .. } => global_value.as_u32(),
+            FuncAddr { func_ref, .. } => func_ref.as_u32(),
+            DynamicStackAddr { dynamic_stack_slot, .. } => dynamic_stack_slot.as_u32(),
+            _ => return None,
+        };
+        Some(table.operation(data.opcode(), ty, operands, immediate))
+    }
+}
+
+impl Terms for Known<'_> {
+    #[inline]
+    fn shape(&self, term: Term) -> Shape {
+        let data = &self.numbering.table[term];
+        match data.expr {
+            Expr::Constant(bits, _) if is_word(data.ty) => Shape::Constant(bits),
+            Expr::Slot(slot, offset) => Shape::Slot(slot, offset),
+            Expr::Symbol(value) => Shape::Symbol(value),
+            Expr::Op(opcode, _, operands) => match *operands.get() {
+                [x] => Shape::Unary(opcode, x),
+                [x, y] => Shape::Binary(opcode, x, y),
+                _ => Shape::Other,
+            },
+            Expr::Opaque(_) if data.position == 0 && self.parameter(term).is_some() => {
+                Shape::Argument
+            }
+            _ => Shape::Other,
+        }
+    }
+
+    #[inline]
+    fn ty(&self, term: Term) -> Type {
+        self.numbering.table[term].ty
+    }
+}
+
+impl View for Known<'_> {
+    #[inline]
+    fn term(&mut self, value: Value) -> Term {
+        self.peek(value, PEEK_DEPTH)
+    }
+
+    #[inline]
+    fn position(&self, term: Term) -> u32 {
+        self.numbering.table[term].position
+    }
+
+    #[inline]
+    fn parameter(&self, term: Term) -> Option<(Block, usize)> {
+        let Expr::Opaque(value) = self.numbering.table[term].expr else { return None };
+        match self.graph.func.dfg.value_def(value) {
+            ValueDef::Param(block, index) => Some((block, index)),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn carries(&self, edge: Edge, mask: Mask) -> bool {
+        match self.graph.flow.retreats(edge) {
+            true => self.numbering.assumptions.carries(self.graph.flow, edge, mask),
+            false => !self.numbering.dead_edges[edge],
+        }
+    }
+
+    #[inline]
+    fn is_idle(&self, def: Access) -> bool {
+        matches!(self.numbering.findings[def], Finding::Idle | Finding::Removable)
+    }
+}

@@ -1,0 +1,76 @@
+//! The first scan of a function: what it contains that decides which passes may, or need to, run.
+
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Function, Inst, InstructionData, JumpTable, MemFlags, Opcode};
+use cranelift_entity::{EntityRef, EntitySet};
+
+/// Cranelift has room for 65,535 sets of flags, and the passes may quadruple those in use.
+const MAX_FLAG_SETS: usize = 16_000;
+
+/// What one function contained before any pass ran.
+#[derive(Default)]
+pub struct Survey {
+    pub(crate) insts: usize,
+    pub(crate) blocks: usize,
+    pub(crate) loads: usize,
+    pub(crate) stores: usize,
+    pub(crate) calls: usize,
+    /// Some call has a stack map.
+    pub has_stack_maps: bool,
+    pub(crate) has_spectre_guards: bool,
+    /// It names a block by more than an edge, or has no room for more flags, so only `shield` runs.
+    pub(crate) is_rigid: bool,
+    pub(crate) movable_loads: Vec<Inst>,
+    /// The `br_table`s whose tables an earlier one also uses.
+    pub(crate) sharers: Vec<Inst>,
+    tables: EntitySet<JumpTable>,
+}
+
+impl Survey {
+    /// Scans `func`.
+    pub fn take(&mut self, func: &Function) {
+        let dfg = &func.dfg;
+        (self.insts, self.blocks, self.loads, self.stores, self.calls) = (0, 0, 0, 0, 0);
+        (self.has_stack_maps, self.has_spectre_guards) = (false, false);
+        self.is_rigid = dfg.mem_flags.is_valid(MemFlags::new(MAX_FLAG_SETS));
+        self.movable_loads.clear();
+        self.sharers.clear();
+        self.tables.clear();
+        for block in func.layout.blocks() {
+            self.blocks += 1;
+            for inst in func.layout.block_insts(block) {
+                self.insts += 1;
+                match dfg.insts[inst] {
+                    InstructionData::Load { flags, .. } => {
+                        self.loads += 1;
+                        if dfg.mem_flags[flags].can_move() {
+                            self.movable_loads.push(inst);
+                        }
+                    }
+                    InstructionData::Store { .. } | InstructionData::StoreNoOffset { .. } => {
+                        self.stores += 1;
+                    }
+                    InstructionData::Ternary { opcode: Opcode::SelectSpectreGuard, .. } => {
+                        self.has_spectre_guards = true;
+                    }
+                    InstructionData::ExceptionHandlerAddress { .. } => self.is_rigid = true,
+                    InstructionData::BranchTable { table, .. } if !self.tables.insert(table) => {
+                        self.sharers.push(inst);
+                    }
+                    ref data if data.opcode().is_call() => {
+                        self.calls += 1;
+                        self.has_stack_maps |= dfg.user_stack_map_entries(inst).is_some();
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Whether no pass could do anything that Cranelift will not.
+    pub(crate) fn has_nothing_to_gain(&self, func: &Function) -> bool {
+        self.blocks <= 1
+            && self.loads + self.stores + self.calls == 0
+            && func.sized_stack_slots.is_empty()
+    }
+}
