@@ -136,7 +136,6 @@ impl Effects {
         self.target = env.target;
         let collects = has_stack_maps || module.collects || own.collects;
         self.callees.compute(func, &env.target, module, own, collects);
-        self.shield = func.dfg.alias_regions.get(SHIELD_REGION);
 
         self.volatile_accesses.clear();
         self.volatile_accesses.extend(own.volatile_accesses.iter().copied());
@@ -149,6 +148,13 @@ impl Effects {
             self.volatile_regions.extend(volatile.map(|(region, _)| region));
         }
         self.any_volatile = !self.volatile_accesses.is_empty() || !self.volatile_regions.is_empty();
+        self.note_shield(func);
+    }
+
+    /// Takes in the region of `shield`, if the function has it.
+    pub fn note_shield(&mut self, func: &Function) {
+        self.shield = func.dfg.alias_regions.get(SHIELD_REGION);
+        self.any_volatile |= self.shield.is_some();
     }
 
     /// The machine.
@@ -193,8 +199,15 @@ impl Effects {
 
     fn is_volatile(&self, func: &Function, inst: Inst) -> bool {
         let region = func.dfg.insts[inst].alias_region(&func.dfg);
+        // `shield` takes a volatile access out of its region, but leaves it between two points.
+        let is_fenced = || {
+            let neighbours = [func.layout.prev_inst(inst), func.layout.next_inst(inst)];
+            neighbours.map(|at| at.map(|at| func.dfg.insts[at].opcode()))
+                == [Some(Opcode::SequencePoint); 2]
+        };
         self.volatile_accesses.contains(inst)
             || region.is_some_and(|region| self.volatile_regions.contains(region))
+            || (region.is_some() && region == self.shield && is_fenced())
     }
 
     /// The region that `flags` confine an access to.

@@ -135,7 +135,6 @@ impl Slots {
         self.scan(func, effects, inst);
         private(self) == before
             && self.all_exposed == exposed
-            && !func.dfg.insts[inst].opcode().is_call()
             && func
                 .dfg
                 .inst_values(inst)

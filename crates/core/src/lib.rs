@@ -27,4 +27,4 @@ pub use budget::Budget;
 pub use clobber::{Clobber, RawView, View, Walker};
 pub use flow::{Edge, Flow, Frontiers, Loop};
 pub use ssa::{Access, Kind, MemorySsa};
-pub use update::{Editor, Inserter, branches, retire};
+pub use update::{Editor, Inserter, branches, copy_srcloc};

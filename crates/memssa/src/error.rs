@@ -13,6 +13,8 @@ pub enum Error {
     /// A fact names something that the function lacks, or that it cannot describe. The function
     /// is unchanged.
     InvalidFact(String),
+    /// An [edit](crate::analysis::Editor) would make the function invalid, and was not made.
+    InvalidEdit(String),
     /// A [self-check](crate::Options::with_self_checks) failed: memssa has a bug, and the function
     /// must not be used.
     SelfCheck(String),
@@ -23,6 +25,7 @@ impl fmt::Display for Error {
         match self {
             Self::InvalidFunction(errors) => write!(f, "the function does not verify:\n{errors}"),
             Self::InvalidFact(cause) => write!(f, "invalid fact: {cause}"),
+            Self::InvalidEdit(cause) => write!(f, "invalid edit: {cause}"),
             Self::SelfCheck(cause) => write!(f, "bug in memssa: {cause}"),
         }
     }

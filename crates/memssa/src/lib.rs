@@ -5,6 +5,7 @@
 
 extern crate alloc;
 
+pub mod analysis;
 mod error;
 mod infer;
 mod optimizer;

@@ -1,9 +1,11 @@
 //! The entry point for embedders.
 
+use crate::analysis::MemorySsa;
 use crate::{Error, Facts, FunctionFacts, Name, Options, Remark, Stats};
+use core::borrow::Borrow;
+use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{Context, verify_function};
 use memssa_opt::{Pipeline, Settings};
 
 /// Optimises functions. Keep one per thread and reuse it: a warm one hardly allocates.
@@ -79,10 +81,7 @@ impl Optimizer {
         isa: &dyn TargetIsa,
         facts: &FunctionFacts,
     ) -> Result<Stats, Error> {
-        if isa.flags().enable_verifier() {
-            verify_function(func, isa).map_err(Error::InvalidFunction)?;
-        }
-        crate::validate::facts(func, facts)?;
+        crate::validate::input(func, isa, facts)?;
         let options = &self.options;
         let settings = Settings {
             passes: &options.passes,
@@ -93,6 +92,17 @@ impl Optimizer {
         };
         let env = options.environment(isa, &self.facts, facts);
         self.pipeline.run(func, env, &settings).map_err(Error::SelfCheck)
+    }
+
+    /// Builds the memory SSA of a function, with this optimiser's facts and options.
+    pub fn analyze<F: Borrow<Function>>(
+        &self,
+        func: F,
+        isa: &dyn TargetIsa,
+        facts: &FunctionFacts,
+    ) -> Result<MemorySsa<F>, Error> {
+        crate::validate::input(func.borrow(), isa, facts)?;
+        Ok(MemorySsa::build(func, isa, &self.options, &self.facts, facts))
     }
 
     /// Works out what each of `group` reads, writes and keeps, for callers optimised later.

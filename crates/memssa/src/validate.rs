@@ -1,12 +1,17 @@
-//! Checks that facts name things that their function has.
+//! Checks a function, and that its facts name things that it has.
 
 use crate::{Error, FunctionFacts};
 use alloc::format;
 use core::fmt::Display;
 use cranelift_codegen::ir::{Function, Inst, Opcode};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::verify_function;
 use memssa_alias::facts::function_tables;
 
-pub fn facts(func: &Function, facts: &FunctionFacts) -> Result<(), Error> {
+pub fn input(func: &Function, isa: &dyn TargetIsa, facts: &FunctionFacts) -> Result<(), Error> {
+    if isa.flags().enable_verifier() {
+        verify_function(func, isa).map_err(Error::InvalidFunction)?;
+    }
     let (facts, dfg) = (function_tables(facts), &func.dfg);
     all(facts.callees.keys(), "a callee", |&callee| dfg.ext_funcs.is_valid(callee))?;
     all(facts.signatures.keys(), "a signature", |&signature| dfg.signatures.is_valid(signature))?;

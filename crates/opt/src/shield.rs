@@ -82,6 +82,8 @@ pub fn run(cx: &mut Context<'_>) {
     if has_stores {
         fence_cycles(cx, watched);
     }
+    // The regions no longer mean what they did.
+    cx.editor.analysis.oracle.effects.note_shield(cx.editor.func);
 }
 
 /// Whether `store` writes a loaded value to the address that it came from, as far as Cranelift's

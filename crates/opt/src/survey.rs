@@ -17,7 +17,8 @@ pub struct Survey {
     pub(crate) calls: usize,
     /// Some call has a stack map.
     pub has_stack_maps: bool,
-    pub(crate) has_spectre_guards: bool,
+    /// Some address is guarded against speculation.
+    pub has_spectre_guards: bool,
     /// It names a block by more than an edge, or has no room for more flags, so only `shield` runs.
     pub(crate) is_rigid: bool,
     pub(crate) movable_loads: Vec<Inst>,

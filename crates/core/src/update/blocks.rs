@@ -4,7 +4,7 @@
 //! that many can be made before one rebuild. A phi's inputs follow its edges: redirecting an edge
 //! sets an input, and gathering edges moves the phi.
 
-use super::{Editor, branches, retire};
+use super::{Editor, branches, copy_srcloc, retire};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, JumpTableData,
@@ -151,13 +151,12 @@ impl Editor<'_> {
         func.dfg.overwrite_inst_values(copy, operands.into_iter());
         let results = func.dfg.inst_results(inst).iter().copied();
         copies.extend(results.zip(func.dfg.inst_results(copy).iter().copied()));
-        if !func.srclocs[inst].is_default() {
-            func.srclocs[copy] = func.srclocs[inst];
-        }
+
         func.debug_tags.clone_tags(inst, copy);
         if let Some(entries) = func.dfg.user_stack_map_entries(inst) {
             func.dfg.append_user_stack_map_entries(copy, entries.to_vec());
         }
+        copy_srcloc(self.func, inst, copy);
         copy
     }
 
@@ -201,9 +200,7 @@ impl Editor<'_> {
         let jump =
             self.func.dfg.make_inst(InstructionData::Jump { opcode: Opcode::Jump, destination });
         self.func.layout.append_inst(jump, block);
-        if !self.func.srclocs[like].is_default() {
-            self.func.srclocs[jump] = self.func.srclocs[like];
-        }
+        copy_srcloc(self.func, like, jump);
     }
 }
 

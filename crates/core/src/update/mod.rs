@@ -9,11 +9,11 @@ mod accesses;
 mod blocks;
 mod values;
 
-pub use values::retire;
+use values::retire;
 
 use crate::{Analysis, Graph, Walker};
 use cranelift_codegen::ir::{
-    Block, BlockCall, DataFlowGraph, Function, InsertBuilder, Inst, InstInserterBase, RelSourceLoc,
+    Block, BlockCall, DataFlowGraph, Function, InsertBuilder, Inst, InstInserterBase,
 };
 use memssa_alias::Environment;
 
@@ -34,6 +34,14 @@ pub fn branches(func: &Function, block: Block) -> &[BlockCall] {
     func.layout.last_inst(block).map_or(&[], |branch| {
         dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
     })
+}
+
+/// Gives `to` the source location of `from`. A function with none keeps an empty table.
+#[inline]
+pub fn copy_srcloc(func: &mut Function, from: Inst, to: Inst) {
+    if !func.srclocs[from].is_default() {
+        func.srclocs[to] = func.srclocs[from];
+    }
 }
 
 impl<'a> Editor<'a> {
@@ -82,8 +90,7 @@ impl<'a> Editor<'a> {
         before: Inst,
         original: Inst,
     ) -> InsertBuilder<'_, Inserter<'_, 'a>> {
-        let srcloc = self.func.srclocs[original];
-        InsertBuilder::new(Inserter { editor: self, before, srcloc })
+        InsertBuilder::new(Inserter { editor: self, before, original })
     }
 
     /// The last instruction of `block`.
@@ -97,7 +104,7 @@ impl<'a> Editor<'a> {
 pub struct Inserter<'e, 'a> {
     editor: &'e mut Editor<'a>,
     before: Inst,
-    srcloc: RelSourceLoc,
+    original: Inst,
 }
 
 impl<'e> InstInserterBase<'e> for Inserter<'e, '_> {
@@ -115,9 +122,7 @@ impl<'e> InstInserterBase<'e> for Inserter<'e, '_> {
     }
 
     fn insert_aux_inst(&mut self, inst: Inst) {
-        if !self.srcloc.is_default() {
-            self.editor.func.srclocs[inst] = self.srcloc;
-        }
+        copy_srcloc(self.editor.func, self.original, inst);
         self.editor.insert(inst, self.before);
     }
 }

@@ -74,9 +74,11 @@ impl Numberer<'_> {
         blocks.extend(self.known.graph.flow.blocks(outermost));
         let is_settled = (0..MAX_TRIALS).any(|_| {
             let traps = self.known.numbering.idle_traps.len();
+            let in_memory = self.known.numbering.table.count_in_memory();
             blocks.iter().for_each(|&block| self.number_block(block));
             let review = self.review(&blocks);
             self.known.numbering.idle_traps.truncate(traps);
+            self.known.numbering.table.keep_in_memory(in_memory);
             blocks.iter().for_each(|&block| self.reset_block(block));
             self.walker.forget();
             !review.weakened || !review.remaining

@@ -69,6 +69,7 @@ impl Numberer<'_> {
         numbering.leaders.clear();
         numbering.idle_traps.clear();
         numbering.facts.clear();
+        numbering.table.keep_in_memory(0);
         self.walker.forget();
         self.walker.start_index(graph);
         self.force_own_class(Access::ENTRY);

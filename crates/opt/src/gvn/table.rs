@@ -3,6 +3,7 @@
 //! An expression means the same wherever it is met, so the table only grows. A trial pass that is
 //! undone leaves expressions behind, but nothing that claims a value equals one.
 
+use alloc::vec::Vec;
 use core::hash::BuildHasher;
 use cranelift_codegen::ir::{Endianness, GlobalValue, Opcode, StackSlot, Type, Value, types};
 use cranelift_entity::packed_option::{PackedOption, ReservedValue};
@@ -65,6 +66,7 @@ pub struct Data {
 pub struct Table {
     terms: PrimaryMap<Term, Data>,
     interned: HashTable<Term>,
+    in_memory: Vec<Term>,
     opaque_values: SecondaryMap<Value, PackedOption<Term>>,
     opaque_states: SecondaryMap<Access, PackedOption<Term>>,
 }
@@ -87,6 +89,7 @@ impl Table {
     /// Empties the table, for a function of `values` values.
     pub fn clear(&mut self, values: usize) {
         self.terms.clear();
+        self.in_memory.clear();
         self.opaque_values.clear();
         self.opaque_values.resize(values);
         self.opaque_states.clear();
@@ -165,7 +168,21 @@ impl Table {
     /// Notes that `term` is in memory, and says whether it ever was before.
     #[inline]
     pub fn put_in_memory(&mut self, term: Term) -> bool {
-        core::mem::replace(&mut self.terms[term].was_in_memory, true)
+        let was = core::mem::replace(&mut self.terms[term].was_in_memory, true);
+        if !was {
+            self.in_memory.push(term);
+        }
+        was
+    }
+
+    /// How many numbers have been put in memory.
+    pub fn count_in_memory(&self) -> usize {
+        self.in_memory.len()
+    }
+
+    /// Forgets that any but the first `count` have.
+    pub fn keep_in_memory(&mut self, count: usize) {
+        self.in_memory.drain(count..).for_each(|term| self.terms[term].was_in_memory = false);
     }
 
     /// The bits of `term`, if it is a constant.
