@@ -6,6 +6,7 @@ mod compile;
 mod flags;
 mod opt;
 mod output;
+mod print;
 mod reduce;
 mod run;
 mod test;
@@ -19,6 +20,8 @@ use std::process::ExitCode;
 enum Command {
     /// Optimise CLIF text
     Opt(opt::Args),
+    /// Show the memory SSA, of the input unless --passes or --html is given
+    Print(print::Args),
     /// Optimise, then have Cranelift emit an object file or assembly
     Compile(compile::Args),
     /// Optimise, compile and call a function, or run the `; run:` lines
@@ -36,6 +39,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Opt(args) => args.run(),
+        Command::Print(args) => args.run(),
         Command::Compile(args) => args.run(),
         Command::Run(args) => args.run(),
         Command::Compare(args) => args.run(),

@@ -3,7 +3,6 @@
 use crate::flags::{Input, OptimizerFlags};
 use crate::output;
 use anyhow::Result;
-use memssa::Stats;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -34,11 +33,7 @@ impl Args {
             output::note(original.remarks(&reports));
         }
         if self.stats {
-            let mut total = Stats::default();
-            reports.iter().for_each(|report| total += &report.stats);
-            for (name, count) in total.counters() {
-                output::note(format!("{count:>10}  {name}\n"));
-            }
+            output::counters(reports.iter().map(|report| &report.stats));
         }
         Ok(ExitCode::SUCCESS)
     }

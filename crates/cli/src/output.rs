@@ -1,6 +1,7 @@
 //! Writing results and errors. Unlike `println!`, nothing here panics on a closed pipe.
 
 use anyhow::{Context, Result};
+use memssa::Stats;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -17,6 +18,13 @@ pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
 /// Writes to standard error, if it is open.
 pub fn note(text: impl AsRef<str>) {
     let _ = io::stderr().write_all(text.as_ref().as_bytes());
+}
+
+/// Writes the totals of the optimiser's counters to standard error.
+pub fn counters<'a>(parts: impl Iterator<Item = &'a Stats>) {
+    let mut total = Stats::default();
+    parts.for_each(|part| total += part);
+    total.counters().for_each(|(name, count)| note(format!("{count:>10}  {name}\n")));
 }
 
 /// Replaces the file at `path` whole, or for `-` writes to standard output.

@@ -30,6 +30,9 @@ pub struct Args {
     /// Name the files that pass too, with anything in them that was skipped
     #[arg(short, long)]
     verbose: bool,
+    /// Print on standard error what the optimiser did under `test opt`
+    #[arg(long)]
+    stats: bool,
     #[command(flatten)]
     timeout: Timeout,
     #[command(flatten)]
@@ -48,6 +51,9 @@ impl Args {
             checker: check,
         };
         let summary = runner::run(&self.paths, &config)?;
+        if self.stats {
+            output::counters(summary.files.iter().map(|file| &file.stats));
+        }
         output::print(summary.report(self.verbose))?;
         Ok(output::status(summary.is_success()))
     }

@@ -15,6 +15,7 @@ mod metrics;
 mod optimize;
 mod remarks;
 pub mod runner;
+mod show;
 
 pub use clif::{ClifFile, ClifFunction, Comment, Header, Target, write_function};
 pub use compare::{Comparison, Measures};
@@ -23,3 +24,4 @@ pub use emit::Emit;
 pub use error::{Error, Result};
 pub use execute::{Event, Executable};
 pub use optimize::Report;
+pub use show::{Format, View};

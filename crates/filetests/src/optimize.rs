@@ -52,7 +52,7 @@ impl ClifFile {
 
 type Job<'a> = (&'a mut ClifFunction, &'a mut Report);
 
-fn optimizer_with(options: &Options, facts: Facts) -> Optimizer {
+pub(crate) fn optimizer_with(options: &Options, facts: Facts) -> Optimizer {
     let mut optimizer = Optimizer::new(options.clone());
     *optimizer.facts_mut() = facts;
     optimizer

@@ -88,3 +88,36 @@ fn compare_gives_the_same_figures_as_a_table_and_as_json() {
     let total = table.lines().find(|line| line.starts_with("total")).unwrap();
     assert_eq!(total.split_whitespace().take(5).collect::<Vec<_>>(), ["total", "2", "2", "4", "4"]);
 }
+
+#[test]
+fn print_shows_the_graph_and_on_request_the_clobbers() {
+    let folder = Folder::with(EXAMPLE);
+    let plain = folder.run("print in.clif").ok();
+    assert!(plain.contains("v0  ; use(m2)\n"), "{plain}");
+    assert!(folder.run("print in.clif --clobbers").ok().contains("v0  ; use(m2), clobber m1"));
+    folder.run("print in.clif --function third").fails(1, "it has no function third");
+}
+
+#[test]
+fn the_pictures_link_a_load_to_its_clobber_and_keep_the_input_as_text() {
+    let region = "{\n region0 = 1 \"</div><script>alert(&)\nblock9:\"\n";
+    let folder = Folder::with(EXAMPLE.replace("{\n", region));
+    let [dot, html] =
+        ["dot", "html"].map(|format| folder.run(&format!("print in.clif --{format}")).ok());
+    assert!(dot.contains("f0_block0:row3:e -> f0_block0:row1:e"), "{dot}");
+    assert!(html.contains("data-clobber=\"m1\"") && html.contains("data-defines=\"m1\""), "{html}");
+    assert!(html.contains("<h2>after shield"), "{html}");
+    for picture in [dot, html] {
+        assert!(picture.contains("&#60;script&#62;alert(&#38;)") && !picture.contains(">alert"));
+    }
+}
+
+#[test]
+fn remarks_and_stats_say_what_happened() {
+    let blocked = EXAMPLE.replace("    store notrap v1, v0+4", "    @0017 fence");
+    let run = Folder::with(format!("{EXAMPLE}{blocked}")).run("opt in.clif --remarks --stats");
+    let line = |start: &str| run.stderr.lines().find(|line| line.starts_with(start)).unwrap_or("");
+    assert!(line("in.clif:5: ").contains("v0` was removed by "), "{}", run.stderr);
+    assert!(line("in.clif:12: ").ends_with("`fence` at @0017 on line 11"), "{}", run.stderr);
+    assert!(run.stderr.contains(" 1  gvn.forwarded-load\n"), "{}", run.stderr);
+}

@@ -14,9 +14,15 @@ block0(v0: i32):
 ";
 
 #[test]
-fn the_filetests_pass() {
+fn the_filetests_pass_and_make_every_counter_count() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    eprint!("{}", Run::of(&mut memssa(&root, "test filetests")).ok());
+    let run = Run::of(&mut memssa(&root, "test filetests --stats"));
+    let counters = run.stderr.clone();
+    eprint!("{}", run.ok());
+    assert_eq!(counters.lines().count(), memssa::Stats::default().counters().count());
+    let idle: Vec<_> =
+        counters.lines().filter_map(|line| line.trim().strip_prefix("0  ")).collect();
+    assert!(idle.is_empty(), "no filetest makes these count: {idle:?}");
 }
 
 /// The file passes with `right` on line 9, and fails there with `wrong`.
@@ -56,7 +62,7 @@ fn a_wrong_result_fails() {
 fn wrong_text_and_wrong_metrics_fail() {
     for (target, ret) in [("x86_64", "retq"), ("aarch64", "ret")] {
         let header = |command| format!("test {command}\ntarget {target}");
-        for command in ["cat", "alias-analysis", "optimize", "opt"] {
+        for command in ["cat", "alias-analysis", "optimize", "opt", "memory-ssa"] {
             assert_tells_apart(
                 &header(command),
                 "check: return",
@@ -96,7 +102,7 @@ fn wrong_text_and_wrong_metrics_fail() {
 #[test]
 fn precise_output_fails_with_a_diff_until_it_is_blessed() {
     for target in ["x86_64", "aarch64"] {
-        for command in ["opt", "optimize", "compile"] {
+        for command in ["opt", "memory-ssa", "optimize", "compile"] {
             let text = format!(
                 "test {command} precise-output\ntarget {target}\n{DOUBLE}; stale\n;; prose\n{EXAMPLE}"
             );
@@ -162,4 +168,45 @@ fn a_path_with_no_tests_is_an_error() {
     folder.run("test in.clif").fails(1, "it has no `test` line");
     folder.run("test missing").fails(1, "missing: cannot read it");
     folder.run("test . --filter nothing").fails(1, "no test's path holds `nothing`");
+}
+
+#[test]
+fn a_false_fact_makes_the_optimised_version_fail() {
+    let lie = "function %f(i64) -> i8 system_v {
+        fn0 = %touch(i64, i64) -> i64 system_v
+        ; memssa: fn0 pure
+    block0(v0: i64):
+        v1 = iconst.i64 8
+        store notrap v1, v0
+        v2 = call fn0(v0, v1)
+        v3 = load.i64 notrap v0
+        v4 = icmp eq v1, v3
+        return v4
+    }";
+    for target in executable_targets() {
+        let test = |command, line| {
+            Folder::with(format!("test {command}\ntarget {target}\n{lie}\n; {line}"))
+                .run("test in.clif")
+        };
+        test("run", "run: %f(heap) == 0")
+            .fails(1, "optimised, `run: %f(heap) == 0`: it returned 1");
+        test("opt", "args: ptr").fails(1, "%f optimised: given (heap+");
+    }
+}
+
+#[test]
+fn a_check_that_compares_nothing_to_its_end_fails() {
+    let endless = "function %f(i64) {
+    block0(v0: i64):
+        v1 = iconst.i64 1
+        jump block1(v0)
+    block1(v2: i64):
+        v3 = iadd v2, v1
+        store notrap v3, v0
+        jump block1(v3)
+    }";
+    Folder::with(format!("test check\n{DOUBLE}")).run("test in.clif").ok();
+    Folder::with(format!("test check\n{endless}"))
+        .run("test in.clif")
+        .fails(1, "no run reached its end");
 }

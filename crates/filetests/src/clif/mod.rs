@@ -9,6 +9,7 @@ mod write;
 
 pub use header::{Header, Target};
 pub(crate) use read::has_nameless_symbol;
+pub(crate) use write::without_aliases;
 pub use write::write_function;
 
 use crate::error::in_order;
@@ -126,6 +127,11 @@ impl ClifFunction {
     /// The line on which `entity` stood, unless the optimiser has made it since.
     pub fn line_of(&self, entity: impl Into<AnyEntity>) -> Option<usize> {
         Some(self.line + self.map.location(entity.into())?.line_number - 1)
+    }
+
+    /// Whether `name` is its name, with or without the `%`.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        self.func.name.to_string().trim_start_matches('%') == name.trim_start_matches('%')
     }
 
     /// An error about the function as a whole.

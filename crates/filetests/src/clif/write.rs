@@ -54,7 +54,8 @@ pub fn write_function(func: &Function, facts: &FunctionFacts) -> Result<String> 
     Ok(writer.out)
 }
 
-fn without_aliases(func: &Function) -> Cow<'_, Function> {
+/// The function, with each operand that was an alias replaced by its value.
+pub(crate) fn without_aliases(func: &Function) -> Cow<'_, Function> {
     let mut resolved = Cow::Borrowed(func);
     for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
         if func.dfg.inst_values(inst).any(|value| func.dfg.resolve_aliases(value) != value) {

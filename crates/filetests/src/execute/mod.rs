@@ -74,9 +74,8 @@ impl Executable {
 
     /// Calls the function of `file` with this name. Arguments are written as in a `; run:` line.
     pub fn call(&mut self, file: &ClifFile, name: &str, arguments: &[String]) -> Result<Outcome> {
-        let bare = |name: &str| name.trim_start_matches('%').to_owned();
         let index = (file.functions.iter())
-            .position(|function| bare(&function.func.name.to_string()) == bare(name))
+            .position(|function| function.is_called(name))
             .ok_or_else(|| Error::new(format!("it has no function {name}")).in_file(&file.name))?;
         let (function, mut machine) = (&file.functions[index], self.version(0));
         let params = function.func.signature.params.iter().map(|param| param.value_type);

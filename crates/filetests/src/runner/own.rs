@@ -5,18 +5,18 @@ use super::expect::Evidence;
 use super::session::{Session, when};
 use super::stock::{mid_end, still_compiles};
 use crate::execute::compare_on_arguments;
-use crate::{ClifFile, Comment, Error, Executable, Report, Result, Target, write_function};
+use crate::show::Printer;
+use crate::{ClifFile, Comment, Error, Executable, Report, Result, Target, View, write_function};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_reader::{TestCommand, TestOption};
 use memssa::Options;
 
-/// The optimiser's options as `command` changes them, and which of `flags` it has.
+/// `options` as `command` changes them, and which of `flags` it has.
 fn parse_options<const N: usize>(
-    session: &Session<'_>,
+    mut options: Options,
     command: &TestCommand<'_>,
     flags: [&str; N],
 ) -> Result<(Options, [bool; N])> {
-    let mut options = session.config.options.clone();
     for option in &command.options {
         let bad = |cause: &dyn std::fmt::Display| Error::new(format!("`{option}`: {cause}"));
         options = match *option {
@@ -55,7 +55,8 @@ fn targets(session: &Session<'_>) -> Result<Vec<Target>> {
 
 /// `test opt`: checks the optimiser's output by its text, by its metrics and by executing it.
 pub(super) fn opt(session: &mut Session<'_>, command: &TestCommand<'_>) -> Result<()> {
-    let (options, [precise]) = parse_options(session, command, ["precise-output"])?;
+    let (options, [precise]) =
+        parse_options(session.config.options.clone(), command, ["precise-output"])?;
     session.for_each(targets(session)?, |session, target| {
         session.result.ran = true;
         let plain = &*target.clone().with("opt_level=none").isa()?;
@@ -69,6 +70,7 @@ pub(super) fn opt(session: &mut Session<'_>, command: &TestCommand<'_>) -> Resul
             None => optimized.clone(),
         };
         for (index, report) in reports.iter().enumerate() {
+            session.result.stats += &report.stats;
             let outputs = [&optimized, &shielded];
             check_expectations(session, index, outputs, report, fast)?;
             let (before, after) = (&session.file.functions[index], &shielded.functions[index]);
@@ -79,10 +81,29 @@ pub(super) fn opt(session: &mut Session<'_>, command: &TestCommand<'_>) -> Resul
     Ok(())
 }
 
+/// `test memory-ssa`: verifies the analysis, and checks its text. No pass runs unless one is named.
+pub(super) fn memory_ssa(session: &mut Session<'_>, command: &TestCommand<'_>) -> Result<()> {
+    let untouched = session.config.options.clone().with_passes("none".parse().map_err(Error::new)?);
+    let (options, [clobbers, numbers, precise]) =
+        parse_options(untouched, command, ["clobbers", "numbers", "precise-output"])?;
+    let view = &View { clobbers, numbers, ..View::default() };
+    session.for_each(targets(session)?, |session, target| {
+        session.result.ran = true;
+        let isa = &*target.isa()?;
+        let (file, _) = session.optimized(isa, &options)?;
+        let printer = Printer { isa, options: &options, facts: &file.facts, view, verify: true };
+        for (index, function) in file.functions.iter().enumerate() {
+            session.check_text(index, &printer.text(function)?, precise);
+        }
+        Ok(())
+    });
+    Ok(())
+}
+
 /// `test check`: compares each function with its optimised form, in an interpreter that makes up
 /// its own inputs.
 pub(super) fn check(session: &mut Session<'_>, command: &TestCommand<'_>) -> Result<()> {
-    let (options, []) = parse_options(session, command, [])?;
+    let (options, []) = parse_options(session.config.options.clone(), command, [])?;
     session.for_each(targets(session)?, |session, target| {
         session.result.ran = true;
         session.file.verify(&*target.isa()?)?;

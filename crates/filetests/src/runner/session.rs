@@ -71,6 +71,7 @@ impl<'a> Session<'a> {
     fn command(&mut self, command: &TestCommand<'_>) -> Result<()> {
         match command.command {
             "opt" => own::opt(self, command),
+            "memory-ssa" => own::memory_ssa(self, command),
             "check" => own::check(self, command),
             "run" => flags(command, []).and_then(|[]| execution::run(self)),
             "interpret" => flags(command, []).and_then(|[]| execution::interpret(self)),

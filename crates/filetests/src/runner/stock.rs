@@ -4,13 +4,14 @@
 //! written. The optimised function must then verify and compile too.
 
 use super::session::{Session, flags, when};
+use crate::optimize::optimizer_with;
 use crate::{ClifFunction, Error, Result};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::FlagsOrIsa;
 use cranelift_codegen::{CodegenResult, Context, verify_function};
 use cranelift_reader::TestCommand;
-use memssa::Optimizer;
+
 use memssa_native::{Compiled, catch_panic};
 
 pub(super) fn cat(session: &mut Session<'_>) -> Result<()> {
@@ -159,8 +160,8 @@ fn optimizer_agrees(
     function: &ClifFunction,
     isa: &dyn TargetIsa,
 ) -> Result<()> {
-    let mut optimizer = Optimizer::new(session.config.options.clone().with_self_checks(true));
-    *optimizer.facts_mut() = session.file.facts.clone();
+    let options = session.config.options.clone().with_self_checks(true);
+    let mut optimizer = optimizer_with(&options, session.file.facts.clone());
     let mut after = function.clone();
     let result = catch_panic(|| optimizer.run_function(&mut after.func, isa, &function.facts))
         .map_err(|cause| function.error(format!("bug in memssa: {cause}")))?;

@@ -1,6 +1,7 @@
 //! What came of each file, and the report on them all.
 
 use crate::Error;
+use memssa::Stats;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
@@ -21,6 +22,8 @@ pub struct FileResult {
     pub printed: Vec<String>,
     /// How many `; run:` lines held both as written and optimised, by where they ran.
     pub run_lines: BTreeMap<String, u64>,
+    /// What the optimiser did under `test opt`.
+    pub stats: Stats,
 }
 
 /// What came of a run.

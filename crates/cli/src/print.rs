@@ -1,0 +1,53 @@
+//! `memssa print`: shows the memory SSA.
+
+use crate::flags::{Input, OptimizerFlags};
+use crate::output;
+use anyhow::Result;
+use memssa_filetests::{Format, View};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// Where to write the result
+    #[arg(short, long, value_name = "OUT", default_value = "-")]
+    output: PathBuf,
+    /// Show only this function
+    #[arg(long, value_name = "NAME")]
+    function: Option<String>,
+    /// Show what last wrote the memory that each access touches
+    #[arg(long)]
+    clobbers: bool,
+    /// Show which values are equal
+    #[arg(long)]
+    numbers: bool,
+    /// Write a Graphviz graph, with clobbers
+    #[arg(long, conflicts_with = "html")]
+    dot: bool,
+    /// Write a page with the function after each pass, with clobbers
+    #[arg(long)]
+    html: bool,
+    #[command(flatten)]
+    optimizer: OptimizerFlags,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let format = match (self.dot, self.html) {
+            (true, _) => Format::Dot,
+            (_, true) => Format::Html,
+            _ => Format::Text,
+        };
+        let clobbers = self.clobbers || format != Format::Text;
+        let view = View { format, function: self.function, clobbers, numbers: self.numbers };
+        let mut options = self.optimizer.options();
+        if self.optimizer.passes.is_none() && format != Format::Html {
+            options = options.with_passes("none".parse()?);
+        }
+        let (file, isa) = self.input.read()?;
+        output::write(&self.output, file.show(&*isa, &options, &view)?)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
