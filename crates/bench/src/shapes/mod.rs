@@ -1,0 +1,171 @@
+//! Functions of any size in the shapes that make optimisers slow. Each has loads that could go.
+
+mod flow;
+mod memory;
+
+use anyhow::Result;
+use clap::builder::PossibleValue;
+use cranelift_codegen::ir::{Block, Function, Value};
+use std::fmt::Display;
+
+/// A family of functions.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub name: &'static str,
+    /// Writes a body with this many repeats of the shape's unit.
+    write: fn(&mut Body, usize),
+}
+
+pub const SHAPES: &[Shape] = &[
+    Shape { name: "one-block", write: memory::one_block },
+    Shape { name: "fields", write: memory::fields },
+    Shape { name: "slots", write: memory::slots },
+    Shape { name: "regions", write: memory::regions },
+    Shape { name: "slot-chain", write: memory::slot_chain },
+    Shape { name: "copy-chain", write: memory::copy_chain },
+    Shape { name: "block-chain", write: flow::block_chain },
+    Shape { name: "dominator-chain", write: flow::dominator_chain },
+    Shape::DIAMONDS,
+    Shape { name: "slot-diamonds", write: flow::slot_diamonds },
+    Shape { name: "switch", write: flow::switch },
+    Shape { name: "loops", write: flow::loops },
+    Shape { name: "loop-nest", write: flow::loop_nest },
+    Shape { name: "tangle", write: flow::tangle },
+    Shape { name: "parameter-chain", write: flow::parameter_chain },
+    Shape { name: "parameter-ring", write: flow::parameter_ring },
+];
+
+impl Shape {
+    pub const DIAMONDS: Self = Self { name: "diamonds", write: flow::diamonds };
+
+    /// The member with about `size` instructions, as CLIF.
+    pub fn text(&self, size: usize) -> String {
+        let unit = self.body(3).instructions - self.body(2).instructions;
+        let Body { preamble, code, sum, .. } = self.body((size / unit).max(2));
+        let name = self.name.replace('-', "_");
+        format!(
+            "function %{name}(i64, i64, i64, i32) -> i64 system_v {{\n{preamble}\n\
+             block0({P}: i64, {Q}: i64, {X}: i64, {N}: i32):\n{code}    return {sum}\n}}\n"
+        )
+    }
+
+    /// The member with about `size` instructions.
+    pub fn function(&self, size: usize) -> Result<Function> {
+        Ok(cranelift_reader::parse_functions(&self.text(size))?.remove(0))
+    }
+
+    fn body(&self, repeats: usize) -> Body {
+        let (preamble, code, sum) = (String::new(), String::new(), X.to_owned());
+        let mut body = Body { preamble, code, sum, values: 4, blocks: 1, instructions: 0 };
+        (self.write)(&mut body, repeats);
+        body
+    }
+}
+
+impl clap::ValueEnum for Shape {
+    fn value_variants<'a>() -> &'a [Self] {
+        SHAPES
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.name.into())
+    }
+}
+
+/// The parameters: two pointers, a number and a selector.
+const P: &str = "v0";
+const Q: &str = "v1";
+const X: &str = "v2";
+const N: &str = "v3";
+
+/// A function being written.
+struct Body {
+    preamble: String,
+    code: String,
+    /// The result so far. Whatever is loaded is added to it, so that no load is simply unused.
+    sum: String,
+    values: u32,
+    blocks: u32,
+    instructions: usize,
+}
+
+impl Body {
+    fn declare(&mut self, entity: impl Display) {
+        self.preamble += &format!("    {entity}\n");
+    }
+
+    fn inst(&mut self, inst: impl Display) {
+        self.code += &format!("    {inst}\n");
+        self.instructions += 1;
+    }
+
+    fn fresh(&mut self) -> Value {
+        self.values += 1;
+        Value::from_u32(self.values - 1)
+    }
+
+    fn value(&mut self, inst: impl Display) -> Value {
+        let result = self.fresh();
+        self.inst(format!("{result} = {inst}"));
+        result
+    }
+
+    /// Loads from `place`, which may start with flags, and adds the value to the sum.
+    fn read(&mut self, place: impl Display) {
+        let loaded = self.value(format!("load.i64 {place}"));
+        self.sum = self.value(format!("iadd.i64 {}, {loaded}", self.sum)).to_string();
+    }
+
+    fn write_sum(&mut self, address: impl Display) {
+        self.inst(format!("store.i64 {}, {address}", self.sum));
+    }
+
+    /// Declares a slot, and gives its address.
+    fn slot(&mut self, index: usize, size: usize) -> Value {
+        self.declare(format!("ss{index} = explicit_slot {size}, align = 8"));
+        self.value(format!("stack_addr.i64 ss{index}"))
+    }
+
+    fn block(&mut self) -> Block {
+        self.blocks += 1;
+        Block::from_u32(self.blocks - 1)
+    }
+
+    fn enter(&mut self, block: Block) {
+        self.code += &format!("{block}:\n");
+    }
+
+    /// Enters a block whose one parameter is the sum.
+    fn join(&mut self, block: Block) {
+        self.sum = self.fresh().to_string();
+        self.code += &format!("{block}({}: i64):\n", self.sum);
+    }
+
+    /// A destination that passes the sum on.
+    fn to(&self, block: Block) -> String {
+        format!("{block}({})", self.sum)
+    }
+
+    fn jump(&mut self, to: impl Display) {
+        self.inst(format!("jump {to}"));
+    }
+
+    /// Branches on the sum, which no optimiser can predict.
+    fn branch(&mut self, taken: impl Display, other: impl Display) {
+        self.inst(format!("brif.i64 {}, {taken}, {other}", self.sum));
+    }
+}
+
+/// The address of word `index` of the object at `base`.
+fn field(base: impl Display, index: usize) -> String {
+    format!("{base}+{}", 8 * index)
+}
+
+#[test]
+fn every_shape_is_valid_and_of_the_size_asked_for() {
+    for shape in SHAPES {
+        let func = shape.function(400).unwrap();
+        cranelift_codegen::verify_function(&func, &*crate::isa().unwrap()).expect(shape.name);
+        assert!(func.dfg.num_insts().abs_diff(400) < 20, "{}", shape.name);
+    }
+}
