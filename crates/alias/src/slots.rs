@@ -275,7 +275,7 @@ impl Slots {
     }
 
     /// Notes an access, and says whether it is to a slot. One that is plainly out of bounds
-    /// means something that we do not understand.
+    /// relies on the layout of the frame, which must then stay as it is.
     #[inline]
     fn touch(&mut self, func: &Function, address: Value, offset: i32, size: Size) -> bool {
         let Some(address) = self.operand(func, address) else { return false };
@@ -283,7 +283,7 @@ impl Slots {
             let start = i64::from(start) + i64::from(offset);
             let end = start + i64::from(size.bytes().unwrap_or(0));
             let outside = start < 0 || end > func.sized_stack_slots[address.slot].size.into();
-            self.state[address.slot].escapes |= outside;
+            self.all_exposed |= outside;
         }
         true
     }

@@ -200,7 +200,7 @@ fn place<E: Emit>(
 }
 
 /// How many bits of `whole` lie below `part`.
-fn shift_of(whole: Format, offset: u32, part: Format) -> u32 {
+pub fn shift_of(whole: Format, offset: u32, part: Format) -> u32 {
     8 * match whole.order {
         Endianness::Little => offset,
         Endianness::Big => whole.ty.bytes() - offset - part.ty.bytes(),

@@ -8,8 +8,10 @@
 extern crate alloc;
 
 mod anchors;
+mod chunks;
 mod coerce;
 mod dce;
+mod dse;
 mod emit;
 mod gvn;
 mod log;
@@ -17,8 +19,10 @@ mod passes;
 mod pipeline;
 mod remarks;
 mod shield;
+mod slots;
 mod stats;
 mod survey;
+mod variables;
 
 pub use gvn::annotate;
 pub use passes::{Passes, UnknownPass};

@@ -1,7 +1,7 @@
 //! The table of passes, and lists of them.
 
 use crate::pipeline::Context;
-use crate::{dce, gvn, shield};
+use crate::{dce, dse, gvn, shield, slots};
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
@@ -16,19 +16,23 @@ pub(crate) struct Pass {
 /// What the passes keep between functions, so that a warm pipeline hardly allocates.
 #[derive(Default)]
 pub(crate) struct Buffers {
+    slots: slots::Promotion,
     gvn: gvn::Gvn,
+    dse: dse::Dse,
     dce: dce::Dce,
 }
 
 pub(crate) const SHIELD: &str = "shield";
 
 static TABLE: &[Pass] = &[
+    Pass { name: "slots", run: |buffers, cx| buffers.slots.run(cx) },
     Pass { name: "gvn", run: |buffers, cx| buffers.gvn.run(cx) },
+    Pass { name: "dse", run: |buffers, cx| buffers.dse.run(cx) },
     Pass { name: "dce", run: |buffers, cx| buffers.dce.run(cx) },
     Pass { name: SHIELD, run: |_, cx| shield::run(cx) },
 ];
 
-const DEFAULT: &str = "gvn,dce,shield";
+const DEFAULT: &str = "slots,gvn,dce,slots,dse,dce,shield";
 
 /// The passes to run, in order.
 ///

@@ -25,6 +25,11 @@ macro_rules! counters {
 }
 
 counters! {
+    PromotedLoad "slots.load" Load,
+    PromotedStore "slots.store" Store,
+    ChainedLoad "slots.chained-load" Load,
+    SplitLibcall "slots.split-libcall" Rewrite,
+    SplitWord "slots.split-word" Rewrite,
     ForwardedLoad "gvn.forwarded-load" Load,
     RedundantLoad "gvn.redundant-load" Load,
     CoercedLoad "gvn.coerced-load" Load,
@@ -35,6 +40,11 @@ counters! {
     RedundantTrap "gvn.redundant-trap" Rewrite,
     RedundantParam "gvn.redundant-param" Rewrite,
     FoldedBranch "gvn.branch" Rewrite,
+    OverwrittenStore "dse.overwritten" Store,
+    UnreadStore "dse.unread" Store,
+    RepeatedStore "dse.repeated" Store,
+    DeadLibcall "dse.libcall" Rewrite,
+    TrimmedLibcall "dse.trimmed" Rewrite,
     DeadLoad "dce.load" Load,
     DeadCall "dce.call" Rewrite,
     DeadValues "dce.values" Rewrite,

@@ -12,7 +12,7 @@ entity_impl!(Loop, "loop");
 pub struct LoopData {
     header: Block,
     outer: PackedOption<Loop>,
-    /// While loops are being found, a shortcut towards the outermost one round this.
+    /// The outermost loop round this one; while loops are being found, a shortcut towards it.
     root: Loop,
     depth: u32,
     /// Its place in a preorder of the loop tree, and the size of its subtree there.
@@ -68,6 +68,15 @@ impl Flow {
         let of = &self.loops[of];
         self.innermost(block)
             .is_some_and(|inner| self.loops[inner].position.wrapping_sub(of.position) < of.size)
+    }
+
+    /// A position before which lies no block that can be reached from `block`.
+    pub fn earliest(&self, block: Block) -> u32 {
+        match self.innermost(block) {
+            _ if !self.is_reducible => 0,
+            Some(inner) => self.position(self.header(self.loops[inner].root)),
+            None => self.position(block),
+        }
     }
 
     /// The blocks of a loop, in order.
@@ -152,6 +161,7 @@ impl Flow {
         let mut next_outermost = 0;
         for this in self.loops.keys().rev() {
             let size = self.loops[this].size;
+            self.loops[this].root = self.outer(this).map_or(this, |outer| self.loops[outer].root);
             let (next, depth) = match self.outer(this) {
                 Some(outer) => {
                     let outer = &mut self.loops[outer];

@@ -1,0 +1,387 @@
+//! Splits copies and fills along the fields that are used at either end.
+//!
+//! A *copy* is a small libcall of constant size, an integer load whose only use is to be stored,
+//! or the store of an integer constant. It does not care how its bytes are grouped. Every other
+//! access does, and marks the bytes of its slot. Marks then flow both ways along the copies for a
+//! bounded number of sweeps, so a field that is read from the last of a chain of temporaries is a
+//! field in all of them. The marks only guide the choice: any split moves the same bytes.
+
+use super::uses::{Role, Use, Uses, extent};
+use crate::chunks::{self, Chunks};
+use crate::coerce;
+use crate::emit::{Code, Emit};
+use crate::pipeline::Context;
+use crate::stats::Counter;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{
+    Inst, InstBuilder, InstructionData, Opcode, StackSlot, Type, Value, types,
+};
+use cranelift_entity::SecondaryMap;
+use memssa_alias::{BulkKind, Effect, Format, Place, Transfer, constant, flags};
+use memssa_core::{Editor, Graph};
+use smallvec::SmallVec;
+
+/// A larger libcall stays: its bytes would not fit in registers.
+const MAX_COPY: u32 = 128;
+/// A larger slot is not marked, and counts as ordinary memory.
+const MAX_SLOT: u32 = 4096;
+const MAX_SWEEPS: usize = 8;
+
+/// A field starts or ends before this byte.
+const CUT: u8 = 1;
+/// Some field includes both this byte and the one before.
+const INSIDE: u8 = 2;
+/// This byte is in a float.
+const FLOAT: u8 = 4;
+/// This byte stays in memory. Unlike the others, this mark does not flow.
+const PINNED: u8 = 8;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Libcall,
+    Word { load: Inst },
+    Constant(u64),
+}
+
+#[derive(Clone, Copy)]
+struct Copy {
+    /// The libcall or the store.
+    inst: Inst,
+    kind: Kind,
+    size: u32,
+    /// Where the marks of its source and its destination start, for each that is a private slot.
+    ends: [Option<u32>; 2],
+}
+
+/// How the result of a load is used.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Fate {
+    #[default]
+    Unused,
+    StoredBy(Inst),
+    Other,
+}
+
+#[derive(Default)]
+pub struct Splitter {
+    fates: SecondaryMap<Value, Fate>,
+    /// Where each slot's marks start, and a mark for each of its bytes and one more.
+    starts: SecondaryMap<StackSlot, Option<u32>>,
+    marks: Vec<u8>,
+    copies: Vec<Copy>,
+}
+
+impl Splitter {
+    /// Says whether it changed anything.
+    pub fn run(&mut self, cx: &mut Context<'_>, uses: &Uses) -> bool {
+        if !has_mixed_shapes(uses) {
+            return false;
+        }
+        let graph = cx.editor.graph();
+        self.find_fates(graph);
+        self.starts.clear();
+        self.marks.clear();
+        self.copies.clear();
+        uses.all.iter().for_each(|found| self.classify(graph, found));
+        let widest = if graph.oracle.target().vectors { 16 } else { 8 };
+        self.spread(widest);
+
+        let mut changed = false;
+        for copy in &self.copies {
+            let is_free =
+                |&start: &u32| self.window(start, copy).iter().all(|mark| mark & PINNED == 0);
+            let Some(start) = copy.ends.iter().flatten().copied().find(is_free) else { continue };
+            let chunks = chunks_of(self.window(start, copy), widest);
+            changed |= match copy.kind {
+                Kind::Libcall => {
+                    cx.log.allow(Counter::SplitLibcall) && {
+                        cx.editor.batch();
+                        chunks::expand(&mut cx.editor, copy.inst, &chunks);
+                        true
+                    }
+                }
+                _ if chunks.len() == 1 => false,
+                _ => {
+                    cx.log.allow_at(Counter::SplitWord, copy.inst) && {
+                        let is_promoted = copy.ends.map(|end| end.as_ref().is_some_and(is_free));
+                        split_word(&mut cx.editor, copy, &chunks, is_promoted);
+                        true
+                    }
+                }
+            };
+        }
+        changed
+    }
+
+    fn find_fates(&mut self, graph: Graph<'_>) {
+        let (dfg, layout) = (&graph.func.dfg, &graph.func.layout);
+        self.fates.clear();
+        self.fates.resize(dfg.num_values());
+        for inst in graph.flow.order().iter().flat_map(|&block| layout.block_insts(block)) {
+            match dfg.insts[inst] {
+                InstructionData::StackAddr { .. } | InstructionData::UnaryImm { .. } => {}
+                InstructionData::Store {
+                    opcode: Opcode::Store, args: [value, address], ..
+                } => {
+                    let fate = &mut self.fates[dfg.resolve_aliases(value)];
+                    *fate = if *fate == Fate::Unused { Fate::StoredBy(inst) } else { Fate::Other };
+                    self.fates[dfg.resolve_aliases(address)] = Fate::Other;
+                }
+                InstructionData::Load { arg, .. } => {
+                    self.fates[dfg.resolve_aliases(arg)] = Fate::Other
+                }
+                _ => dfg
+                    .inst_values(inst)
+                    .for_each(|value| self.fates[dfg.resolve_aliases(value)] = Fate::Other),
+            }
+        }
+    }
+
+    /// The load and the store of the copy that `value` passes through, if it is one.
+    fn word_copy(&self, graph: Graph<'_>, value: Value) -> Option<[(Inst, Transfer); 2]> {
+        let Graph { func, oracle, .. } = graph;
+        let Fate::StoredBy(store) = self.fates[func.dfg.resolve_aliases(value)] else {
+            return None;
+        };
+        let load = func.dfg.value_def(value).inst()?;
+        let is_plain = func.dfg.insts[load].opcode() == Opcode::Load
+            && [load, store].map(|inst| oracle.effects.of(func, inst))
+                == [Effect::Load, Effect::Store];
+        let pair = is_plain
+            .then(|| [load, store].map(|inst| (inst, oracle.effects.transfer(func, inst))))?;
+        let ty = func.dfg.value_type(value);
+        let is_bytes = ty.is_int() || (ty == types::I8X16 && oracle.target().vectors);
+        (is_bytes && pair.iter().all(|(_, half)| half.format.order == oracle.target().order))
+            .then_some(pair)
+    }
+
+    /// Lists `found` as a copy, or marks its bytes.
+    fn classify(&mut self, graph: Graph<'_>, found: &Use) {
+        let Graph { func, oracle, .. } = graph;
+        let &Use { inst, slot, start, end, role, .. } = found;
+        let (Some(base), size) = (self.start(graph, slot), end - start) else { return };
+        let at = (base + start) as usize;
+        let format = match role {
+            Role::Load(format) | Role::Store(format) => format,
+            Role::Bulk if size <= MAX_COPY => {
+                if self.copies.last().is_none_or(|last| last.inst != inst) {
+                    let bulk = oracle.effects.bulk(func, inst);
+                    let mut ends = [bulk.from, bulk.to]
+                        .map(|to| self.end(graph, &oracle.place(func, to, 0, bulk.size)));
+                    ends[0] = ends[0].filter(|_| bulk.kind != BulkKind::Fill);
+                    self.add(Copy { inst, kind: Kind::Libcall, size, ends });
+                }
+                return;
+            }
+            Role::Bulk | Role::Pinned => {
+                return self.marks[at..][..size as usize]
+                    .iter_mut()
+                    .for_each(|mark| *mark |= PINNED);
+            }
+        };
+        let transfer = oracle.effects.transfer(func, inst);
+        if let Some([(load, read), (store, written)]) = self.word_copy(graph, transfer.value) {
+            let ends = [read, written].map(|half| self.end(graph, &oracle.place_of(func, &half)));
+            if inst == store || ends[1].is_none() {
+                self.add(Copy { inst: store, kind: Kind::Word { load }, size, ends });
+            }
+        } else if let Some(bits) =
+            constant(&func.dfg, transfer.value).filter(|_| format.order == oracle.target().order)
+        {
+            self.add(Copy {
+                inst,
+                kind: Kind::Constant(bits),
+                size,
+                ends: [None, Some(at as u32)],
+            });
+        } else {
+            let lane = format.ty.lane_type();
+            let kind = if lane.is_float() && !format.ty.is_vector() { FLOAT } else { 0 };
+            self.marks[at] |= kind;
+            self.marks[at + 1..][..size as usize - 1]
+                .iter_mut()
+                .for_each(|mark| *mark |= INSIDE | kind);
+            // A narrow integer is as cheap to cut out of a word as to load, and padding then
+            // travels with the word.
+            let (start, end) = match role {
+                Role::Load(_) if kind == 0 => {
+                    (start & !7, end.next_multiple_of(8).min(func.sized_stack_slots[slot].size))
+                }
+                _ => (start, end),
+            };
+            self.marks[(base + start) as usize] |= CUT;
+            self.marks[(base + end) as usize] |= CUT;
+        }
+    }
+
+    fn add(&mut self, copy: Copy) {
+        for &start in copy.ends.iter().flatten() {
+            self.marks[start as usize] |= CUT;
+            self.marks[(start + copy.size) as usize] |= CUT;
+        }
+        self.copies.push(copy);
+    }
+
+    fn start(&mut self, graph: Graph<'_>, slot: StackSlot) -> Option<u32> {
+        let size =
+            Some(graph.func.sized_stack_slots[slot].size).filter(|&size| size <= MAX_SLOT)?;
+        Some(*self.starts[slot].get_or_insert_with(|| {
+            self.marks.resize(self.marks.len() + size as usize + 1, 0);
+            self.marks.len() as u32 - size - 1
+        }))
+    }
+
+    fn end(&mut self, graph: Graph<'_>, place: &Place) -> Option<u32> {
+        let found = extent(graph, place).filter(|found| found.is_exact)?;
+        Some(self.start(graph, found.slot)? + found.start)
+    }
+
+    fn window(&self, start: u32, copy: &Copy) -> &[u8] {
+        &self.marks[start as usize..][..copy.size as usize]
+    }
+
+    /// Lets the marks flow. Once they have, the chunks that libcalls choose become cuts too, so
+    /// that all the copies of one slot agree.
+    fn spread(&mut self, widest: u32) {
+        for sweep in 0..MAX_SWEEPS {
+            let mut changed = sweep < 2;
+            for at in 0..self.copies.len() {
+                let copy =
+                    self.copies[if sweep % 2 == 0 { at } else { self.copies.len() - 1 - at }];
+                if let [Some(from), Some(to)] = copy.ends {
+                    // The first byte's other marks are about what lies before the copy.
+                    for (byte, flowing) in
+                        (0..copy.size).zip([FLOAT].into_iter().chain(core::iter::repeat(!PINNED)))
+                    {
+                        let [a, b] = [from, to].map(|start| (start + byte) as usize);
+                        let missing = (self.marks[a] ^ self.marks[b]) & flowing;
+                        self.marks[a] |= missing;
+                        self.marks[b] |= missing;
+                        changed |= missing != 0;
+                    }
+                }
+                if sweep >= 2 && copy.size > 1 {
+                    for &start in copy.ends.iter().flatten() {
+                        for (offset, _) in chunks_of(self.window(start, &copy), widest) {
+                            let mark = &mut self.marks[(start + offset) as usize];
+                            changed |= *mark & CUT == 0;
+                            *mark |= CUT;
+                        }
+                    }
+                }
+            }
+            if !changed {
+                return;
+            }
+        }
+    }
+}
+
+/// Whether any slot is copied by a libcall, or has accesses that overlap without being the same.
+fn has_mixed_shapes(uses: &Uses) -> bool {
+    let mut sorted = uses
+        .sorted
+        .iter()
+        .map(|&at| &uses.all[at as usize])
+        .filter(|found| found.role != Role::Pinned);
+    let mut last: Option<&Use> = None;
+    sorted.any(|found| {
+        let differs = |last: &Use| {
+            last.slot == found.slot
+                && found.start < last.end
+                && (found.start, found.end) != (last.start, last.end)
+        };
+        (found.role == Role::Bulk && found.end - found.start <= MAX_COPY)
+            || last.replace(found).is_some_and(differs)
+    })
+}
+
+/// Covers the marked bytes with chunks that cross no cut.
+fn chunks_of(marks: &[u8], widest: u32) -> Chunks {
+    let mut chunks = Chunks::new();
+    let mut start = 0;
+    while start < marks.len() {
+        let run =
+            1 + marks[start + 1..].iter().take_while(|&&mark| mark & (CUT | INSIDE) != CUT).count();
+        // After an odd field, padding is taken in steps that lead back to a word boundary.
+        let size = if run % 8 != 0 && (start + run) % 8 == 0 {
+            1 << run.trailing_zeros()
+        } else {
+            1 << run.ilog2()
+        };
+        let size = widest.min(size);
+        let ty = match (size, marks[start..][..size as usize].iter().all(|mark| mark & FLOAT != 0))
+        {
+            (16, _) => types::I8X16,
+            (8, true) => types::F64,
+            (4, true) => types::F32,
+            _ => coerce::int_of(size),
+        };
+        chunks.push((start as u32, ty));
+        start += size as usize;
+    }
+    chunks
+}
+
+/// Splits a store, and the load that feeds it. An end that stays in memory is split only if it
+/// cannot trap, and for a load only if that spares moving floats out of an integer register.
+fn split_word(
+    editor: &mut Editor<'_>,
+    copy: &Copy,
+    chunks: &[(u32, Type)],
+    is_promoted: [bool; 2],
+) {
+    editor.batch();
+    let store = copy.inst;
+    let written = editor.analysis.oracle.effects.transfer(editor.func, store);
+    let whole = written.format;
+    let can_split = |half: &Transfer| half.flags.notrap() && half.offset.checked_add(16).is_some();
+    let narrow_flags = |half: &Transfer| flags::portable(half.flags);
+
+    let mut parts = SmallVec::<[(u32, Value, Format); 8]>::new();
+    let mut replaced_load = None;
+    for &(offset, ty) in chunks {
+        let format = Format { ty, ..whole };
+        let value = match copy.kind {
+            Kind::Word { load } => {
+                let read = editor.analysis.oracle.effects.transfer(editor.func, load);
+                let has_floats =
+                    whole.ty.is_vector() || chunks.iter().any(|chunk| chunk.1.is_float());
+                if is_promoted[0] || (has_floats && can_split(&read)) {
+                    replaced_load = Some(load);
+                    editor.ins(load).load(
+                        ty,
+                        narrow_flags(&read),
+                        read.address,
+                        read.offset.wrapping_add(offset as i32),
+                    )
+                } else {
+                    coerce::extract(
+                        &mut Code { editor, before: store },
+                        read.value,
+                        whole,
+                        offset,
+                        format,
+                    )
+                }
+            }
+            Kind::Constant(bits) => {
+                let shift = coerce::shift_of(whole, offset, format);
+                Code { editor, before: store }.constant(ty, (bits >> shift).into())
+            }
+            Kind::Libcall => unreachable!("a libcall is no word"),
+        };
+        parts.push((offset, value, format));
+    }
+    if is_promoted[1] || can_split(&written) {
+        for &(offset, value, _) in &parts {
+            let offset = written.offset.wrapping_add(offset as i32);
+            editor.ins(store).store(narrow_flags(&written), value, written.address, offset);
+        }
+        editor.remove(store);
+    } else {
+        let value = coerce::assemble(&mut Code { editor, before: store }, whole, &parts);
+        editor.func.dfg.inst_args_mut(store)[0] = value;
+    }
+    replaced_load.into_iter().for_each(|load| editor.remove(load));
+}

@@ -1,0 +1,287 @@
+//! Turns variables into SSA values and block parameters.
+//!
+//! A variable is described by the blocks that *mention* it. Parameters are considered at the
+//! iterated dominance frontier of the blocks that define it, and made only where a read needs one.
+//! The cost depends on the mentions and on that frontier, not on the size of the function, and is
+//! paid from the budget. Nothing changes until a variable's whole plan has succeeded.
+//!
+//! A pass plans each variable, calls [`Variables::create_params`], rewrites the mentions in block
+//! order, and ends with [`Variables::pass_arguments`].
+
+use crate::emit::{Code, Emit};
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Block, Type, Value};
+use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use memssa_core::{Analysis, Edge, Editor, Flow};
+
+/// Cranelift numbers a block's parameters in 16 bits.
+const MAX_PARAMS: usize = 60_000;
+
+/// A definition of a variable: a parameter, or its value at the end of a block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Version(u32);
+entity_impl!(Version, "version");
+
+/// What one block does with a variable.
+#[derive(Clone, Copy)]
+pub struct Mention {
+    pub block: Block,
+    /// It needs the value that the variable has at the top of the block.
+    pub reads: bool,
+    pub defines: bool,
+    /// Filled in by planning: where that value comes from, unless nothing defines it.
+    pub source: PackedOption<Version>,
+    /// Filled in by planning: the version that it defines.
+    pub version: PackedOption<Version>,
+}
+
+impl Mention {
+    pub fn new(block: Block, reads: bool, defines: bool) -> Self {
+        Self { block, reads, defines, source: None.into(), version: None.into() }
+    }
+}
+
+/// A block's parameter or definition, while a variable is being planned.
+#[derive(Clone, Copy)]
+struct Candidate {
+    /// Twice the block's position, plus one for a definition.
+    key: u32,
+    block: Block,
+    /// The index of the nearest candidate that dominates it.
+    parent: u32,
+    version: PackedOption<Version>,
+}
+
+#[derive(Default)]
+pub struct Variables {
+    values: PrimaryMap<Version, PackedOption<Value>>,
+    params: Vec<(Block, Type, Version)>,
+    /// For each parameter in turn, what each edge passes.
+    arguments: Vec<(Edge, Type, PackedOption<Version>)>,
+    zeros: Vec<(Type, Value)>,
+    added: SecondaryMap<Block, u32>,
+    candidates: Vec<Candidate>,
+    /// The last variable for which each block was a candidate for a parameter.
+    considered: SecondaryMap<Block, u32>,
+    planned: u32,
+    pending: Vec<Block>,
+    steps: usize,
+}
+
+impl Variables {
+    pub fn clear(&mut self) {
+        self.values.clear();
+        self.params.clear();
+        self.arguments.clear();
+        self.zeros.clear();
+        self.added.clear();
+        self.considered.clear();
+        self.planned = 0;
+    }
+
+    /// Plans a variable whose mentions are in block order, one to a block. The frontiers must be
+    /// current. Says whether it could be done.
+    pub fn plan(&mut self, editor: &mut Editor<'_>, ty: Type, mentions: &mut [Mention]) -> bool {
+        for mention in mentions.iter_mut().filter(|mention| mention.defines) {
+            mention.version = self.values.push(None.into()).into();
+        }
+        let flow = &editor.analysis.flow;
+        let [first, rest @ ..] = &mut *mentions else { return true };
+        // Nothing flows into the part of the function that the first definition dominates.
+        let is_scope =
+            !first.reads && rest.iter().all(|later| flow.dominates(first.block, later.block));
+        if rest.iter().all(|later| !later.reads) && !first.reads {
+            return true;
+        } else if is_scope && rest.iter().all(|later| !later.defines) {
+            rest.iter_mut().for_each(|later| later.source = first.version);
+            return true;
+        }
+        let scope = if is_scope { first.block } else { flow.order()[0] };
+
+        let mark = self.mark();
+        self.steps = 0;
+        let allowance = editor.analysis.walker.budget.draw(u32::MAX) as usize + 16 * mentions.len();
+        let is_possible = editor.analysis.frontiers.is_complete()
+            && self.place(editor.analysis, scope, mentions, allowance)
+            && self.connect(editor, ty, mentions, allowance);
+        let budget = &mut editor.analysis.walker.budget;
+        budget.spend(self.steps.saturating_sub(16 * mentions.len()) as u32);
+        if !is_possible {
+            budget.exhausted += 1;
+            self.abandon(mark);
+        }
+        is_possible
+    }
+
+    /// The plans so far.
+    pub fn mark(&self) -> (usize, usize) {
+        (self.params.len(), self.arguments.len())
+    }
+
+    /// Drops the plans made since `mark`.
+    pub fn abandon(&mut self, (params, arguments): (usize, usize)) {
+        self.params.drain(params..).for_each(|(block, ..)| self.added[block] -= 1);
+        self.arguments.truncate(arguments);
+    }
+
+    /// Lists the definitions and the possible parameters, each knowing the nearest above it.
+    fn place(
+        &mut self,
+        analysis: &Analysis,
+        scope: Block,
+        mentions: &[Mention],
+        allowance: usize,
+    ) -> bool {
+        let flow = &analysis.flow;
+        self.planned += 1;
+        self.candidates.clear();
+        self.pending.clear();
+        for &Mention { block, version, .. } in mentions.iter().filter(|mention| mention.defines) {
+            self.candidates.push(Candidate {
+                key: 2 * flow.position(block) + 1,
+                block,
+                parent: 0,
+                version,
+            });
+            self.pending.push(block);
+        }
+        while let Some(block) = self.pending.pop() {
+            for join in analysis.frontiers.of(block) {
+                self.steps += 1;
+                if join != scope
+                    && flow.dominates(scope, join)
+                    && self.considered[join] != self.planned
+                {
+                    self.considered[join] = self.planned;
+                    let key = 2 * flow.position(join);
+                    self.candidates.push(Candidate {
+                        key,
+                        block: join,
+                        parent: 0,
+                        version: None.into(),
+                    });
+                    self.pending.push(join);
+                }
+            }
+            if self.steps > allowance {
+                return false;
+            }
+        }
+        self.candidates.sort_unstable_by_key(|candidate| candidate.key);
+        for at in 0..self.candidates.len() {
+            let above = self.climb(flow, at, self.candidates[at].block);
+            self.candidates[at].parent = above.map_or(u32::MAX, |above| above as u32);
+        }
+        true
+    }
+
+    /// Finds the source of each read, making the parameters that it needs and those that they need.
+    fn connect(
+        &mut self,
+        editor: &Editor<'_>,
+        ty: Type,
+        mentions: &mut [Mention],
+        allowance: usize,
+    ) -> bool {
+        let flow = &editor.analysis.flow;
+        let mut next = self.params.len();
+        for mention in mentions.iter_mut().filter(|mention| mention.reads) {
+            mention.source = self.find(flow, ty, mention.block, 0);
+        }
+        while let Some(&(block, ..)) = self.params.get(next) {
+            let params = editor.func.dfg.num_block_params(block) + self.added[block] as usize;
+            if params > MAX_PARAMS || self.steps > allowance {
+                return false;
+            }
+            for &edge in flow.predecessors(block) {
+                let source = self.find(flow, ty, flow.source(edge), 1);
+                self.arguments.push((edge, ty, source));
+            }
+            next += 1;
+        }
+        true
+    }
+
+    /// The version at the top (0) or the end (1) of `block`.
+    fn find(&mut self, flow: &Flow, ty: Type, block: Block, end: u32) -> PackedOption<Version> {
+        let key = 2 * flow.position(block) + end;
+        let before = self.candidates.partition_point(|candidate| candidate.key <= key);
+        let Some(at) = self.climb(flow, before, block) else { return None.into() };
+        let candidate = &mut self.candidates[at];
+        if candidate.version.is_none() {
+            let version = self.values.push(None.into());
+            candidate.version = version.into();
+            self.params.push((candidate.block, ty, version));
+            self.added[candidate.block] += 1;
+        }
+        candidate.version
+    }
+
+    /// The last of the first `count` candidates that dominates `block`.
+    #[inline]
+    fn climb(&mut self, flow: &Flow, count: usize, block: Block) -> Option<usize> {
+        let mut at = count.checked_sub(1)?;
+        loop {
+            self.steps += 1;
+            let candidate = self.candidates.get(at)?;
+            if flow.dominates(candidate.block, block) {
+                return Some(at);
+            }
+            at = candidate.parent as usize;
+        }
+    }
+
+    pub fn create_params(&mut self, editor: &mut Editor<'_>) {
+        for &(block, ty, version) in &self.params {
+            self.values[version] = editor.func.dfg.append_block_param(block, ty).into();
+        }
+    }
+
+    /// Says what a mention has left in its variable, so far.
+    #[inline]
+    pub fn define(&mut self, version: Version, value: Value) {
+        self.values[version] = value.into();
+    }
+
+    /// The value of `version`, if its mention has been reached.
+    #[inline]
+    pub fn current(&self, version: PackedOption<Version>) -> Option<Value> {
+        self.values[version.expand()?].expand()
+    }
+
+    /// The value that comes from `source`. A variable that nothing has defined is zero.
+    #[inline]
+    pub fn value(
+        &mut self,
+        editor: &mut Editor<'_>,
+        ty: Type,
+        source: PackedOption<Version>,
+    ) -> Value {
+        match source.expand() {
+            Some(version) => {
+                self.values[version].expect("definitions are rewritten before their uses")
+            }
+            None => self.zero(editor, ty),
+        }
+    }
+
+    fn zero(&mut self, editor: &mut Editor<'_>, ty: Type) -> Value {
+        if let Some(&(_, zero)) = self.zeros.iter().find(|zero| zero.0 == ty) {
+            return zero;
+        }
+        let entry = editor.analysis.flow.order()[0];
+        let before = editor.func.layout.first_inst(entry).expect("a block has a terminator");
+        let zero = Code { editor, before }.constant(ty, 0);
+        self.zeros.push((ty, zero));
+        zero
+    }
+
+    pub fn pass_arguments(&mut self, editor: &mut Editor<'_>) {
+        for at in 0..self.arguments.len() {
+            let (edge, ty, source) = self.arguments[at];
+            let value = self.value(editor, ty, source);
+            editor.pass(edge, value);
+        }
+    }
+}
