@@ -27,6 +27,7 @@ const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.assign(), 4, 80),
     (|b| b.twins(), 3, 25),
     (|b| b.repoint(), 4, 60),
+    (|b| b.measure(), 2, 20),
     (|b| b.copy(), 6, 40),
     (|b| b.copy_through_temporary(), 3, 25),
     (|b| b.fill(), 3, 35),
@@ -103,7 +104,7 @@ pub struct Body<'a, 'dice, 'data> {
     pub conditions: Vec<Value>,
     /// Addresses that do, with their offsets, and the places that they once were.
     pub addresses: Vec<(Place, Value, i32)>,
-    /// The counters of the enclosing loops, each from 0 to 4.
+    /// Indices from 0 to 4: the counters of the enclosing loops, and lengths.
     pub counters: Vec<Value>,
     pub loops: Vec<Loop>,
     statements: Vec<Statement>,
@@ -138,6 +139,7 @@ impl Body<'_, '_, '_> {
         b.switch_to_block(entry);
         let [arena, p, q, cell, wide, narrow, depth] =
             std::array::from_fn(|i| b.block_params(entry)[i]);
+        let wide = if callee.takes_end { b.ins().isub(wide, p) } else { wide };
         let is_top = index + 1 == plan.callees.len();
         let open = u32::from(plan.engine == Engine::Interpreter);
         let mut body = Body {
@@ -182,6 +184,9 @@ impl Body<'_, '_, '_> {
         body.b.def_var(body.sum, wide);
         body.declare_variables();
         body.declare_memory();
+        if callee.takes_end {
+            body.index_by(wide);
+        }
         while body.has_budget() {
             body.statement();
         }

@@ -64,7 +64,12 @@ impl Body<'_, '_, '_> {
         }
         let cell = self.dice.any(self.cells.iter().copied()).filter(|_| self.dice.percent(40));
         args.push(cell.map_or(self.params.cell, |cell| self.cell_address(cell)));
-        args.extend([self.value(I64), self.value(I32)]);
+        let mut wide = self.value(I64);
+        if callee.takes_end {
+            let length = self.b.ins().band_imm_u(wide, 3);
+            wide = self.b.ins().iadd(args[1], length);
+        }
+        args.extend([wide, self.value(I32)]);
         args.push(self.b.ins().iadd_imm_s(self.params.depth, -1));
         Call { number, callee: self.declare(number), args, trusts_pointers }
     }
@@ -179,7 +184,10 @@ impl Body<'_, '_, '_> {
         if own.call_conv != CallConv::Tail || !self.dice.percent(40) {
             return false;
         }
-        let fits = |&n: &usize| self.plan.callees[n].returns_pointer == own.returns_pointer;
+        let fits = |&number: &usize| {
+            let callee = &self.plan.callees[number];
+            callee.returns_pointer == own.returns_pointer && !callee.takes_end
+        };
         let Some(number) = self.choose_callee(false).filter(fits) else { return false };
         let ([p, q], arena) = (self.params.pointers, self.params.arena);
         let cell = self.b.ins().iadd_imm_s(arena, i64::from(arena::CELL));

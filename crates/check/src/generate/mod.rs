@@ -47,6 +47,8 @@ struct Callee {
     replaceable: bool,
     /// Its second result is one of its pointer arguments.
     returns_pointer: bool,
+    /// Its first number is not one, but a pointer from 0 to 4 bytes past its first.
+    takes_end: bool,
     call_conv: CallConv,
 }
 
@@ -87,6 +89,7 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
                 external,
                 replaceable: !external && !is_top && dice.percent(10),
                 returns_pointer: !external && dice.percent(20),
+                takes_end: !external && !is_top && dice.percent(20),
                 call_conv,
             }
         })

@@ -140,6 +140,18 @@ impl Body<'_, '_, '_> {
         place
     }
 
+    /// Adds places to the palette that lie `length`, from 0 to 4, bytes into others.
+    pub fn index_by(&mut self, length: Value) {
+        self.counters.push(length);
+        for _ in 0..2 {
+            let index = Some(Index { variable: None, mask: 4, scale: 1 });
+            let place = Place { index, ..self.place() };
+            if self.room(place) >= place.ty.bytes() {
+                self.places.push(place);
+            }
+        }
+    }
+
     /// A place from the palette, or one that is next to it or overlaps it.
     pub fn place(&mut self) -> Place {
         let usual = self.dice.pick(&self.places);

@@ -142,6 +142,29 @@ impl Body<'_, '_, '_> {
         }
     }
 
+    /// Subtracts two pointers into one object, and indexes another by the difference.
+    pub fn measure(&mut self) {
+        let Some(start) = self.pointer_where(|_, _| true) else { return };
+        let (end, used) = (self.b.ins().iadd_imm_s(start, 4), self.masked(I64, 3));
+        let mut cursor = self.b.ins().iadd(start, used);
+        match self.dice.up_to(2) {
+            0 => {
+                let condition = self.condition();
+                cursor = self.b.ins().select(condition, cursor, start);
+            }
+            1 => {
+                let cell = Cell::Slot(self.new_slot(8), 0);
+                self.store_pointer(cell, cursor);
+                cursor = self.load_pointer(cell);
+            }
+            _ => {}
+        }
+        let (high, low) = self.dice.pick(&[(end, cursor), (cursor, start)]);
+        let length = self.b.ins().isub(high, low);
+        self.index_by(length);
+        self.store_statement();
+    }
+
     pub fn compare_pointers(&mut self) -> Option<Value> {
         let (a, b) = (self.pointer()?, self.pointer()?);
         Some(self.b.ins().icmp(self.dice.pick(&[IntCC::Equal, IntCC::NotEqual]), a, b))

@@ -1,5 +1,7 @@
 //! The fuzz targets. cargo-fuzz, the soak program and the seeded tests all feed them bytes.
 
+mod analysis;
+mod edits;
 mod text;
 
 use crate::generate::generate;
@@ -7,7 +9,7 @@ use crate::rng::{Rng, mix};
 use crate::{Checker, Engine, Evidence, Finding, Program};
 use anyhow::Result;
 use arbitrary::Unstructured;
-use memssa::{Options, Passes};
+use memssa::{Definition, Facts, Options, Passes};
 use memssa_filetests::Target;
 use memssa_native::catch_panic;
 use std::cell::RefCell;
@@ -19,14 +21,23 @@ pub enum Aim {
     Interpreted,
     /// Runs it natively, unoptimised and after memssa and Cranelift.
     Native,
+    /// Verifies its memory SSA, and every clobber answer.
+    Analysis,
+    /// Edits it at random through the updater.
+    Edits,
     /// Reads the bytes as a file, and the damaged text of a program too.
     Text,
 }
 
 impl Aim {
     /// Every target, with the name that it has in `fuzz/`.
-    pub const ALL: [(&str, Self); 3] =
-        [("interpreted", Self::Interpreted), ("native", Self::Native), ("text", Self::Text)];
+    pub const ALL: [(&str, Self); 5] = [
+        ("interpreted", Self::Interpreted),
+        ("native", Self::Native),
+        ("analysis", Self::Analysis),
+        ("edits", Self::Edits),
+        ("text", Self::Text),
+    ];
 }
 
 /// The bytes that stand for `seed`: enough for the largest program.
@@ -121,6 +132,10 @@ impl Fuzzer {
         let choices = &mut Unstructured::new(&reversed);
         match self.aim {
             Aim::Interpreted | Aim::Native => self.compare(bytes),
+            Aim::Analysis | Aim::Edits => {
+                let program = self.program(bytes);
+                attempt(|| self.analyse(&program, choices), || program.write().unwrap_or_default())
+            }
             Aim::Text => {
                 let valid =
                     self.program(&bytes[..bytes.len().min(600)]).write().unwrap_or_default();
@@ -130,6 +145,25 @@ impl Fuzzer {
                 })
             }
         }
+    }
+
+    fn analyse(&mut self, program: &Program, choices: &mut Unstructured<'_>) -> Result<(), String> {
+        let (optimizer, isa) = (&mut self.checker.optimizer, &*self.checker.isa);
+        *optimizer.facts_mut() = Facts::default();
+        let functions = program.functions.iter().zip(&program.function_facts);
+        for (func, facts) in functions.take(program.functions.len() - 1) {
+            self.checker.evidence.functions += 1;
+            if self.aim == Aim::Edits {
+                edits::check(optimizer, &mut func.clone(), facts, isa, choices)?;
+            } else {
+                let mut ssa =
+                    optimizer.analyze(func, isa, facts).map_err(|error| error.to_string())?;
+                analysis::check(&mut ssa, choices)
+                    .map_err(|cause| format!("{}: {cause}", func.name))?;
+            }
+            optimizer.infer(&[Definition::new(&func.name, func, facts)], isa);
+        }
+        Ok(())
     }
 
     fn compare(&mut self, bytes: &[u8]) -> Result<(), Failure> {
