@@ -8,7 +8,7 @@ use crate::emit::Emit;
 use core::hash::{BuildHasher, Hash, Hasher};
 use cranelift_codegen::ir::{Block, FuncRef, Inst, InstructionData, Opcode, types};
 use memssa_alias::{BulkKind, Effect, Mask, Term};
-use memssa_core::{Access, Edge, Graph, Kind, View};
+use memssa_core::{Access, Edge, Graph, Kind, Loop, View};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
@@ -40,6 +40,11 @@ pub fn first_twins<K: Hash + Eq>(
 
 impl Numberer<'_> {
     pub fn number_function(&mut self) {
+        self.number_in_order(Self::settle);
+    }
+
+    /// Numbers every block from TOP, calling `before_loop` ahead of each outermost loop.
+    pub fn number_in_order(&mut self, before_loop: impl Fn(&mut Self, Loop)) {
         let flow = self.known.graph.flow;
         self.reset_function();
         for &block in flow.order() {
@@ -47,7 +52,7 @@ impl Numberer<'_> {
                 && flow.outer(this).is_none()
                 && self.is_reached(block)
             {
-                self.settle(this);
+                before_loop(self, this);
             }
             self.number_block(block);
         }

@@ -31,8 +31,8 @@ impl Numberer<'_> {
         first.values.clone_from(&self.known.numbering.values);
         first.states.clone_from(&self.known.numbering.states);
         self.walker.budget = memssa_core::Budget::new(1 << 30, budget.percent());
-        self.reset_function();
-        flow.order().iter().for_each(|&block| self.number_block(block));
+        // Trials make the walker forget, and an answer found afresh may be sharper.
+        self.number_in_order(|numberer, _| numberer.walker.forget());
         let gave_up = self.walker.budget.exhausted > 0;
         (self.walker.budget, self.walker.queries) = (budget, queries);
         let again = &self.known.numbering;

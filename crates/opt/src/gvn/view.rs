@@ -33,6 +33,16 @@ impl Known<'_> {
         self.numbering.table.opaque(value, func.dfg.value_type(value), flow.position(block))
     }
 
+    /// Whether the loop that `back_edge` closes has yet to have its assumptions tried. A walk gets
+    /// to such a loop by going round an irreducible cycle.
+    fn is_untried(&self, back_edge: Edge) -> bool {
+        let flow = self.graph.flow;
+        let nest =
+            core::iter::successors(flow.innermost(flow.target(back_edge)), |&l| flow.outer(l));
+        !flow.is_reducible()
+            && nest.last().is_some_and(|outermost| !self.numbering.reached[flow.header(outermost)])
+    }
+
     #[inline]
     fn peek(&mut self, value: Value, depth: u32) -> Term {
         match self.numbering.values[value].expand() {
@@ -194,7 +204,10 @@ impl View for Known<'_> {
     #[inline]
     fn carries(&self, edge: Edge, mask: Mask) -> bool {
         match self.graph.flow.retreats(edge) {
-            true => self.numbering.assumptions.carries(self.graph.flow, edge, mask),
+            true => {
+                self.numbering.assumptions.carries(self.graph.flow, edge, mask)
+                    || self.is_untried(edge)
+            }
             false => !self.numbering.dead_edges[edge],
         }
     }
