@@ -102,6 +102,12 @@ impl Slots {
         Some(self.addresses[index as usize])
     }
 
+    /// Whether a new use of `value` could let a slot escape.
+    pub fn leads_to_slot(&self, func: &Function, value: Value) -> bool {
+        self.derived(func, value).is_some()
+            || self.returned[func.dfg.resolve_aliases(value)].is_some()
+    }
+
     /// Whether only the instructions in [`users`](Self::users) can touch `slot`.
     #[inline]
     pub fn is_private(&self, slot: StackSlot) -> bool {

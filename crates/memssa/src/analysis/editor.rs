@@ -152,7 +152,7 @@ impl Editor<'_> {
         let results = graph.func.dfg.inst_results(inst);
         require!(types(results) == types(values), "the values do not match the results of {inst}");
         // Whatever used the results now uses these, which may be a way out for a slot's address.
-        let is_address = |&value: &Value| graph.oracle.slots.derived(graph.func, value).is_some();
+        let is_address = |&value: &Value| graph.oracle.slots.leads_to_slot(graph.func, value);
         if results.iter().chain(values).any(is_address) {
             self.inner.batch();
         }
