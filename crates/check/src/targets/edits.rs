@@ -106,12 +106,19 @@ fn edit(
         }
         7..=10 => (format!("remove {access}"), editor.remove(access)),
         11..=13 => (format!("move {access} before {place}"), editor.move_before(access, place)),
-        14 => {
-            let inst = *input.choose(&[access, place])?;
-            let types: Vec<_> =
-                func.dfg.inst_results(inst).iter().map(|&v| func.dfg.value_type(v)).collect();
-            let values = values(func, inst, &types, input)?;
-            (format!("replace {inst} by {values:?}"), editor.replace(inst, &values))
+        14 if !accesses.is_empty() => {
+            let results = func.dfg.inst_results(access).iter();
+            let types: Vec<_> = results.map(|&value| func.dfg.value_type(value)).collect();
+            let values = values(func, access, &types, input)?;
+            // A constant could put an access plainly outside its slot, which a fresh build notices.
+            let is_constant = |&value: &Value| {
+                let inst = func.dfg.value_def(value).inst();
+                inst.is_some_and(|inst| func.dfg.insts[inst].opcode() == Opcode::Iconst)
+            };
+            if values.iter().any(is_constant) {
+                return Err(arbitrary::Error::IncorrectFormat);
+            }
+            (format!("replace {access} by {values:?}"), editor.replace(access, &values))
         }
         15 => (format!("split {edge:?}"), editor.split_edge(edge).map(drop)),
         16 => {
