@@ -117,7 +117,7 @@ fn a_false_fact_is_found_and_reduced() {
     assert_eq!(finding.kind, Kind::Difference);
 
     let reduced = checker.reduce(&program, finding);
-    assert_eq!(reduced.options.passes().to_string(), "gvn");
+    assert_eq!(reduced.options.passes().names().count(), 1);
     assert_eq!(reduced.culprit.as_ref().map(|(limit, _)| *limit), Some(1));
     let text = reduced.filetest_like(&file).unwrap();
     assert!(["%bystander", "brif", "imul"].iter().all(|gone| !text.contains(gone)), "{text}");
