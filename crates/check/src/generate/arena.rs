@@ -1,7 +1,7 @@
 //! The layout of the memory that `%main` is given, and `%main` itself.
 
-use super::Plan;
 use super::dice::Dice;
+use super::{Plan, Wide};
 use cranelift_codegen::ir::{
     AbiParam, ExtFuncData, ExternalName, Function, InstBuilder, MemFlagsData, Signature,
     UserFuncName, types,
@@ -74,6 +74,7 @@ pub fn main(
     let cell = b.ins().iadd_imm_s(arena, i64::from(CELL));
     b.ins().store(trusted, dice.pick(&[p, q]), cell, 0);
 
+    let wide = if top.wide == Wide::Index { b.ins().band_imm_u(wide, 3) } else { wide };
     let depth = b.ins().iconst(types::I32, 2);
     let call = b.ins().call(callee, &[arena, p, q, cell, wide, narrow, depth]);
     let result = b.inst_results(call)[0];

@@ -4,7 +4,7 @@ use super::arena::{CONSTANT_REGION, DATA, ROOM, VOLATILE_REGION};
 use super::dice::Dice;
 use super::places::{Base, Cell, Place, Slot};
 use super::powers::Powers;
-use super::{Engine, Plan};
+use super::{Engine, Plan, Wide};
 use crate::Map;
 use cranelift_codegen::ir::{
     AliasRegion, AliasRegionData, Block, ExternalName, FuncRef, Function, GlobalValueData,
@@ -139,7 +139,7 @@ impl Body<'_, '_, '_> {
         b.switch_to_block(entry);
         let [arena, p, q, cell, wide, narrow, depth] =
             std::array::from_fn(|i| b.block_params(entry)[i]);
-        let wide = if callee.takes_end { b.ins().isub(wide, p) } else { wide };
+        let wide = if callee.wide == Wide::End { b.ins().isub(wide, p) } else { wide };
         let is_top = index + 1 == plan.callees.len();
         let open = u32::from(plan.engine == Engine::Interpreter);
         let mut body = Body {
@@ -184,7 +184,7 @@ impl Body<'_, '_, '_> {
         body.b.def_var(body.sum, wide);
         body.declare_variables();
         body.declare_memory();
-        if callee.takes_end {
+        if callee.wide != Wide::Anything {
             body.index_by(wide);
         }
         while body.has_budget() {

@@ -1,5 +1,6 @@
 //! Calls of every form, with true facts, stack maps and handlers.
 
+use super::Wide;
 use super::arena::{self, ROOM, import};
 use super::body::Body;
 use super::places::Place;
@@ -64,14 +65,26 @@ impl Body<'_, '_, '_> {
         }
         let cell = self.dice.any(self.cells.iter().copied()).filter(|_| self.dice.percent(40));
         args.push(cell.map_or(self.params.cell, |cell| self.cell_address(cell)));
-        let mut wide = self.value(I64);
-        if callee.takes_end {
-            let length = self.b.ins().band_imm_u(wide, 3);
-            wide = self.b.ins().iadd(args[1], length);
-        }
+        let wide = match callee.wide {
+            Wide::Anything => self.value(I64),
+            Wide::Index => self.small_index(),
+            Wide::End => {
+                let length = self.small_index();
+                self.b.ins().iadd(args[1], length)
+            }
+        };
         args.extend([wide, self.value(I32)]);
         args.push(self.b.ins().iadd_imm_s(self.params.depth, -1));
         Call { number, callee: self.declare(number), args, trusts_pointers }
+    }
+
+    /// A number from 0 to 4.
+    fn small_index(&mut self) -> Value {
+        match (self.dice.up_to(3), self.counters.last()) {
+            (0, _) => self.integer(I64, 0),
+            (1 | 2, Some(&counter)) => self.convert(counter, I64),
+            _ => self.masked(I64, 3),
+        }
     }
 
     /// Takes the results in.
@@ -186,7 +199,7 @@ impl Body<'_, '_, '_> {
         }
         let fits = |&number: &usize| {
             let callee = &self.plan.callees[number];
-            callee.returns_pointer == own.returns_pointer && !callee.takes_end
+            callee.returns_pointer == own.returns_pointer && callee.wide == Wide::Anything
         };
         let Some(number) = self.choose_callee(false).filter(fits) else { return false };
         let ([p, q], arena) = (self.params.pointers, self.params.arena);

@@ -38,6 +38,16 @@ pub enum Engine {
     Native,
 }
 
+/// What a function's 64-bit number is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wide {
+    Anything,
+    /// From 0 to 4, so that it can be added to a pointer as it is.
+    Index,
+    /// A pointer that far past the function's first.
+    End,
+}
+
 /// A function that others may call.
 struct Callee {
     name: String,
@@ -47,8 +57,7 @@ struct Callee {
     replaceable: bool,
     /// Its second result is one of its pointer arguments.
     returns_pointer: bool,
-    /// Its first number is not one, but a pointer from 0 to 4 bytes past its first.
-    takes_end: bool,
+    wide: Wide,
     call_conv: CallConv,
 }
 
@@ -89,7 +98,11 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
                 external,
                 replaceable: !external && !is_top && dice.percent(10),
                 returns_pointer: !external && dice.percent(20),
-                takes_end: !external && !is_top && dice.percent(20),
+                wide: match dice.up_to(5) {
+                    1 | 2 if !external => Wide::Index,
+                    3 if !external && !is_top => Wide::End,
+                    _ => Wide::Anything,
+                },
                 call_conv,
             }
         })
