@@ -126,8 +126,8 @@ impl Liveness {
             }
         }
         // Outside cycles, nothing above the first write matters.
-        let first =
-            events.iter().find(|event| event.writes).map_or(0, |write| flow.earliest(write.block));
+        let writes = events.iter().filter(|event| event.writes);
+        let first = writes.map(|write| flow.earliest(write.block)).min().unwrap_or(0);
         while let Some(block) = self.pending.pop() {
             let wanted = self.live(block).at_top;
             if !budget.try_spend(flow.predecessors(block).len()) {
