@@ -225,10 +225,12 @@ impl Eliminator {
         load: Inst,
         content: Term,
     ) -> Option<Value> {
-        let Expr::Load(base, offset, _, class) = table[content].expr else { return None };
+        let Expr::Load(base, offset, order, class) = table[content].expr else { return None };
         let (graph, class) = (cx.editor.graph(), class.expand()?);
         let transfer = graph.oracle.effects.transfer(graph.func, load);
-        let (format, ty) = (transfer.format, graph.func.dfg.value_type(transfer.value));
+        // The content may have come from elsewhere, through a store in another byte order.
+        let format = Format { order, ..transfer.format };
+        let ty = graph.func.dfg.value_type(transfer.value);
         let block = graph.flow.order()[self.position as usize];
         coerce::is_coercible(graph.oracle.target(), format).then_some(())?;
 
