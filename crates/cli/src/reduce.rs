@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Args {
     /// Where to write the filetest
     #[arg(short, long, value_name = "OUT", default_value = "-")]

@@ -25,8 +25,8 @@ pub struct Slot {
 pub enum Cell {
     /// At this offset in a slot.
     Slot(StackSlot, i32),
-    /// Wherever the pointer in this slot says: another cell in a slot.
-    Via(StackSlot),
+    /// In a slot, at the end of a chain of so many pointers that starts in this slot.
+    Via(StackSlot, u32),
     Arena,
     Argument,
 }

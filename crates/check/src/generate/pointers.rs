@@ -26,10 +26,15 @@ impl Body<'_, '_, '_> {
             self.bases.push(Base::Loaded(cell));
         }
         if let Some(&inner) = self.cells.last().filter(|_| self.dice.percent(40)) {
-            let (outer, address) = (self.new_slot(8), self.cell_address(inner));
-            self.b.ins().stack_store(I64, address, outer, 0);
-            self.cells.push(Cell::Via(outer));
-            self.bases.push(Base::Loaded(Cell::Via(outer)));
+            let mut address = self.cell_address(inner);
+            let mut chain = inner;
+            for hops in 1..=self.dice.pick(&[1, 1, 2, 5, 6]) {
+                let link = self.new_slot(8);
+                self.b.ins().stack_store(I64, address, link, 0);
+                (address, chain) = (self.b.ins().stack_addr(I64, link, 0), Cell::Via(link, hops));
+            }
+            self.cells.push(chain);
+            self.bases.push(Base::Loaded(chain));
         }
         for cell in [Cell::Arena, Cell::Argument] {
             if self.powers.anything && self.dice.percent(25) {
@@ -105,7 +110,11 @@ impl Body<'_, '_, '_> {
     pub fn cell_address(&mut self, cell: Cell) -> Value {
         match cell {
             Cell::Slot(slot, offset) => self.b.ins().stack_addr(I64, slot, offset),
-            Cell::Via(slot) => self.b.ins().stack_load(I64, I64, slot, 0),
+            Cell::Via(slot, hops) => {
+                let start = self.b.ins().stack_addr(I64, slot, 0);
+                (0..hops)
+                    .fold(start, |at, _| self.b.ins().load(I64, MemFlagsData::trusted(), at, 0))
+            }
             Cell::Arena => self.b.ins().iadd_imm_s(self.params.arena, i64::from(arena::CELL)),
             Cell::Argument => self.params.cell,
         }
@@ -123,6 +132,13 @@ impl Body<'_, '_, '_> {
 
     /// Points a variable or a cell somewhere else.
     pub fn repoint(&mut self) {
+        if let (Some(&Cell::Via(slot, hops)), Some(&direct @ Cell::Slot(..))) =
+            (self.dice.any(&self.cells), self.dice.any(&self.cells))
+        {
+            let (last_link, cell) =
+                (self.cell_address(Cell::Via(slot, hops - 1)), self.cell_address(direct));
+            self.b.ins().store(MemFlagsData::trusted(), cell, last_link, 0);
+        }
         if let Some(pointer) = self.pointer() {
             let pointer = self.disguise(pointer);
             self.hold(pointer);

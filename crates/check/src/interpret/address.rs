@@ -1,6 +1,7 @@
 //! The address space. Each slot, symbol and invented object lies in the middle of a window of its own,
 //! so an address tells what it points into, and no slot moves when another shrinks.
 
+use crate::rng::mix;
 use cranelift_codegen::ir::StackSlot;
 
 const WINDOW_BITS: u32 = 28;
@@ -48,9 +49,11 @@ impl Window {
         Self(HEAP_TAG << 24 | u64::from(number))
     }
 
-    /// Where its object starts.
+    /// Where its object starts. Slots are scattered, so that overwriting part of a pointer to one
+    /// does not forge a pointer to another.
     pub fn base(self) -> u64 {
-        self.0 << WINDOW_BITS | MIDDLE
+        let scatter = if self.is_slot() { mix(self.0, 0) % (MIDDLE / 2) & !0xfff } else { 0 };
+        self.0 << WINDOW_BITS | MIDDLE | scatter
     }
 
     /// The frame's depth and the slot, if this is a slot's window.
@@ -73,6 +76,12 @@ impl Window {
     pub fn is_symbol(self) -> bool {
         self.0 >> 24 == SYMBOL_TAG
     }
+}
+
+/// Whether `word` is in a slot's window, but so far from the slot's start as to be an accident.
+pub fn is_forged(word: u64) -> bool {
+    let window = Window::of(word);
+    window.is_slot() && word.wrapping_sub(window.base()) > 8192
 }
 
 /// Whether `address` is in the page that no process maps.

@@ -351,7 +351,7 @@ impl<'a> Machine<'a> {
     pub fn slot_base(&self, depth: usize, slot: StackSlot) -> u64 {
         let &Frame { index, func, .. } = &self.frames[depth];
         let original = self.subject.program.functions[index].sized_stack_slots.get(slot);
-        let shift = original.unwrap_or(&func.sized_stack_slots[slot]).align_shift.clamp(3, 20);
+        let shift = original.unwrap_or(&func.sized_stack_slots[slot]).align_shift.clamp(3, 12);
         Window::slot(depth, index, slot).base() + (1 << shift) + (self.skew() >> shift << shift)
     }
 

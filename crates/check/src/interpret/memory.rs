@@ -1,6 +1,6 @@
 //! Sparse memory that remembers, for each byte, what has been done to it and what the outside last saw.
 
-use super::address::Window;
+use super::address::{Window, is_forged};
 use crate::Map;
 use crate::rng::mix;
 
@@ -52,7 +52,8 @@ pub struct Page {
 impl Page {
     fn slot_pointers(&self) -> impl Iterator<Item = Window> + '_ {
         let word = |cells: &[Cell]| u64::from_le_bytes(std::array::from_fn(|i| cells[i].value));
-        self.cells.chunks(8).map(word).map(Window::of).filter(|window| window.is_slot())
+        let words = self.cells.chunks(8).map(word).filter(|&word| !is_forged(word));
+        words.map(Window::of).filter(|window| window.is_slot())
     }
 }
 

@@ -4,7 +4,7 @@
 //! Within what the facts allow, it reads all that it sees and rewrites some.
 
 use super::access::span;
-use super::address::Window;
+use super::address::{Window, is_forged};
 use super::hints::{Hint, NO_HINT};
 use super::machine::{Frame, Machine, Step};
 use super::memory::Scope;
@@ -131,6 +131,7 @@ impl<'a> Machine<'a> {
         let pointers: Vec<(usize, u64)> = (params.params.iter().zip(&args).enumerate())
             .filter(|&(_, (param, &arg))| param.value_type == types::I64 && arg >> 32 != 0)
             .map(|(position, (_, &arg))| (position, arg as u64))
+            .filter(|&(_, pointer)| !is_forged(pointer))
             .collect();
         let kept: Vec<u64> = (pointers.iter())
             .filter(|(position, _)| !promises.any(|p| p.does_not_keep.contains(position)))

@@ -1,5 +1,6 @@
 //! Tests of the `memssa` binary, as a user runs it. They share one executable, since linking is slow.
 
+mod check;
 mod commands;
 mod input;
 mod runner;
