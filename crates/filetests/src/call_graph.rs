@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 /// Functions that call each other, or one that is on no such cycle.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Component {
+pub struct Component {
     /// Their positions in the file, in order.
     pub members: Vec<usize>,
     /// Whether a function outside it may learn from it.
@@ -25,7 +25,7 @@ pub(crate) fn name_of(func: &Function) -> NameRef<'_> {
 
 /// For each function, the final definitions in the file that it names. A definition is not final
 /// if its name has another, or if a fact says that it is replaceable.
-pub(crate) fn callees(functions: &[ClifFunction]) -> Vec<Vec<usize>> {
+pub fn callees(functions: &[ClifFunction]) -> Vec<Vec<usize>> {
     let mut definitions = HashMap::new();
     for (index, function) in functions.iter().enumerate() {
         let is_final = !function_tables(&function.facts).replaceable;
@@ -41,7 +41,7 @@ pub(crate) fn callees(functions: &[ClifFunction]) -> Vec<Vec<usize>> {
 }
 
 /// Sorts the components into levels, each of which calls only into those before it.
-pub(crate) fn levels(callees: &[Vec<usize>]) -> Vec<Vec<Component>> {
+pub fn levels(callees: &[Vec<usize>]) -> Vec<Vec<Component>> {
     let mut levels: Vec<Vec<Component>> = Vec::new();
     // The level and the position in it of each function that has been placed.
     let mut places: Vec<Option<(usize, usize)>> = vec![None; callees.len()];

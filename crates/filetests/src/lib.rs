@@ -2,7 +2,7 @@
 //!
 //! This crate is internal to `memssa`: its interface changes without notice.
 
-mod call_graph;
+pub mod call_graph;
 mod clif;
 mod compare;
 mod cycles;

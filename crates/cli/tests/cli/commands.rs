@@ -44,16 +44,20 @@ fn an_object_links_with_c() {
     let folder = Folder::with(
         "function %bump(i32) -> i32 system_v {
             gv0 = symbol %counter
+            gv1 = symbol tls %own
             fn0 = %abs(i32) -> i32 system_v
         block0(v0: i32):
             v1 = symbol_value.i64 gv0
             v2 = load.i32 notrap v1
             v3 = call fn0(v0)
             v4 = iadd v2, v3
-            return v4
+            v5 = tls_value.i64 gv1
+            v6 = load.i32 notrap v5
+            v7 = iadd v4, v6
+            return v7
         }",
     );
-    folder.write("main.c", "int counter = 40; int bump(int); int main(void) { return bump(-2); }");
+    folder.write("main.c", "int counter = 30; __thread int own = 10; int bump(int); int main(void) { return bump(-2); }");
     folder.run("compile in.clif -o bump.o").ok();
     // Rust itself links through `cc`, so it is there.
     Run::of(Command::new("cc").current_dir(folder.path("")).args(["main.c", "bump.o"])).ok();

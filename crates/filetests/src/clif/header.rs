@@ -146,7 +146,8 @@ impl Target {
         self
     }
 
-    /// Chooses ELF if the triple names no object format, as a bare `x86_64` does not.
+    /// Chooses ELF if the triple names no object format, as a bare `x86_64` does not, and by
+    /// default that format's model of thread-local storage.
     #[must_use]
     pub fn with_object_format(mut self) -> Self {
         if let Some(triple) = &mut self.triple
@@ -154,7 +155,11 @@ impl Target {
         {
             triple.binary_format = BinaryFormat::Elf;
         }
-        self
+        match self.triple.as_ref().unwrap_or(&HOST).binary_format {
+            BinaryFormat::Macho => self.with_default("tls_model=macho"),
+            BinaryFormat::Coff => self.with_default("tls_model=coff"),
+            _ => self.with_default("tls_model=elf_gd"),
+        }
     }
 
     /// Builds the ISA. Its verifier is off unless a setting turns it on, since
