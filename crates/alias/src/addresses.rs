@@ -34,17 +34,16 @@ pub struct Address {
 
 /// A value that is not a sum.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Atom {
+pub enum Atom {
+    /// A term that we do not look into.
     Term(Term),
     /// `term + bias`, computed in `bits` bits and then extended.
-    Extended {
-        term: Term,
-        bias: u32,
-        bits: u8,
-        signed: bool,
-    },
+    #[expect(missing_docs)]
+    Extended { term: Term, bias: u32, bits: u8, signed: bool },
+    /// The start of a slot.
     Slot(StackSlot),
-    Symbol(GlobalValue),
+    /// The start of a symbol: a global value that names it, less that value's own offset.
+    Symbol(GlobalValue, i64),
 }
 
 /// Atoms, each named by the base that is that atom alone, with their coefficients. Sorted.
@@ -135,6 +134,11 @@ impl Addresses {
         Location { base, offset, size, class, object }
     }
 
+    /// The atoms of `base`, with their coefficients.
+    pub fn summands(&self, base: Base) -> impl Iterator<Item = (Atom, i64)> + '_ {
+        self.sum(base).iter().filter_map(|&(atom, scale)| Some((self.bases[atom].atom?, scale)))
+    }
+
     /// The terms that `base` is computed from.
     pub fn leaves(&self, base: Base) -> impl Iterator<Item = Term> + '_ {
         self.sum(base).iter().filter_map(|&(atom, _)| match self.bases[atom].atom {
@@ -218,7 +222,8 @@ impl Addresses {
                     true => Object::Symbol(symbol.first.as_u32()),
                     false => Object::Outside,
                 };
-                let base = self.atom(Atom::Symbol(symbol.first), object, u64::MAX);
+                let base =
+                    self.atom(Atom::Symbol(symbol.first, symbol.first_offset), object, u64::MAX);
                 Address { base, offset: target.wrap(symbol.offset) }
             }),
             Shape::Unary(opcode @ (Opcode::Uextend | Opcode::Sextend), narrow) => {
@@ -327,7 +332,7 @@ impl Addresses {
         }
         *self.sums.entry(sum).or_insert_with_key(|sum| {
             let mut named = sum.iter().filter(|(atom, _)| {
-                matches!(self.bases[*atom].atom, Some(Atom::Slot(_) | Atom::Symbol(_)))
+                matches!(self.bases[*atom].atom, Some(Atom::Slot(_) | Atom::Symbol(..)))
             });
             // In `out + (buffer - p)` the buffer only lends a length.
             let subtracts_pointer = sum.iter().any(|&(atom, scale)| {

@@ -27,7 +27,7 @@ mod symbols;
 mod target;
 mod terms;
 
-pub use addresses::{Address, Addresses, Base};
+pub use addresses::{Address, Addresses, Atom, Base};
 pub use compare::Alias;
 pub use effects::{Bulk, BulkKind, Effect, Effects, Extension, Format, Transfer};
 pub use location::{Class, Location, Mask, Object, Size};

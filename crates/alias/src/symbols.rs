@@ -12,6 +12,7 @@ use rustc_hash::FxBuildHasher;
 pub struct Symbol {
     /// The first global value with this name. Modules declare a fresh one for each use.
     pub first: GlobalValue,
+    pub first_offset: i64,
     pub offset: i64,
 }
 
@@ -38,7 +39,8 @@ impl Symbols {
             let name @ Some(_) = name_of(value) else { continue };
             let entry = self.by_name.entry(hash(&value), |&other| name_of(other) == name, hash);
             let first = *entry.or_insert(value).get();
-            self.symbols[value] = Some(Symbol { first, offset: offset.into() });
+            let first_offset = self.symbols[first].map_or(offset.into(), |first| first.offset);
+            self.symbols[value] = Some(Symbol { first, first_offset, offset: offset.into() });
             self.shared[first] |= !(distinct && colocated);
         }
     }

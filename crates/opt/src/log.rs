@@ -10,7 +10,6 @@ use memssa_alias::Map;
 #[derive(Clone, Copy)]
 pub enum Note {
     Rewritten(Counter),
-    #[expect(dead_code)]
     /// It could have gone, but keeping its value in a register would cost more.
     Unprofitable,
 }

@@ -1,7 +1,7 @@
 //! The table of passes, and lists of them.
 
 use crate::pipeline::Context;
-use crate::{dce, dse, gvn, shield, slots};
+use crate::{dce, dse, gvn, licm, pre, rotate, shield, slots, thread};
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
@@ -17,7 +17,11 @@ pub(crate) struct Pass {
 #[derive(Default)]
 pub(crate) struct Buffers {
     slots: slots::Promotion,
+    thread: thread::Threader,
+    rotate: rotate::Rotator,
     gvn: gvn::Gvn,
+    licm: licm::Licm,
+    pre: pre::Pre,
     dse: dse::Dse,
     dce: dce::Dce,
 }
@@ -26,13 +30,17 @@ pub(crate) const SHIELD: &str = "shield";
 
 static TABLE: &[Pass] = &[
     Pass { name: "slots", run: |buffers, cx| buffers.slots.run(cx) },
+    Pass { name: "thread", run: |buffers, cx| buffers.thread.run(cx) },
+    Pass { name: "rotate", run: |buffers, cx| buffers.rotate.run(cx) },
     Pass { name: "gvn", run: |buffers, cx| buffers.gvn.run(cx) },
+    Pass { name: "licm", run: |buffers, cx| buffers.licm.run(cx) },
+    Pass { name: "pre", run: |buffers, cx| buffers.pre.run(cx) },
     Pass { name: "dse", run: |buffers, cx| buffers.dse.run(cx) },
     Pass { name: "dce", run: |buffers, cx| buffers.dce.run(cx) },
     Pass { name: SHIELD, run: |_, cx| shield::run(cx) },
 ];
 
-const DEFAULT: &str = "slots,gvn,dce,slots,dse,dce,shield";
+const DEFAULT: &str = "slots,thread,rotate,gvn,slots,licm,pre,dse,dce,shield";
 
 /// The passes to run, in order.
 ///

@@ -15,8 +15,8 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use memssa_core::{Analysis, Edge, Editor, Flow};
 
-/// Cranelift numbers a block's parameters in 16 bits.
-const MAX_PARAMS: usize = 60_000;
+/// Cranelift numbers a block's parameters in 16 bits, and later passes need room too.
+const MAX_PARAMS: usize = 30_000;
 
 /// A definition of a variable: a parameter, or its value at the end of a block.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +53,12 @@ struct Candidate {
     version: PackedOption<Version>,
 }
 
+impl Candidate {
+    fn param(flow: &Flow, block: Block) -> Self {
+        Self { key: 2 * flow.position(block), block, parent: 0, version: None.into() }
+    }
+}
+
 #[derive(Default)]
 pub struct Variables {
     values: PrimaryMap<Version, PackedOption<Value>>,
@@ -83,9 +89,7 @@ impl Variables {
     /// Plans a variable whose mentions are in block order, one to a block. The frontiers must be
     /// current. Says whether it could be done.
     pub fn plan(&mut self, editor: &mut Editor<'_>, ty: Type, mentions: &mut [Mention]) -> bool {
-        for mention in mentions.iter_mut().filter(|mention| mention.defines) {
-            mention.version = self.values.push(None.into()).into();
-        }
+        self.number(mentions);
         let flow = &editor.analysis.flow;
         let [first, rest @ ..] = &mut *mentions else { return true };
         // Nothing flows into the part of the function that the first definition dominates.
@@ -104,7 +108,7 @@ impl Variables {
         let allowance = editor.analysis.walker.budget.draw(u32::MAX) as usize + 16 * mentions.len();
         let is_possible = editor.analysis.frontiers.is_complete()
             && self.place(editor.analysis, scope, mentions, allowance)
-            && self.connect(editor, ty, mentions, allowance);
+            && self.connect(editor, ty, mentions, allowance, MAX_PARAMS);
         let budget = &mut editor.analysis.walker.budget;
         budget.spend(self.steps.saturating_sub(16 * mentions.len()) as u32);
         if !is_possible {
@@ -112,6 +116,29 @@ impl Variables {
             self.abandon(mark);
         }
         is_possible
+    }
+
+    /// Plans, whatever it costs, a variable that is defined on every path to every read.
+    pub fn plan_always_defined(
+        &mut self,
+        editor: &mut Editor<'_>,
+        ty: Type,
+        mentions: &mut [Mention],
+    ) {
+        self.number(mentions);
+        let (flow, last) = (&editor.analysis.flow, mentions[mentions.len() - 1].block);
+        let mut dominators =
+            core::iter::successors(Some(mentions[0].block), |&block| flow.idom(block));
+        let scope =
+            dominators.find(|&block| flow.dominates(block, last)).expect("the entry dominates all");
+        self.place(editor.analysis, scope, mentions, usize::MAX);
+        self.connect(editor, ty, mentions, usize::MAX, usize::MAX);
+    }
+
+    fn number(&mut self, mentions: &mut [Mention]) {
+        for mention in mentions.iter_mut().filter(|mention| mention.defines) {
+            mention.version = self.values.push(None.into()).into();
+        }
     }
 
     /// The plans so far.
@@ -146,6 +173,13 @@ impl Variables {
             });
             self.pending.push(block);
         }
+        if !analysis.frontiers.is_complete() {
+            self.pending.clear();
+            let blocks =
+                flow.subtree(scope).skip(1).map(|position| flow.order()[position as usize]);
+            let joins = blocks.filter(|&block| flow.predecessors(block).len() > 1);
+            self.candidates.extend(joins.map(|join| Candidate::param(flow, join)));
+        }
         while let Some(block) = self.pending.pop() {
             for join in analysis.frontiers.of(block) {
                 self.steps += 1;
@@ -154,13 +188,7 @@ impl Variables {
                     && self.considered[join] != self.planned
                 {
                     self.considered[join] = self.planned;
-                    let key = 2 * flow.position(join);
-                    self.candidates.push(Candidate {
-                        key,
-                        block: join,
-                        parent: 0,
-                        version: None.into(),
-                    });
+                    self.candidates.push(Candidate::param(flow, join));
                     self.pending.push(join);
                 }
             }
@@ -183,6 +211,7 @@ impl Variables {
         ty: Type,
         mentions: &mut [Mention],
         allowance: usize,
+        max_params: usize,
     ) -> bool {
         let flow = &editor.analysis.flow;
         let mut next = self.params.len();
@@ -191,7 +220,7 @@ impl Variables {
         }
         while let Some(&(block, ..)) = self.params.get(next) {
             let params = editor.func.dfg.num_block_params(block) + self.added[block] as usize;
-            if params > MAX_PARAMS || self.steps > allowance {
+            if params > max_params || self.steps > allowance {
                 return false;
             }
             for &edge in flow.predecessors(block) {

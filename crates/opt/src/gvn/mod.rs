@@ -36,6 +36,8 @@ mod table;
 mod verify;
 mod view;
 
+pub use simplify::{fold, fold_unary, holds};
+
 use crate::pipeline::Context;
 use alloc::format;
 use alloc::vec::Vec;

@@ -1,0 +1,169 @@
+//! Hoists loads, in block order, so that one which yields an address goes before those that use it.
+
+use super::preheader;
+use super::summary::Summaries;
+use crate::log::Note;
+use crate::pipeline::Context;
+use crate::stats::Counter;
+use cranelift_codegen::ir::{Block, Function, Inst, Value, ValueDef};
+use memssa_alias::{Effect, Location, Transfer, flags};
+use memssa_core::{Editor, Graph, Kind, Loop, RawView, Walker};
+use smallvec::SmallVec;
+
+/// The most instructions that move with a load to compute its address.
+const MAX_ADDRESS_INSTS: usize = 12;
+/// How many accesses before a loop are searched for one that shows the bytes to be there.
+const MAX_WITNESSES: usize = 16;
+
+/// Instructions, each after those that it uses.
+pub type Recipe = SmallVec<[Inst; 8]>;
+
+pub fn run(cx: &mut Context<'_>, summaries: &mut Summaries) {
+    for position in 0..cx.editor.analysis.flow.order().len() {
+        let block = cx.editor.analysis.flow.order()[position];
+        let Graph { flow, ssa, .. } = cx.editor.graph();
+        let Some(inner) = flow.innermost(block) else { continue };
+        let written = summaries.loops[inner].written.wide;
+        let uses = ssa
+            .accesses(block)
+            .filter(|&access| ssa.kind(access) == Kind::Use && !written.meets(ssa.mask(access)));
+        for load in uses.map(|access| ssa.inst(access)).collect::<SmallVec<[Inst; 16]>>() {
+            if cx.editor.analysis.oracle.effects.of(cx.editor.func, load) == Effect::Load {
+                hoist(cx, summaries, load, block);
+            }
+        }
+    }
+}
+
+fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Block) {
+    let (graph, walker) = cx.editor.split();
+    let Graph { func, flow, oracle, .. } = graph;
+    let transfer = oracle.effects.transfer(func, load);
+    // Cranelift hoists a constant load by itself, and a cold one is better left.
+    if flags::is_constant(transfer.flags) || func.is_effectively_cold(block) {
+        return;
+    }
+    let (mut at, mut is_moved_as_it_is, mut best) = (load, true, None);
+    let mut level = flow.innermost(block);
+    while let Some(this) = level.filter(|_| walker.budget.try_spend(4)) {
+        let (Some(before), Some(recipe)) =
+            (preheader(graph, this), recipe(graph, this, transfer.address))
+        else {
+            break;
+        };
+        let location = walker.locate(graph, &mut RawView(graph), &oracle.place_of(func, &transfer));
+        if summaries.loops[this].written.meets(oracle, &walker.addresses, &location) {
+            break;
+        }
+        if !summaries.is_certain(graph, walker, at, oracle.may_trap(func, &transfer)) {
+            let is_speculable = flags::can_speculate(transfer.flags)
+                || is_accessible(graph, walker, &transfer, &location, before);
+            if !is_speculable {
+                break;
+            }
+            is_moved_as_it_is = false;
+        }
+        if !summaries.pressure.claim(
+            graph,
+            &mut walker.budget,
+            this,
+            func.dfg.value_type(transfer.value),
+        ) {
+            if best.is_none() {
+                cx.log.note(load, Note::Unprofitable);
+            }
+            break;
+        }
+        at = func.layout.last_inst(before).expect("a block has a terminator");
+        best = Some((at, recipe, is_moved_as_it_is));
+        level = flow.outer(this).filter(|&outer| flow.innermost(before) == Some(outer));
+    }
+
+    let Some((before, recipe, is_moved_as_it_is)) = best else { return };
+    if cx.log.allow_at(Counter::HoistedLoad, load) {
+        recipe.into_iter().chain([load]).for_each(|inst| cx.editor.move_before(inst, before));
+        if !is_moved_as_it_is {
+            set_flags(&mut cx.editor, load, flags::portable(transfer.flags));
+        }
+    }
+}
+
+fn set_flags(editor: &mut Editor<'_>, load: Inst, flags: cranelift_codegen::ir::MemFlagsData) {
+    let dfg = &mut editor.func.dfg;
+    let flags = dfg.mem_flags.insert_unchecked(flags);
+    dfg.insts[load].memflags_mut().into_iter().for_each(|old| *old = flags);
+}
+
+/// The instructions in `this` that compute `value`, if it is the same in every iteration.
+pub fn recipe(graph: Graph<'_>, this: Loop, value: Value) -> Option<Recipe> {
+    let mut recipe = Recipe::new();
+    add_to_recipe(graph, this, value, MAX_ADDRESS_INSTS, &mut recipe).map(|()| recipe)
+}
+
+fn add_to_recipe(
+    graph: Graph<'_>,
+    this: Loop,
+    value: Value,
+    depth: usize,
+    recipe: &mut Recipe,
+) -> Option<()> {
+    let Graph { func, flow, oracle, .. } = graph;
+    let inst = match func.dfg.value_def(value) {
+        ValueDef::Param(block, _) => return (!flow.contains(this, block)).then_some(()),
+        def => def.inst()?,
+    };
+    if !flow.contains(this, func.layout.inst_block(inst)?) || recipe.contains(&inst) {
+        return Some(());
+    }
+    let is_movable = match oracle.effects.of(func, inst) {
+        Effect::Load => flags::is_constant(oracle.effects.transfer(func, inst).flags),
+        effect => effect == Effect::Pure && !is_guard(func, inst),
+    };
+    let depth = depth.checked_sub(1).filter(|_| is_movable)?;
+    func.dfg
+        .inst_args(inst)
+        .iter()
+        .try_for_each(|&operand| add_to_recipe(graph, this, operand, depth, recipe))?;
+    recipe.push(inst);
+    (recipe.len() <= MAX_ADDRESS_INSTS).then_some(())
+}
+
+fn is_guard(func: &Function, inst: Inst) -> bool {
+    func.dfg.insts[inst].opcode() == cranelift_codegen::ir::Opcode::SelectSpectreGuard
+}
+
+/// Whether `location` can be read at the end of `block`: it is inside a slot, or was just accessed.
+pub fn is_accessible(
+    graph: Graph<'_>,
+    walker: &mut Walker,
+    transfer: &Transfer,
+    location: &Location,
+    mut block: Block,
+) -> bool {
+    let Graph { func, flow, oracle, ssa } = graph;
+    if oracle.is_in_bounds(func, &oracle.place_of(func, transfer)) {
+        return true;
+    }
+    let mut next = ssa.last(block);
+    for _ in 0..MAX_WITNESSES {
+        let Some(access) = next.filter(|&access| ssa.kind(access) != Kind::Phi) else {
+            let &[edge] = flow.predecessors(block) else { return false };
+            block = flow.source(edge);
+            next = ssa.last(block);
+            continue;
+        };
+        let inst = ssa.inst(access);
+        if !matches!(oracle.effects.of(func, inst), Effect::Load | Effect::Store) {
+            return false;
+        }
+        let place = oracle.place_of(func, &oracle.effects.transfer(func, inst));
+        let witness = walker.locate(graph, &mut RawView(graph), &place);
+        if let Some(start @ 0..) = walker.addresses.alias(oracle, &witness, location).distance()
+            && location.size.bytes().map(|size| start as u32 + size) <= witness.size.bytes()
+        {
+            return true;
+        }
+        next = ssa.previous(access);
+    }
+    false
+}

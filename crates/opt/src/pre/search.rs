@@ -1,0 +1,304 @@
+//! The search from one load, up every path, for the value that it will read.
+
+use crate::coerce;
+use crate::licm::may_stop;
+use crate::pressure::Pressure;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Block, Inst, Value};
+use cranelift_entity::SecondaryMap;
+use memssa_alias::{Alias, Base, Effect, Extension, Format, Location, Map, Mask, flags, recycle};
+use memssa_core::{Access, Edge, Graph, Kind, RawView, View, Walker};
+
+const STEPS_PER_LOAD: u32 = 200;
+/// This also bounds the recursion.
+const MAX_JOINS: usize = 16;
+/// A block with this many parameters has no registers to spare.
+const MAX_PARAMS: usize = 24;
+
+/// Where a value comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// A load or a store, and how far into its bytes.
+    Access(Inst, u32),
+    Value(Value),
+    /// An index into the plan's joins.
+    Join(usize),
+    /// An index into its insertions.
+    Inserted(usize),
+}
+
+pub struct Join {
+    pub block: Block,
+    pub location: Location,
+    /// Set if every edge brings the same, so that no parameter is needed.
+    pub same_as: Option<Source>,
+    pub param: Option<Value>,
+}
+
+/// What is being searched for.
+#[derive(Clone, Copy)]
+struct Wanted {
+    load: Inst,
+    block: Block,
+    format: Format,
+    may_trap: bool,
+}
+
+#[derive(Default)]
+pub struct Search {
+    pub joins: Vec<Join>,
+    /// What each edge brings to each join.
+    pub inputs: Vec<(usize, Edge, Source)>,
+    pub insertions: Vec<(Edge, Location)>,
+    /// The parameters made for earlier loads.
+    pub made: Map<(Block, Location, Format), Value>,
+    /// The location of each plain load and store that the function had at the start.
+    locations: SecondaryMap<Access, Option<Location>>,
+    /// How many of those touch each eight bytes.
+    counts: Map<(Base, i64), u32>,
+    pressure: Pressure,
+    /// How many paths have ended in something other than a new load.
+    found: usize,
+    steps: u32,
+}
+
+impl Search {
+    pub fn start(&mut self, graph: Graph<'_>, walker: &mut Walker) {
+        let Graph { func, flow, oracle, ssa } = graph;
+        recycle(&mut self.made);
+        recycle(&mut self.counts);
+        self.pressure.clear();
+        self.locations.clear();
+        self.locations.resize(ssa.count());
+        for access in flow.order().iter().flat_map(|&block| ssa.accesses(block)) {
+            if ssa.kind(access) != Kind::Phi
+                && matches!(oracle.effects.of(func, ssa.inst(access)), Effect::Load | Effect::Store)
+            {
+                let place = oracle.place_of(func, &oracle.effects.transfer(func, ssa.inst(access)));
+                let location = walker.locate(graph, &mut RawView(graph), &place);
+                self.locations[access] = Some(location);
+                *self.counts.entry((location.base, location.offset >> 3)).or_default() += 1;
+            }
+        }
+    }
+
+    pub fn resolve(&self, mut source: Source) -> Source {
+        while let Source::Join(index) = source
+            && let Some(same) = self.joins[index].same_as
+        {
+            source = same;
+        }
+        source
+    }
+
+    /// Plans how to do without `load`.
+    pub fn plan(&mut self, graph: Graph<'_>, walker: &mut Walker, load: Inst) -> Option<Source> {
+        let Graph { func, flow, oracle, ssa } = graph;
+        let access = ssa.access(load)?;
+        let (location, block) = (self.locations[access]?, ssa.block(access));
+        let view = RawView(graph);
+        let is_translatable = |leaf| view.position(leaf) > 0 && view.parameter(leaf).is_some();
+        let is_promising = self.counts[&(location.base, location.offset >> 3)] > 1
+            || flow.headed_by(block).is_some()
+            || walker.addresses.leaves(location.base).any(is_translatable);
+        let transfer = is_promising.then(|| oracle.effects.transfer(func, load))?;
+        let is_plain = transfer.extension == Extension::None || !transfer.format.ty.is_vector();
+        (is_plain
+            && coerce::is_coercible(oracle.target(), transfer.format)
+            && !flags::is_constant(transfer.flags))
+        .then_some(())?;
+
+        let wanted = Wanted {
+            load,
+            block,
+            format: transfer.format,
+            may_trap: oracle.may_trap(func, &transfer),
+        };
+        self.truncate((0, 0, 0, 0));
+        let allowance = walker.budget.draw(STEPS_PER_LOAD);
+        self.steps = allowance;
+        let source =
+            self.upwards(graph, walker, &wanted, (block, ssa.previous(access)), location, true);
+        walker.budget.spend(allowance - self.steps);
+
+        // Without a join, GVN has already judged this load.
+        let source = source.filter(|_| {
+            self.found > 0 && (!self.joins.is_empty() || matches!(source, Some(Source::Value(_))))
+        })?;
+        let mut loops = self.joins.iter().filter_map(|join| flow.headed_by(join.block));
+        loops
+            .all(|this| self.pressure.claim(graph, &mut walker.budget, this, wanted.format.ty))
+            .then_some(source)
+    }
+
+    fn mark(&self) -> (usize, usize, usize, usize) {
+        (self.joins.len(), self.inputs.len(), self.insertions.len(), self.found)
+    }
+
+    fn truncate(&mut self, (joins, inputs, insertions, found): (usize, usize, usize, usize)) {
+        self.joins.truncate(joins);
+        self.inputs.truncate(inputs);
+        self.insertions.truncate(insertions);
+        self.found = found;
+    }
+
+    /// Searches from `next`, an access of `block`, upwards. `is_sure` says that no branch lies
+    /// between there and the load.
+    fn upwards(
+        &mut self,
+        graph: Graph<'_>,
+        walker: &mut Walker,
+        wanted: &Wanted,
+        (mut block, mut next): (Block, Option<Access>),
+        mut location: Location,
+        mut is_sure: bool,
+    ) -> Option<Source> {
+        let Graph { flow, ssa, .. } = graph;
+        let bottom = block;
+        loop {
+            self.steps = self.steps.checked_sub(1)?;
+            if let Some(access) = next.filter(|&access| ssa.kind(access) != Kind::Phi) {
+                if let Some(source) = self.examine(graph, walker, wanted, access, &location)? {
+                    self.found += 1;
+                    return Some(source);
+                }
+                next = ssa.previous(access);
+                continue;
+            }
+            let view = RawView(graph);
+            let is_defined_here = |leaf| {
+                view.position(leaf) >= flow.position(block)
+                    && view.parameter(leaf).is_none_or(|param| param.0 != block)
+            };
+            if walker.addresses.leaves(location.base).any(is_defined_here) {
+                return None;
+            }
+            match *flow.predecessors(block) {
+                [] => return None,
+                [edge] => {
+                    location = walker.translate(graph, &mut RawView(graph), edge, &location)?;
+                    block = flow.source(edge);
+                    is_sure &= flow.successors(block).len() == 1;
+                    next = ssa.last(block);
+                }
+                _ => {
+                    let is_sure = is_sure && is_quiet(graph, wanted, bottom, block);
+                    return self.join(graph, walker, wanted, block, location, is_sure);
+                }
+            }
+        }
+    }
+
+    /// Gives the source if `access` has the bytes, and `None` if the search cannot go past it.
+    #[inline]
+    fn examine(
+        &self,
+        graph: Graph<'_>,
+        walker: &mut Walker,
+        wanted: &Wanted,
+        access: Access,
+        location: &Location,
+    ) -> Option<Option<Source>> {
+        let Graph { func, oracle, ssa, .. } = graph;
+        let (inst, is_def) = (ssa.inst(access), ssa.kind(access) == Kind::Def);
+        let Some(other) = &self.locations[access] else {
+            // Keeping a value across a call costs more than loading it.
+            let is_call = func.dfg.insts[inst].opcode().is_call();
+            return (!is_call
+                && !(is_def && walker.may_write(graph, &mut RawView(graph), access, location)))
+            .then_some(None);
+        };
+        if !is_def && other.base != location.base {
+            return Some(None);
+        }
+        let alias = walker.addresses.alias(oracle, other, location);
+        if let Some(offset) = alias.distance() {
+            let transfer = oracle.effects.transfer(func, inst);
+            let is_plain = transfer.extension == Extension::None || !transfer.format.ty.is_vector();
+            if is_plain
+                && inst != wanted.load
+                && coerce::can_extract(oracle.target(), transfer.format, offset, wanted.format)
+            {
+                return Some(Some(Source::Access(inst, offset as u32)));
+            }
+        }
+        (!is_def || alias == Alias::No).then_some(None)
+    }
+
+    fn join(
+        &mut self,
+        graph: Graph<'_>,
+        walker: &mut Walker,
+        wanted: &Wanted,
+        block: Block,
+        location: Location,
+        is_sure: bool,
+    ) -> Option<Source> {
+        let Graph { func, flow, ssa, .. } = graph;
+        if let Some(index) = self.joins.iter().position(|join| join.block == block) {
+            // Coming round a cycle to the same address closes it.
+            self.found += usize::from(flow.is_cycle_entry(block));
+            return (self.joins[index].location == location).then_some(Source::Join(index));
+        } else if let Some(&param) = self.made.get(&(block, location, wanted.format)) {
+            self.found += 1;
+            return Some(Source::Value(param));
+        } else if self.joins.len() == MAX_JOINS || func.dfg.num_block_params(block) >= MAX_PARAMS {
+            return None;
+        }
+        let (index, first_input) = (self.joins.len(), self.inputs.len());
+        self.joins.push(Join { block, location, same_as: None, param: None });
+        for &edge in flow.predecessors(block) {
+            let translated = walker.translate(graph, &mut RawView(graph), edge, &location)?;
+            let (from, mark) = (flow.source(edge), self.mark());
+            let goes_on = is_sure && flow.successors(from).len() == 1 && from != wanted.block;
+            let source =
+                self.upwards(graph, walker, wanted, (from, ssa.last(from)), translated, goes_on);
+            let source = match source {
+                Some(source) if self.found > mark.3 || self.insertions.len() == mark.2 => source,
+                _ => {
+                    self.truncate(mark);
+                    (is_sure && self.may_insert(graph, wanted, edge)).then_some(())?;
+                    self.insertions.push((edge, translated));
+                    Source::Inserted(self.insertions.len() - 1)
+                }
+            };
+            self.inputs.push((index, edge, source));
+        }
+        let inputs = self.inputs[first_input..].iter().filter(|input| input.0 == index);
+        let mut others = inputs
+            .map(|input| self.resolve(input.2))
+            .filter(|&source| source != Source::Join(index));
+        let same_as = others.next().filter(|&first| others.all(|source| source == first));
+        self.joins[index].same_as = same_as;
+        Some(Source::Join(index))
+    }
+
+    /// One new load is allowed, so that the code does not grow, and one more before the loop.
+    fn may_insert(&self, graph: Graph<'_>, wanted: &Wanted, edge: Edge) -> bool {
+        let flow = graph.flow;
+        let enters_loop = |edge| flow.headed_by(flow.target(edge)).is_some();
+        !flow.retreats(edge)
+            && !flow.is_irreducible_entry(flow.target(edge))
+            && flow.depth(flow.target(edge)) <= flow.depth(wanted.block)
+            && self.insertions.iter().all(|&(other, _)| enters_loop(other) != enters_loop(edge))
+    }
+}
+
+/// Whether nothing from the top of `top` to the end of `bottom`, or to the load, keeps the load
+/// from running, or could be noticed before its trap.
+fn is_quiet(graph: Graph<'_>, wanted: &Wanted, bottom: Block, top: Block) -> bool {
+    let Graph { func, flow, ssa, .. } = graph;
+    let blocks =
+        core::iter::successors(Some(bottom), |&block| flow.idom(block).filter(|_| block != top));
+    let mut insts = blocks
+        .flat_map(|block| func.layout.block_insts(block).take_while(|&inst| inst != wanted.load));
+    let writes = |inst| {
+        ssa.access(inst)
+            .is_some_and(|def| ssa.kind(def) == Kind::Def && ssa.mask(def).meets(Mask::SHARED))
+    };
+    let mut count = 0;
+    insts.all(|inst| {
+        count += 1;
+        count < STEPS_PER_LOAD && !may_stop(graph, inst) && !(wanted.may_trap && writes(inst))
+    })
+}

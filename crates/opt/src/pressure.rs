@@ -1,0 +1,75 @@
+//! The cost model's estimate of how many registers a loop has to spare.
+
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Type, Value, ValueDef};
+use cranelift_entity::SecondaryMap;
+use memssa_alias::Effect;
+use memssa_core::{Budget, Graph, Loop};
+
+/// The registers that the temporaries of a loop's body need.
+const TEMPORARIES: i32 = 3;
+
+#[derive(Default)]
+pub struct Pressure {
+    /// For each loop that has been measured, its spare integer and float registers.
+    spare: SecondaryMap<Loop, Option<[i32; 2]>>,
+    counted: SecondaryMap<Value, bool>,
+    touched: Vec<Value>,
+}
+
+fn class(ty: Type) -> usize {
+    usize::from(!ty.is_int())
+}
+
+impl Pressure {
+    pub fn clear(&mut self) {
+        self.spare.clear();
+    }
+
+    /// Takes a register for a value that will live all through `this`, if there is one to spare.
+    pub fn claim(&mut self, graph: Graph<'_>, budget: &mut Budget, this: Loop, ty: Type) -> bool {
+        if self.spare[this].is_none() {
+            self.spare[this] = Some(self.measure(graph, budget, this).unwrap_or([0; 2]));
+        }
+        let spare = self.spare[this].as_mut().map(|spare| &mut spare[class(ty)]);
+        spare.filter(|spare| **spare > 0).map(|spare| *spare -= 1).is_some()
+    }
+
+    fn measure(&mut self, graph: Graph<'_>, budget: &mut Budget, this: Loop) -> Option<[i32; 2]> {
+        let Graph { func, flow, oracle, .. } = graph;
+        let (dfg, target) = (&func.dfg, oracle.target());
+        self.touched.drain(..).for_each(|value| self.counted[value] = false);
+        let (mut live, mut has_calls) = ([0; 2], false);
+        dfg.block_param_types(flow.header(this)).for_each(|ty| live[class(ty)] += 1);
+        for block in flow.blocks(this).filter(|&block| !func.layout.is_cold(block)) {
+            for inst in func.layout.block_insts(block) {
+                budget.try_spend(1).then_some(())?;
+                has_calls |= matches!(oracle.effects.of(func, inst), Effect::Call | Effect::Bulk);
+                for value in dfg.inst_args(inst).iter().map(|&value| dfg.resolve_aliases(value)) {
+                    // Constants and the addresses of slots are made again where they are needed.
+                    let home = match dfg.value_def(value) {
+                        ValueDef::Param(block, _) => Some(block),
+                        def => def
+                            .inst()
+                            .filter(|&inst| !dfg.inst_args(inst).is_empty())
+                            .and_then(|inst| func.layout.inst_block(inst)),
+                    };
+                    if home.is_some_and(|home| !flow.contains(this, home))
+                        && !core::mem::replace(&mut self.counted[value], true)
+                    {
+                        self.touched.push(value);
+                        live[class(dfg.value_type(value))] += 1;
+                    }
+                }
+            }
+        }
+        let registers = match has_calls {
+            true => [target.saved_int_registers as i32, target.saved_float_registers as i32],
+            false => [
+                target.int_registers as i32 - TEMPORARIES,
+                target.float_registers as i32 - TEMPORARIES,
+            ],
+        };
+        Some([registers[0] - live[0], registers[1] - live[1]])
+    }
+}
