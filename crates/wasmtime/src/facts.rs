@@ -10,6 +10,7 @@
 
 use memssa::FunctionFacts;
 use memssa::cranelift_codegen::ir::{AliasRegion, AliasRegionData, Function};
+use memssa::cranelift_codegen::isa::TargetIsa;
 
 /// The facts of a function. A region does not tell whether its memory is shared, so in an engine
 /// with `threads` every memory is taken to be.
@@ -22,15 +23,18 @@ pub fn of(func: &Function, threads: bool) -> FunctionFacts {
     facts
 }
 
-/// The function and the same facts as text, which the `memssa` command reads.
-pub fn annotated(func: &Function, threads: bool) -> String {
+/// The function, its target and the same facts, as a file that the `memssa` command reads.
+pub fn annotated(func: &Function, isa: &dyn TargetIsa, threads: bool) -> String {
+    let settings: String = isa.flags().iter().map(|flag| format!(" {flag}")).collect();
+    let features: String = isa.isa_flags().iter().map(|flag| format!(" {flag}")).collect();
+    let header = format!("set{settings}\ntarget {}{features}\n", isa.triple());
     let mut facts = String::from("    ; memssa: function calls-can-collect\n");
     for region in volatile_regions(func, threads) {
         facts += &format!("    ; memssa: {region} volatile\n");
     }
     let text = func.to_string();
     let (signature, body) = text.split_once('\n').expect("a function has several lines");
-    format!("{signature}\n{facts}{body}")
+    format!("{header}\n{signature}\n{facts}{body}")
 }
 
 fn volatile_regions(func: &Function, threads: bool) -> impl Iterator<Item = AliasRegion> {

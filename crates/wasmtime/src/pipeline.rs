@@ -79,7 +79,7 @@ impl Pipeline {
         tally.functions += 1;
         if let Some(folder) = &setup.emit_clif {
             let path = folder.join(format!("{}.clif", tally.functions));
-            let text = facts::annotated(&context.func, setup.threads);
+            let text = facts::annotated(&context.func, isa, setup.threads);
             fs::write(&path, format!("; {symbol}\n{text}"))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
