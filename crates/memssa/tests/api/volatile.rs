@@ -55,15 +55,17 @@ const TESTING_FIRST: &str = r#"function %f(i64) -> i64 {
         store notrap aligned region0 v1, v0
         jump block1(v0)
     block1(v2: i64):
-        brif v2, block2, block3(v2)
+        brif v2, block2, block3
     block2:
         v3 = load.i32 v0+4
         v4 = uextend.i64 v3
         v5 = iadd v2, v4
         v6 = load.i32 notrap aligned region0 v0
-        brif v6, block1(v5), block3(v5)
-    block3(v7: i64):
-        return v7
+        v7 = uextend.i64 v6
+        v8 = imul v5, v7
+        jump block1(v8)
+    block3:
+        return v2
     }"#;
 
 fn accesses_to_the_flag(func: &Function) -> FunctionFacts {
