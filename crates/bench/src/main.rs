@@ -3,10 +3,6 @@
 //! Build with `--release`. Each command does the work that it measures inside [`measured`], so
 //! `valgrind --tool=callgrind --toggle-collect='*::measured'` profiles that and nothing else.
 
-#[path = "../../filetests/src/call_graph.rs"]
-mod call_graph;
-#[path = "../../filetests/src/cycles.rs"]
-mod cycles;
 mod heap;
 mod scale;
 mod shapes;
@@ -17,7 +13,6 @@ use anyhow::Result;
 use clap::Parser;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use memssa_filetests::ClifFunction;
 use std::time::Duration;
 
 /// Benchmarks of memssa's own time and memory.

@@ -2,13 +2,13 @@
 //!
 //! The second compile of a function finds the caches warm, so the two sides take turns to go first.
 
-use crate::{call_graph, isa, measured, milliseconds};
+use crate::{isa, measured, milliseconds};
 use anyhow::{Result, anyhow};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use memssa::{Definition, Optimizer, Options, Passes};
-use memssa_filetests::{ClifFile, ClifFunction};
+use memssa_filetests::{ClifFile, ClifFunction, call_graph};
 use serde_json::json;
 use std::path::PathBuf;
 use std::time::Duration;
