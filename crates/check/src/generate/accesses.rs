@@ -143,6 +143,17 @@ impl Body<'_, '_, '_> {
         }
     }
 
+    /// Stores twice to one place, with something between that may see the first.
+    pub fn overwrite(&mut self) {
+        let Some(place) = self.writable_place().filter(|_| self.can_nest()) else { return };
+        self.store_something(place);
+        let between =
+            [Self::statement, Self::call, Self::trap, Self::endless_loop, Self::load_statement];
+        let between = self.dice.pick(&between);
+        self.scoped(between);
+        self.store_something(place);
+    }
+
     /// Writes most or all of a place with narrower stores.
     pub fn store_in_pieces(&mut self) {
         let Some(place) = self.writable_place() else { return };

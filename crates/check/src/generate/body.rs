@@ -22,6 +22,7 @@ const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.load_statement(), 14, 100),
     (|b| b.store_statement(), 12, 100),
     (|b| b.update(), 6, 80),
+    (|b| b.overwrite(), 4, 50),
     (|b| b.store_back(), 3, 40),
     (|b| b.store_in_pieces(), 3, 40),
     (|b| b.assign(), 4, 80),
@@ -33,6 +34,7 @@ const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.fill(), 3, 35),
     (|b| b.compare_memory(), 2, 15),
     (|b| b.call(), 7, 55),
+    (|b| b.pass_new_slot(), 3, 30),
     (|b| b.try_call(), 3, 20),
     (|b| b.barrier(), 2, 15),
     (|b| b.trap(), 3, 30),
@@ -141,6 +143,8 @@ impl Body<'_, '_, '_> {
             std::array::from_fn(|i| b.block_params(entry)[i]);
         let wide = if callee.wide == Wide::End { b.ins().isub(wide, p) } else { wide };
         let is_top = index + 1 == plan.callees.len();
+        // Inference learns most from a callee that does little.
+        let is_plain = !is_top && dice.percent(50);
         let open = u32::from(plan.engine == Engine::Interpreter);
         let mut body = Body {
             sum: b.declare_var(types::I64),
@@ -161,7 +165,9 @@ impl Body<'_, '_, '_> {
             },
             budget: dice.pick(if is_top { &[8, 16, 24, 40] } else { &[1, 3, 6, 12] }),
             statements: (STATEMENTS.iter())
-                .filter(|&&(_, _, share)| share == 100 || dice.percent(share))
+                .filter(|&&(_, _, share)| {
+                    share == 100 || dice.percent(if is_plain { share / 8 } else { share })
+                })
                 .flat_map(|&(statement, weight, _)| std::iter::repeat_n(statement, weight))
                 .collect(),
             dice,
@@ -183,7 +189,11 @@ impl Body<'_, '_, '_> {
         };
         body.b.def_var(body.sum, wide);
         body.declare_variables();
-        body.declare_memory();
+        body.declare_memory(is_plain);
+        if callee.powers.keeps && !is_top && body.dice.percent(60) {
+            let cell = body.dice.pick(&[Cell::Arena, Cell::Argument]);
+            body.store_pointer(cell, p);
+        }
         if callee.wide != Wide::Anything {
             body.index_by(wide);
         }
@@ -201,8 +211,8 @@ impl Body<'_, '_, '_> {
         self.plan.engine == Engine::Interpreter
     }
 
-    fn declare_memory(&mut self) {
-        for _ in 0..self.dice.pick(&[0, 1, 2, 2, 3, 4]) {
+    fn declare_memory(&mut self, is_plain: bool) {
+        for _ in 0..self.dice.pick(if is_plain { &[0, 0, 1] } else { &[0, 1, 2, 2, 3, 4] }) {
             self.declare_slot();
         }
         let Powers { arguments, fields, anything, .. } = self.powers;

@@ -3,7 +3,7 @@
 use super::Wide;
 use super::arena::{self, ROOM, import};
 use super::body::Body;
-use super::places::Place;
+use super::places::{Base, Cell, Place, Slot};
 use super::powers::Powers;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
@@ -54,7 +54,7 @@ impl Body<'_, '_, '_> {
         let mut trusts_pointers = true;
         let mut args = vec![self.params.arena];
         for position in 0..2 {
-            let pointer = match lent.filter(|&place| self.room(place) >= ROOM && only_borrows) {
+            let pointer = match lent.filter(|&place| self.may_pass(place, only_borrows)) {
                 Some(place) if position == 0 => Some(self.whole_address(place)),
                 _ => self.pointer_where(|body, slot| {
                     body.slots[slot].escapes || (only_borrows && !body.slots[slot].frozen)
@@ -76,6 +76,11 @@ impl Body<'_, '_, '_> {
         args.extend([wide, self.value(I32)]);
         args.push(self.b.ins().iadd_imm_s(self.params.depth, -1));
         Call { number, callee: self.declare(number), args, trusts_pointers }
+    }
+
+    fn may_pass(&self, place: Place, only_borrows: bool) -> bool {
+        let escapes = matches!(place.base, Base::Slot(slot) if self.slots[slot].escapes);
+        self.room(place) >= ROOM && (only_borrows || escapes)
     }
 
     /// A number from 0 to 4.
@@ -148,6 +153,34 @@ impl Body<'_, '_, '_> {
             self.scoped(|body| body.statements(2));
             self.emit(&call);
         }
+    }
+
+    /// Passes a slot that has no other way out, and then looks for it where a callee may leave it.
+    pub fn pass_new_slot(&mut self) {
+        // In a loop, a return that is already emitted could leave a pointer to it behind.
+        if !self.can_nest() || !self.loops.is_empty() {
+            return;
+        }
+        let id = self.new_slot(ROOM);
+        self.slots.push(Slot { id, size: ROOM, has_cell: false, escapes: true, frozen: false });
+        self.initialise(self.slots.len() - 1);
+        let base = Base::Slot(self.slots.len() - 1);
+        self.scoped(|body| {
+            let place = body.place_in(base);
+            body.places.extend([place; 3]);
+            body.call_lending(Some(Place::at(base, 0, place.ty)));
+            if body.powers.anything {
+                let cell = body.dice.pick(&[Cell::Arena, Cell::Argument]);
+                let found = Place { base: Base::Loaded(cell), ..place };
+                body.places.push(found);
+                body.store_something(place);
+                let value = body.load(found);
+                body.observe(value);
+            }
+            body.statements(2);
+            let value = body.load(place);
+            body.observe(value);
+        });
     }
 
     pub fn try_call(&mut self) {

@@ -155,7 +155,7 @@ impl<'a> Machine<'a> {
         if window.is_slot() {
             let dead = Stop::Undefined("a slot is accessed after its function has returned");
             let (depth, slot) = self.live_slot(window).ok_or(dead)?;
-            let room = u64::from(self.frames[depth].func.sized_stack_slots[slot].size);
+            let room = u64::from(self.frames[depth].slot_size(slot).unwrap_or(0));
             if address.wrapping_sub(self.slot_base(depth, slot)).saturating_add(size) > room {
                 return Err(Stop::Undefined("an access is outside its slot"));
             }

@@ -20,7 +20,7 @@ impl Machine<'_> {
         let func = &self.bodies[index];
         let entry = func.layout.entry_block();
         let entry = entry.ok_or_else(|| Stop::Unsupported("a function with no body".into()))?;
-        if func.sized_stack_slots.len() > MAX_SLOTS {
+        if func.sized_stack_slots.len() + func.signature.params.len() > MAX_SLOTS {
             return Err(Stop::Unsupported(format!("more than {MAX_SLOTS} slots")));
         } else if self.frames.len() == MAX_DEPTH {
             return Err(Stop::OutOfFuel);
@@ -107,12 +107,8 @@ impl Machine<'_> {
         } else if self.world != World::Open {
             return Err(Stop::Unsupported("a call to an undefined function".into()));
         }
-        for (arg, param) in args.iter_mut().zip(&signature.params) {
-            if let ArgumentPurpose::StructArgument(size) = param.purpose {
-                self.spend(u64::from(size) / 4)?;
-                let bytes = self.read_bytes(*arg as u64, size.into())?;
-                *arg = bytes.into_iter().fold(0, |hash, byte| mix(hash, byte.into())).into();
-            }
+        for (position, bytes) in self.struct_arguments(signature, &args)? {
+            args[position] = bytes.into_iter().fold(0, |hash, byte| mix(hash, byte.into())).into();
         }
         let Response { results, throws, .. } = self.call_outside(inst, callee, args, &promises)?;
         match throws {
@@ -139,19 +135,42 @@ impl Machine<'_> {
     ) -> Step {
         let types = |s: &Signature| {
             [&s.params, &s.returns]
-                .map(|list| list.iter().map(|p| p.value_type).collect::<Vec<_>>())
+                .map(|list| list.iter().map(|p| (p.value_type, p.purpose)).collect::<Vec<_>>())
         };
         if types(signature) != types(&self.bodies[callee].signature) {
             return Err(Stop::Undefined("a call does not match its callee's signature"));
         }
-        if signature.params.iter().any(|p| matches!(p.purpose, ArgumentPurpose::StructArgument(_)))
-        {
-            return Err(Stop::Unsupported("a struct argument to a defined function".into()));
-        }
+        let structs = self.struct_arguments(signature, args)?;
         if self.frame().func.dfg.insts[inst].opcode().is_return() {
             must_return |= self.pop_frame();
         }
-        self.push_frame(callee, args, must_return)
+        self.push_frame(callee, args, must_return)?;
+        let func = self.frame().func;
+        let params =
+            func.layout.entry_block().map_or(&[][..], |entry| func.dfg.block_params(entry));
+        for (position, bytes) in structs {
+            let slot = StackSlot::from_u32((MAX_SLOTS - 1 - position) as u32);
+            let copy = self.slot_base(self.frames.len() - 1, slot);
+            self.write(copy, &bytes)?;
+            self.set(params[position], u128::from(copy));
+        }
+        Ok(())
+    }
+
+    /// The position and the bytes of each argument that the call itself copies.
+    fn struct_arguments(
+        &mut self,
+        signature: &Signature,
+        args: &[u128],
+    ) -> Step<Vec<(usize, Vec<u8>)>> {
+        let mut structs = Vec::new();
+        for (position, param) in signature.params.iter().enumerate() {
+            if let ArgumentPurpose::StructArgument(size) = param.purpose {
+                self.spend(u64::from(size) / 4)?;
+                structs.push((position, self.read_bytes(args[position] as u64, size.into())?));
+            }
+        }
+        Ok(structs)
     }
 
     /// The depth and edge of the innermost handler for `tag`.

@@ -1,6 +1,6 @@
 //! The interpreter's state and its main loop: registers, addresses and control flow.
 
-use super::address::{PINNED_REGISTER, Window};
+use super::address::{MAX_SLOTS, PINNED_REGISTER, Window};
 use super::hints::Hint;
 use super::invent::{Temper, World};
 use super::memory::Memory;
@@ -11,8 +11,8 @@ use crate::Map;
 use crate::rng::Rng;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, Function, GlobalValue, GlobalValueData, Inst, InstructionData,
-    Opcode, StackSlot, Type, Value, types,
+    ArgumentPurpose, Block, BlockArg, BlockCall, Function, GlobalValue, GlobalValueData, Inst,
+    InstructionData, Opcode, StackSlot, Type, Value, types,
 };
 
 /// What running one instruction gives: nothing, or the end of the run.
@@ -55,6 +55,15 @@ impl<'a> Frame<'a> {
         let registers = vec![Register::default(); func.dfg.num_values()];
         let entered = SecondaryMap::new();
         Self { index, func, inst: None, registers, entered, began, must_return, collects: false }
+    }
+
+    /// The size of one of its slots. The last few numbers stand for its copies of struct arguments.
+    pub fn slot_size(&self, slot: StackSlot) -> Option<u32> {
+        let param = self.func.signature.params.get(MAX_SLOTS - 1 - slot.index());
+        match param.map(|param| param.purpose) {
+            Some(ArgumentPurpose::StructArgument(size)) => Some(size),
+            _ => self.func.sized_stack_slots.get(slot).map(|data| data.size),
+        }
     }
 
     pub fn get(&self, value: Value) -> Register {
@@ -343,7 +352,7 @@ impl<'a> Machine<'a> {
     pub fn live_slot(&self, window: Window) -> Option<(usize, StackSlot)> {
         let (depth, slot) = window.as_slot()?;
         let frame = self.frames.get(depth)?;
-        let exists = frame.func.sized_stack_slots.is_valid(slot);
+        let exists = frame.slot_size(slot).is_some();
         (exists && Window::slot(depth, frame.index, slot) == window).then_some((depth, slot))
     }
 
@@ -351,7 +360,8 @@ impl<'a> Machine<'a> {
     pub fn slot_base(&self, depth: usize, slot: StackSlot) -> u64 {
         let &Frame { index, func, .. } = &self.frames[depth];
         let original = self.subject.program.functions[index].sized_stack_slots.get(slot);
-        let shift = original.unwrap_or(&func.sized_stack_slots[slot]).align_shift.clamp(3, 12);
+        let data = original.or(func.sized_stack_slots.get(slot));
+        let shift = data.map_or(4, |data| data.align_shift.clamp(3, 12));
         Window::slot(depth, index, slot).base() + (1 << shift) + (self.skew() >> shift << shift)
     }
 

@@ -230,7 +230,7 @@ impl<'a> Machine<'a> {
         let mut targets: Vec<(u64, Type, &Hint, u64)> = Vec::new();
         for (depth, slot) in lent.iter().filter_map(|&window| self.live_slot(window)) {
             let hints = &self.subject.notes[self.frames[depth].index].hints;
-            let size = self.frames[depth].func.sized_stack_slots[slot].size;
+            let size = self.frames[depth].slot_size(slot).unwrap_or(0);
             for field in hints.fields(slot) {
                 let address = self.slot_base(depth, slot) + u64::from(field.offset);
                 let is_blank = !self.memory.peek(address).known;
