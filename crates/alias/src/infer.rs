@@ -131,6 +131,10 @@ impl Scan<'_> {
         self.origin(value).each_argument().for_each(|index| self.found.keeps.insert(index));
     }
 
+    fn need_address(&mut self, value: Value) {
+        self.origin(value).each_argument().for_each(|index| self.found.needs_address.insert(index));
+    }
+
     fn inst(&mut self, inst: Inst) {
         let (func, dfg) = (self.func, &self.func.dfg);
         let mut result = Origin::FOREIGN;
@@ -149,6 +153,9 @@ impl Scan<'_> {
                 let address = self.origin(transfer.address).plus(Some(transfer.offset.into()));
                 let region = self.effects.region(transfer.flags);
                 self.access(direction, address, transfer.format.size(), region);
+                if transfer.flags.aligned() || transfer.flags.readonly() || region.is_some() {
+                    self.need_address(transfer.address);
+                }
                 if transfer.writes {
                     self.keep(transfer.value);
                 }
@@ -277,6 +284,9 @@ impl Scan<'_> {
             if callee.keeps.contains(index) {
                 self.keep(argument);
             }
+            if callee.needs_address.contains(index) {
+                self.need_address(argument);
+            }
             if dfg.value_type(argument) != self.effects.target().pointer {
                 continue;
             }
@@ -335,6 +345,9 @@ impl Scan<'_> {
         let params = self.func.signature.params.len();
         (TRACKED..params).for_each(|index| found.keeps.insert(index));
         for index in 0..params {
+            if found.keeps.contains(index) {
+                found.needs_address.insert(index);
+            }
             // A kept pointer can come back through memory or a call, looking foreign.
             let mut bounded = index < TRACKED;
             for reach in [&mut found.reads, &mut found.writes] {

@@ -32,7 +32,7 @@ pub use compare::Alias;
 pub use effects::{Bulk, BulkKind, Effect, Effects, Extension, Format, Transfer};
 pub use location::{Class, Location, Mask, Object, Size};
 pub use oracle::{Direction, Environment, Oracle, Place};
-pub use slots::{Derived, Slots};
+pub use slots::{Derived, Slots, is_dead_end};
 pub use target::Target;
 pub use terms::{Raw, Shape, Term, Terms, constant, upper_bound};
 

@@ -42,10 +42,18 @@ impl Derived {
 #[derive(Clone, Copy, Default)]
 struct State {
     escapes: bool,
+    /// It escapes somewhere other than in a [dead end](is_dead_end).
+    escapes_early: bool,
     /// Outside code finds it without being given its address.
     exposed: bool,
     /// Its address was subtracted, so adding something to it may lead to another object.
     subtracted: bool,
+}
+
+/// Whether `block` ends in a trap.
+#[inline]
+pub fn is_dead_end(func: &Function, block: Block) -> bool {
+    func.layout.last_inst(block).is_some_and(|last| func.dfg.insts[last].opcode() == Opcode::Trap)
 }
 
 /// Where slot addresses go in one function.
@@ -56,6 +64,7 @@ pub struct Slots {
     addresses: Vec<Derived>,
     state: SecondaryMap<StackSlot, State>,
     all_exposed: bool,
+    in_dead_end: bool,
     users: Vec<Inst>,
     /// The slots whose addresses libcalls return: they escape if the result is used.
     returned: SecondaryMap<Value, PackedOption<StackSlot>>,
@@ -86,6 +95,7 @@ impl Slots {
             self.state[slot].exposed = data.key.is_some() || facts.exposed_slots.contains(&slot);
         }
         for &block in blocks {
+            self.in_dead_end = is_dead_end(func, block);
             for inst in func.layout.block_insts(block) {
                 self.scan(func, effects, inst);
             }
@@ -114,6 +124,11 @@ impl Slots {
         !self.is_exposed(slot) && !self.state[slot].escapes
     }
 
+    /// Whether `slot` escapes, but only in blocks that end in a trap.
+    pub fn escapes_only_in_dead_ends(&self, slot: StackSlot) -> bool {
+        !self.is_exposed(slot) && self.state[slot].escapes && !self.state[slot].escapes_early
+    }
+
     /// Whether outside code can touch `slot` without having been given its address.
     #[inline]
     pub fn is_exposed(&self, slot: StackSlot) -> bool {
@@ -138,6 +153,7 @@ impl Slots {
             operands.filter(|address| slots.is_private(address.slot)).count()
         };
         let (before, exposed) = (private(self), self.all_exposed);
+        self.in_dead_end = false;
         self.scan(func, effects, inst);
         private(self) == before
             && self.all_exposed == exposed
@@ -154,7 +170,7 @@ impl Slots {
             InstructionData::UnaryImm { .. } => {}
             InstructionData::StackAddr { stack_slot: slot, offset, .. } => {
                 let result = dfg.first_result(inst);
-                self.state[slot].escapes |= dfg.value_type(result) != effects.target().pointer;
+                self.all_exposed |= dfg.value_type(result) != effects.target().pointer;
                 self.define(
                     result,
                     Derived { slot, offsets: Some((offset.into(), offset.into())) },
@@ -274,7 +290,7 @@ impl Slots {
     fn operand(&mut self, func: &Function, value: Value) -> Option<Derived> {
         let value = func.dfg.resolve_aliases(value);
         if let Some(slot) = self.returned[value].expand() {
-            self.state[slot].escapes = true;
+            (self.state[slot].escapes, self.state[slot].escapes_early) = (true, true);
         }
         let index = self.derived[value].checked_sub(1)?;
         Some(self.addresses[index as usize])
@@ -298,6 +314,7 @@ impl Slots {
     fn escape(&mut self, func: &Function, value: Value) {
         if let Some(address) = self.operand(func, value) {
             self.state[address.slot].escapes = true;
+            self.state[address.slot].escapes_early |= !self.in_dead_end;
         }
     }
 
@@ -306,6 +323,7 @@ impl Slots {
     fn escape_oddly(&mut self, func: &Function, value: Value) {
         if let Some(address) = self.operand(func, value) {
             self.state[address.slot].escapes = true;
+            self.state[address.slot].escapes_early |= !self.in_dead_end;
             self.state[address.slot].subtracted = true;
         }
     }

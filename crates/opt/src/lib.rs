@@ -10,6 +10,7 @@ extern crate alloc;
 mod anchors;
 mod chunks;
 mod coerce;
+mod copies;
 mod dce;
 mod dse;
 mod duplicate;
@@ -29,6 +30,7 @@ mod stats;
 mod survey;
 mod thread;
 mod variables;
+mod widen;
 
 pub use gvn::annotate;
 pub use passes::{Passes, UnknownPass};

@@ -1,7 +1,7 @@
 //! The table of passes, and lists of them.
 
 use crate::pipeline::Context;
-use crate::{dce, dse, gvn, licm, pre, rotate, shield, slots, thread};
+use crate::{copies, dce, dse, gvn, licm, pre, rotate, shield, slots, thread, widen};
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
@@ -10,6 +10,8 @@ use core::str::FromStr;
 /// A pass: its name, and how to run it with the buffers that it keeps between functions.
 pub(crate) struct Pass {
     pub name: &'static str,
+    /// It makes accesses with flags derived from those of others.
+    pub makes_flags: bool,
     pub run: fn(&mut Buffers, &mut Context<'_>),
 }
 
@@ -20,27 +22,31 @@ pub(crate) struct Buffers {
     thread: thread::Threader,
     rotate: rotate::Rotator,
     gvn: gvn::Gvn,
+    copies: copies::Copies,
     licm: licm::Licm,
     pre: pre::Pre,
     dse: dse::Dse,
     dce: dce::Dce,
+    widen: widen::Widener,
 }
 
 pub(crate) const SHIELD: &str = "shield";
 
 static TABLE: &[Pass] = &[
-    Pass { name: "slots", run: |buffers, cx| buffers.slots.run(cx) },
-    Pass { name: "thread", run: |buffers, cx| buffers.thread.run(cx) },
-    Pass { name: "rotate", run: |buffers, cx| buffers.rotate.run(cx) },
-    Pass { name: "gvn", run: |buffers, cx| buffers.gvn.run(cx) },
-    Pass { name: "licm", run: |buffers, cx| buffers.licm.run(cx) },
-    Pass { name: "pre", run: |buffers, cx| buffers.pre.run(cx) },
-    Pass { name: "dse", run: |buffers, cx| buffers.dse.run(cx) },
-    Pass { name: "dce", run: |buffers, cx| buffers.dce.run(cx) },
-    Pass { name: SHIELD, run: |_, cx| shield::run(cx) },
+    Pass { name: "slots", makes_flags: true, run: |buffers, cx| buffers.slots.run(cx) },
+    Pass { name: "thread", makes_flags: false, run: |buffers, cx| buffers.thread.run(cx) },
+    Pass { name: "rotate", makes_flags: false, run: |buffers, cx| buffers.rotate.run(cx) },
+    Pass { name: "gvn", makes_flags: false, run: |buffers, cx| buffers.gvn.run(cx) },
+    Pass { name: "copies", makes_flags: true, run: |buffers, cx| buffers.copies.run(cx) },
+    Pass { name: "licm", makes_flags: true, run: |buffers, cx| buffers.licm.run(cx) },
+    Pass { name: "pre", makes_flags: true, run: |buffers, cx| buffers.pre.run(cx) },
+    Pass { name: "dse", makes_flags: false, run: |buffers, cx| buffers.dse.run(cx) },
+    Pass { name: "dce", makes_flags: false, run: |buffers, cx| buffers.dce.run(cx) },
+    Pass { name: "widen", makes_flags: true, run: |buffers, cx| buffers.widen.run(cx) },
+    Pass { name: SHIELD, makes_flags: false, run: |_, cx| shield::run(cx) },
 ];
 
-const DEFAULT: &str = "slots,thread,rotate,gvn,slots,licm,pre,dse,dce,shield";
+const DEFAULT: &str = "slots,thread,rotate,gvn,copies,slots,licm,pre,dse,dce,widen,shield";
 
 /// The passes to run, in order.
 ///

@@ -83,7 +83,7 @@ impl Pipeline {
             if pass.name == SHIELD {
                 // `shield` hides the regions, so whatever needs them comes first.
                 finish(&mut cx, anchors, remarks, &mut is_prepared);
-            } else if survey.is_rigid {
+            } else if survey.is_rigid || (survey.is_crowded && pass.makes_flags) {
                 continue;
             } else if !core::mem::replace(&mut is_prepared, true) {
                 prepare(&mut cx, anchors);

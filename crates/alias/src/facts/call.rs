@@ -60,7 +60,7 @@ impl CallFacts {
     }
 
     /// The callee may use the pointer in argument `index`, counted from 0, but neither returns
-    /// it nor leaves a copy anywhere, and would do the same if the bytes were somewhere else.
+    /// it nor leaves a copy anywhere.
     #[must_use]
     pub fn does_not_keep(mut self, index: usize) -> Self {
         self.0.does_not_keep.insert(index);
@@ -174,6 +174,8 @@ pub struct Behaviour {
     pub writes: Reach,
     /// The arguments that may outlive the call.
     pub keeps: Arguments,
+    /// The arguments whose value may matter, if only by its alignment, besides their bytes.
+    pub needs_address: Arguments,
     /// Bounds on the accesses through some arguments; the others have none.
     pub spans: SmallVec<[Span; 2]>,
     /// It may do something besides reading and writing memory, such as input or output.
@@ -192,6 +194,7 @@ impl Behaviour {
         reads: Reach::EVERYTHING,
         writes: Reach::EVERYTHING,
         keeps: Arguments::ALL,
+        needs_address: Arguments::ALL,
         spans: SmallVec::new_const(),
         acts: true,
         may_stop: true,
@@ -204,6 +207,7 @@ impl Behaviour {
         reads: Reach::NOTHING,
         writes: Reach::NOTHING,
         keeps: Arguments::NONE,
+        needs_address: Arguments::NONE,
         spans: SmallVec::new_const(),
         acts: false,
         may_stop: false,
@@ -224,6 +228,7 @@ impl Behaviour {
         self.reads.narrow(&other.reads);
         self.writes.narrow(&other.writes);
         self.keeps.0 &= other.keeps.0;
+        self.needs_address.0 &= other.needs_address.0;
         self.acts &= other.acts;
         self.may_stop &= other.may_stop;
         self.may_collect &= other.may_collect;
@@ -262,6 +267,7 @@ impl From<&CallFacts> for Behaviour {
             writes: if acts { reach.clone() } else { Reach::NOTHING },
             reads: reach,
             keeps,
+            needs_address: Arguments::ALL,
             spans: SmallVec::new(),
             acts,
             may_stop: !facts.always_returns,

@@ -11,7 +11,7 @@
 //! Recording a store and finding the first two take constant time. Only a phi, or a candidate
 //! that the oracle can still dismiss, starts a walk.
 
-use super::walk::Locations;
+use super::walk::{Locations, Trail};
 use super::{Clobber, View, Walker};
 use crate::{Access, Flow, Graph, Kind};
 use alloc::vec::Vec;
@@ -280,9 +280,9 @@ impl Walker {
         location: &Location,
     ) -> Clobber {
         self.query(graph, state, None, |walker| {
-            let mut first_phi = None;
-            let clobber = walker.look_up(graph, view, location, &mut first_phi);
-            walker.remember(first_phi, clobber);
+            let mut trail = Trail::new();
+            let clobber = walker.look_up(graph, view, location, &mut trail);
+            walker.remember(&trail, clobber);
             clobber
         })
     }
@@ -293,7 +293,7 @@ impl Walker {
         graph: Graph<'_>,
         view: &mut impl View,
         location: &Location,
-        first_phi: &mut Option<(Access, Location, u32)>,
+        trail: &mut Trail,
     ) -> Clobber {
         let candidate = self.index.candidate(graph.oracle.target(), location);
         let stack = usize::from(!location.mask().meets(Mask::SHARED));
@@ -308,10 +308,9 @@ impl Walker {
                 continue;
             } else if graph.ssa.kind(state) == Kind::Def {
                 return Clobber::Def(state);
-            } else if let Some(clobber) = self.recall(state, location) {
+            } else if let Some(clobber) = self.recall(state, location, trail) {
                 return clobber;
             }
-            first_phi.get_or_insert((state, *location, self.search.steps));
             let mut locations: Locations = smallvec![*location];
             if let Err(clobber) = self.pass_phi(graph, view, state, &mut locations) {
                 return clobber;

@@ -195,9 +195,10 @@ impl Walker {
         self.synchronise(graph);
         self.queries += 1;
         let allowance = self.budget.draw(STEPS_PER_QUERY);
-        (self.search.steps, self.search.skip, self.blocker) = (allowance, skip, None);
+        (self.search.allowance, self.search.taken) = (allowance, 0);
+        (self.search.skip, self.blocker) = (skip, None);
         let clobber = if allowance == 0 { Clobber::GaveUp(state) } else { run(self) };
-        self.budget.spend(allowance - self.search.steps);
+        self.budget.spend(self.search.taken);
         self.budget.exhausted += u64::from(matches!(clobber, Clobber::GaveUp(_)));
         clobber
     }

@@ -20,13 +20,25 @@ const MAX_LOCATIONS: usize = 16;
 /// An answer that took fewer steps than this is cheaper to find again than to remember.
 const WORTH_REMEMBERING: u32 = 6;
 
+/// How many of the phis that a walk passes get its answer. One is not enough: the first is often
+/// in a branch or a loop that the next query does not go through.
+const REMEMBERED_PHIS: usize = 3;
+
+/// A phi with more edges than this gets an allowance of its own, as an interpreter's loop needs.
+const WIDE_PHI: usize = 8;
+const STEPS_PER_EDGE: u32 = 8;
+
+/// The first phis on a walk, each with the location there and the steps taken before it.
+pub type Trail = SmallVec<[(Access, Location, u32); REMEMBERED_PHIS]>;
+
 /// The spellings that one address may have at some state.
 pub type Locations = SmallVec<[Location; 2]>;
 
 /// The state of the query in progress.
 #[derive(Default)]
 pub struct Search {
-    pub steps: u32,
+    pub allowance: u32,
+    pub taken: u32,
     pub skip: Option<Access>,
     /// The spellings met in this fan-out, each with the one to go on with above the phi.
     locations: Vec<(Location, u8)>,
@@ -39,9 +51,8 @@ pub struct Search {
 impl Search {
     #[inline]
     pub fn step(&mut self) -> bool {
-        let has_steps = self.steps > 0;
-        self.steps -= u32::from(has_steps);
-        has_steps
+        self.taken += 1;
+        self.taken <= self.allowance
     }
 
     #[inline]
@@ -78,17 +89,16 @@ impl Walker {
     ) -> Clobber {
         let ssa = graph.ssa;
         let mut locations = Locations::from_slice(locations);
-        let mut first_phi = None;
+        let mut trail = Trail::new();
         let clobber = loop {
             match ssa.kind(state) {
                 Kind::Entry => break Clobber::Entry,
                 _ if !self.search.step() => break Clobber::GaveUp(state),
                 Kind::Phi if locations.iter().any(|at| ssa.mask(state).meets(at.mask())) => {
                     if let [location] = locations[..] {
-                        if let Some(clobber) = self.recall(state, &location) {
+                        if let Some(clobber) = self.recall(state, &location, &mut trail) {
                             break clobber;
                         }
-                        first_phi.get_or_insert((state, location, self.search.steps));
                     }
                     if let Err(clobber) = self.pass_phi(graph, view, state, &mut locations) {
                         break clobber;
@@ -103,33 +113,42 @@ impl Walker {
             }
             state = ssa.reaching(state);
         };
-        self.remember(first_phi, clobber);
+        self.remember(&trail, clobber);
         clobber
     }
 
+    /// An earlier answer from `phi` upwards. Failing that, the phi joins the trail.
     #[inline]
-    pub(super) fn recall(&mut self, phi: Access, location: &Location) -> Option<Clobber> {
-        if self.memo.is_empty() || self.search.skip.is_some() {
+    pub(super) fn recall(
+        &mut self,
+        phi: Access,
+        location: &Location,
+        trail: &mut Trail,
+    ) -> Option<Clobber> {
+        if self.search.skip.is_some() {
             return None;
+        } else if !self.memo.is_empty()
+            && let Some(&(generation, clobber, blocker)) = self.memo.get(&(phi, *location))
+            && generation == self.generation
+        {
+            self.blocker = blocker;
+            return Some(clobber);
         }
-        let &(generation, clobber, blocker) = self.memo.get(&(phi, *location))?;
-        self.blocker = blocker;
-        (generation == self.generation).then_some(clobber)
+        if trail.len() < REMEMBERED_PHIS {
+            trail.push((phi, *location, self.search.taken));
+        }
+        None
     }
 
-    /// Stores a completed answer under the first phi on the way, given with the steps then left.
+    /// Stores a completed answer under the phis on the way to it.
     #[inline]
-    pub(super) fn remember(
-        &mut self,
-        first_phi: Option<(Access, Location, u32)>,
-        clobber: Clobber,
-    ) {
-        if let Some((phi, location, steps)) = first_phi
-            && steps - self.search.steps >= WORTH_REMEMBERING
-            && self.search.skip.is_none()
-            && !matches!(clobber, Clobber::GaveUp(_))
-        {
-            self.memo.insert((phi, location), (self.generation, clobber, self.blocker));
+    pub(super) fn remember(&mut self, trail: &Trail, clobber: Clobber) {
+        for &(phi, location, taken) in trail {
+            if self.search.taken - taken >= WORTH_REMEMBERING
+                && !matches!(clobber, Clobber::GaveUp(_))
+            {
+                self.memo.insert((phi, location), (self.generation, clobber, self.blocker));
+            }
         }
     }
 
@@ -193,7 +212,15 @@ impl Walker {
         let Graph { flow, ssa, .. } = graph;
         let block = ssa.block(phi);
         let edges = flow.predecessors(block);
-        self.search.steps = self.search.steps.checked_sub(edges.len() as u32 / 4)?;
+        if edges.len() > WIDE_PHI {
+            let wanted = STEPS_PER_EDGE.saturating_mul(edges.len() as u32);
+            self.search.allowance = self
+                .budget
+                .draw(wanted.saturating_add(self.search.allowance))
+                .max(self.search.allowance);
+            let taken = self.search.taken + edges.len() as u32;
+            self.search.taken = Some(taken).filter(|&taken| taken <= self.search.allowance)?;
+        }
         let (location, above) = self.search.locations[usize::from(spelling)];
         let is_local = self.position(view, &location) >= flow.position(block);
         for &edge in edges {

@@ -9,7 +9,8 @@
 //! A round has three steps. Copies and fills, whether libcalls or a load and a store, are [`split`]
 //! along the fields that are used at either end, so that they hold no field in memory. Each slot is
 //! then cut into [`pieces`], and the accesses to those are [`rewrite`]n. Bytes that are indexed by
-//! a variable or lent to a callee stay in memory, and the slot's other bytes still go.
+//! a variable or lent to a callee stay in memory, and the slot's other bytes still go. A slot
+//! that escapes only in [`dead_ends`] is first parted from them.
 //!
 //! **Soundness.** Every access to a private slot is known, with a constant offset or a range, and
 //! no trap or call can see the slot. An access inside a slot cannot trap, whatever its flags. Bytes
@@ -20,6 +21,7 @@
 //! another round, also paid for. Long [`chains`] of such slots are followed in one step.
 
 mod chains;
+mod dead_ends;
 mod pieces;
 mod rewrite;
 mod split;
@@ -42,6 +44,9 @@ impl Promotion {
     pub fn run(&mut self, cx: &mut Context<'_>) {
         for round in 0.. {
             cx.editor.require_slots();
+            if dead_ends::run(cx) {
+                cx.editor.require_slots();
+            }
             if !self.uses.collect(cx.editor.graph()) {
                 return;
             }

@@ -1,0 +1,126 @@
+//! Frees a slot whose address escapes only on the way to a trap, as it does when a failed assertion
+//! formats a local.
+//!
+//! The rest of the function gets a new slot, which is private, and each such dead end starts by
+//! copying it to the old one. Nothing has seen the address before that, and control never comes
+//! back, so nothing can tell.
+
+use crate::coerce;
+use crate::pipeline::Context;
+use crate::stats::Counter;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{
+    Block, Inst, InstBuilder, InstructionData, StackSlot, Value, ValueDef,
+};
+use cranelift_entity::SecondaryMap;
+use memssa_alias::{Effect, flags, is_dead_end};
+use memssa_core::{Editor, Graph};
+
+/// The copy is made of words, in every dead end that uses the slot.
+const MAX_SIZE: u32 = 32;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Verdict {
+    #[default]
+    Unused,
+    Splits,
+    Stays,
+}
+
+/// Says whether it changed anything.
+pub fn run(cx: &mut Context<'_>) -> bool {
+    let graph @ Graph { func, flow, oracle, .. } = cx.editor.graph();
+    let is_late = |slot| {
+        oracle.slots.escapes_only_in_dead_ends(slot)
+            && func.sized_stack_slots[slot].size <= MAX_SIZE
+    };
+    if !func.sized_stack_slots.keys().any(is_late) {
+        return false;
+    }
+    let mut verdicts = SecondaryMap::<StackSlot, Verdict>::new();
+    let mut addresses = Vec::new();
+    let mut operands = Vec::new();
+    for &block in flow.order() {
+        let is_dead_end = is_dead_end(func, block);
+        for inst in func.layout.block_insts(block) {
+            if let InstructionData::StackAddr { stack_slot, .. } = func.dfg.insts[inst] {
+                addresses
+                    .extend((is_late(stack_slot) && !is_dead_end).then_some((stack_slot, inst)));
+                operands.extend(
+                    (is_late(stack_slot) && is_dead_end).then_some((stack_slot, block, None)),
+                );
+            }
+            for (index, &value) in func.dfg.inst_args(inst).iter().enumerate() {
+                let Some(address) =
+                    oracle.slots.derived(func, value).filter(|address| is_late(address.slot))
+                else {
+                    continue;
+                };
+                let verdict = &mut verdicts[address.slot];
+                match (is_dead_end, address.offset(), oracle.effects.of(func, inst)) {
+                    (true, ..) if is_defined_in(graph, value, block) => {}
+                    (true, Some(offset @ 0..), _) => {
+                        operands.push((address.slot, block, Some((inst, index, offset))))
+                    }
+                    (false, Some(_), Effect::Pure | Effect::Load | Effect::Store)
+                        if *verdict != Verdict::Stays =>
+                    {
+                        *verdict = Verdict::Splits
+                    }
+                    _ => *verdict = Verdict::Stays,
+                }
+            }
+        }
+    }
+
+    let mut twins = SecondaryMap::<StackSlot, Option<StackSlot>>::new();
+    for (slot, _) in verdicts
+        .iter()
+        .filter(|&(_, &verdict)| verdict == Verdict::Splits && cx.log.allow(Counter::LateEscape))
+    {
+        let data = cx.editor.func.sized_stack_slots[slot].clone();
+        twins[slot] = Some(cx.editor.func.create_sized_stack_slot(data));
+    }
+    if twins.is_empty() {
+        return false;
+    }
+    let editor = &mut cx.editor;
+    editor.batch();
+    for (slot, inst) in addresses {
+        if let (Some(twin), InstructionData::StackAddr { stack_slot, .. }) =
+            (twins[slot], &mut editor.func.dfg.insts[inst])
+        {
+            *stack_slot = twin;
+        }
+    }
+    operands.sort_by_key(|&(slot, block, _)| (slot, block));
+    for operands in operands.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+        let (slot, block, _) = operands[0];
+        let Some(twin) = twins[slot] else { continue };
+        let first = editor.func.layout.first_inst(block).expect("a block has a terminator");
+        let pointer = editor.analysis.oracle.target().pointer;
+        copy(editor, twin, slot, first);
+        for (inst, index, offset) in operands.iter().filter_map(|operand| operand.2) {
+            editor.func.dfg.inst_args_mut(inst)[index] =
+                editor.ins(inst).stack_addr(pointer, slot, offset);
+        }
+    }
+    true
+}
+
+fn is_defined_in(graph: Graph<'_>, value: Value, block: Block) -> bool {
+    matches!(graph.func.dfg.value_def(value), ValueDef::Result(inst, _) if graph.func.layout.inst_block(inst) == Some(block))
+}
+
+fn copy(editor: &mut Editor<'_>, from: StackSlot, to: StackSlot, before: Inst) {
+    let (pointer, size) =
+        (editor.analysis.oracle.target().pointer, editor.func.sized_stack_slots[to].size);
+    let ends = [from, to].map(|slot| editor.ins(before).stack_addr(pointer, slot, 0));
+    let mut offset = 0;
+    while offset < size {
+        let ty = coerce::int_of(1 << (size - offset).min(8).ilog2());
+        let word = editor.ins(before).load(ty, flags::plain(false), ends[0], offset as i32);
+        editor.ins(before).store(flags::plain(false), word, ends[1], offset as i32);
+        offset += ty.bytes();
+    }
+}
