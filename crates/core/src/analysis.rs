@@ -28,6 +28,8 @@ pub(crate) struct Current {
     pub flow: bool,
     pub frontiers: bool,
     pub slots: bool,
+    /// No user of a slot has been added or moved, so they are still listed in block order.
+    pub slot_users: bool,
     pub ssa: bool,
 }
 
@@ -86,6 +88,7 @@ impl Analysis {
         self.require_flow(func);
         if !core::mem::replace(&mut self.current.slots, true) {
             self.oracle.find_escapes(func, env, self.flow.order());
+            self.current.slot_users = true;
         }
     }
 

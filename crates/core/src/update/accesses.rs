@@ -16,7 +16,10 @@ impl Editor<'_> {
     pub fn insert(&mut self, inst: Inst, before: Inst) {
         self.func.layout.insert_inst(inst, before);
         let Analysis { oracle, current, .. } = self.analysis;
-        if current.slots && !oracle.slots.add(self.func, &oracle.effects, inst) {
+        let users = oracle.slots.users().len();
+        let keeps_classes = !current.slots || oracle.slots.add(self.func, &oracle.effects, inst);
+        current.slot_users &= oracle.slots.users().len() == users;
+        if !keeps_classes {
             // A slot has changed class, and so have all its accesses.
             self.analysis.insts_changed();
         }
@@ -27,6 +30,9 @@ impl Editor<'_> {
 
     /// Moves `inst`, which is no terminator, to just before `before`.
     pub fn move_before(&mut self, inst: Inst, before: Inst) {
+        let Analysis { oracle, current, .. } = self.analysis;
+        let is_slot = |&operand| oracle.slots.derived(self.func, operand).is_some();
+        current.slot_users &= !self.func.dfg.inst_args(inst).iter().any(is_slot);
         self.analysis.detach(inst);
         self.func.layout.remove_inst(inst);
         self.func.layout.insert_inst(inst, before);

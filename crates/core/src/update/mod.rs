@@ -55,8 +55,11 @@ impl<'a> Editor<'a> {
         self.analysis.require_flow(self.func);
     }
 
-    /// Brings the flow graph and the slots up to date.
+    /// Brings the flow graph and the slots up to date, with their users in block order.
     pub fn require_slots(&mut self) {
+        if !self.analysis.current.slot_users {
+            self.batch();
+        }
         self.analysis.require_slots(self.func, &self.env);
     }
 
