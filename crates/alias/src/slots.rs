@@ -148,19 +148,20 @@ impl Slots {
     /// Takes in a new instruction. Returns whether it leaves every private slot private.
     pub fn add(&mut self, func: &Function, effects: &Effects, inst: Inst) -> bool {
         let private = |slots: &Self| -> usize {
-            let operands =
-                func.dfg.inst_values(inst).filter_map(|value| slots.derived(func, value));
-            operands.filter(|address| slots.is_private(address.slot)).count()
+            let slot_of = |value| {
+                let returned = slots.returned[func.dfg.resolve_aliases(value)].expand();
+                slots.derived(func, value).map(|address| address.slot).or(returned)
+            };
+            func.dfg
+                .inst_values(inst)
+                .filter_map(slot_of)
+                .filter(|&slot| slots.is_private(slot))
+                .count()
         };
         let (before, exposed) = (private(self), self.all_exposed);
         self.in_dead_end = false;
         self.scan(func, effects, inst);
-        private(self) == before
-            && self.all_exposed == exposed
-            && func
-                .dfg
-                .inst_values(inst)
-                .all(|v| self.returned[func.dfg.resolve_aliases(v)].is_none())
+        private(self) == before && self.all_exposed == exposed
     }
 
     #[inline]
