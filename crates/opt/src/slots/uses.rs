@@ -40,6 +40,7 @@ impl Uses {
     pub fn collect(&mut self, graph: Graph<'_>) -> bool {
         let Graph { func, oracle, .. } = graph;
         self.all.clear();
+        self.sorted.clear();
         for &inst in oracle.slots.users() {
             // The list is kept up as instructions come, but not as they go.
             let Some(block) = func.layout.inst_block(inst) else { continue };
@@ -80,7 +81,6 @@ impl Uses {
         };
         self.keys.extend(self.all.iter().enumerate().map(key));
         self.keys.sort_unstable();
-        self.sorted.clear();
         self.sorted.extend(self.keys.iter().map(|&key| key as u32));
         true
     }
