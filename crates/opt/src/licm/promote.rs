@@ -103,7 +103,9 @@ impl Promoter {
         // A store that is sure to run shows that the bytes can be read, if it cannot trap.
         let leader = oracle.effects.transfer(func, first);
         let may_trap = oracle.may_trap(func, &leader);
+        // Certainty is counted from the nearest header, so an inner loop's says nothing here.
         let is_safe = (!(leader.writes && may_trap)
+            && graph.flow.innermost(self.accesses[0].1) == Some(this)
             && summaries.is_certain(graph, walker, first, may_trap))
             || hoist::is_accessible(graph, walker, &model, &location, before);
         (is_safe && summaries.pressure.claim(graph, &mut walker.budget, this, model.format.ty))
