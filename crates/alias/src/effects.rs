@@ -169,7 +169,7 @@ impl Effects {
     }
 
     /// Classifies `inst`.
-    #[inline]
+    #[inline(always)]
     pub fn of(&self, func: &Function, inst: Inst) -> Effect {
         let data = &func.dfg.insts[inst];
         match by_opcode(data.opcode()) {
@@ -181,6 +181,7 @@ impl Effects {
         }
     }
 
+    #[inline(never)]
     fn of_call(&self, func: &Function, call: Inst) -> Effect {
         if self.any_volatile && self.volatile_accesses.contains(call) {
             return Effect::Barrier;
@@ -197,6 +198,7 @@ impl Effects {
         }
     }
 
+    #[inline(never)]
     fn is_volatile(&self, func: &Function, inst: Inst) -> bool {
         let region = func.dfg.insts[inst].alias_region(&func.dfg);
         // `shield` takes a volatile access out of its region, but leaves it between two points.
@@ -313,7 +315,7 @@ pub fn reads_context(opcode: Opcode) -> bool {
     )
 }
 
-#[inline]
+#[inline(always)]
 #[rustfmt::skip]
 fn by_opcode(opcode: Opcode) -> Effect {
     use Opcode::*;

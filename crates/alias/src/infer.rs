@@ -55,30 +55,38 @@ impl Origin {
     }
 
     fn each_argument(self) -> impl Iterator<Item = usize> {
-        let end = (u16::BITS - self.arguments.leading_zeros()) as usize;
-        (0..end).filter(move |index| self.arguments >> index & 1 != 0)
+        each_bit(self.arguments)
     }
+}
+
+fn each_bit(bits: u16) -> impl Iterator<Item = usize> {
+    let rest = core::iter::successors(Some(bits), |&bits| Some(bits & bits.wrapping_sub(1)));
+    rest.take_while(|&bits| bits != 0).map(|bits| bits.trailing_zeros() as usize)
 }
 
 /// The buffers that inference reuses.
 #[derive(Default)]
 pub struct Inference {
-    origins: SecondaryMap<Value, Origin>,
+    /// Each value's origin so far, and whether anything has relied on it.
+    origins: SecondaryMap<Value, (Origin, bool)>,
     visited: SecondaryMap<Block, bool>,
 }
 
 impl Inference {
-    /// Sums up `func`. `blocks` is every reachable block, each after its dominators.
-    pub fn run(&mut self, func: &Function, effects: &Effects, blocks: &[Block]) -> Behaviour {
+    /// Sums up `func`. It follows the layout and so needs no flow graph: a value that is read
+    /// before its origin is complete only costs another scan.
+    pub fn run(&mut self, func: &Function, effects: &Effects) -> Behaviour {
         self.origins.clear();
         self.origins.resize(func.dfg.num_values());
-        let Some(&entry) = blocks.first() else { return Behaviour::UNKNOWN };
+        let Some(entry) = func.layout.entry_block() else { return Behaviour::UNKNOWN };
+        let mut pointers = 0;
         for (index, &param) in func.dfg.block_params(entry).iter().enumerate() {
             let tracked = index < TRACKED && func.dfg.value_type(param) == effects.target().pointer;
-            self.origins[param] = match tracked {
+            self.origins[param].0 = match tracked {
                 true => Origin { arguments: 1 << index, offset: Some(0), ..Origin::default() },
                 false => Origin::FOREIGN,
             };
+            pointers |= self.origins[param].0.arguments;
         }
         for _ in 0..MAX_ROUNDS {
             self.visited.clear();
@@ -93,9 +101,18 @@ impl Inference {
                 subtracts: false,
                 settled: true,
             };
-            for &block in blocks {
+            for block in func.layout.blocks() {
                 scan.state.visited[block] = true;
                 func.layout.block_insts(block).for_each(|inst| scan.inst(inst));
+                // Most functions soon show that there is nothing to learn about them.
+                if scan.found.may_do_anything()
+                    && each_bit(pointers).all(|index| scan.found.keeps.contains(index))
+                {
+                    return Behaviour {
+                        returns_twice: effects.returns_twice(),
+                        ..Behaviour::UNKNOWN
+                    };
+                }
             }
             if scan.settled {
                 return scan.finish();
@@ -123,8 +140,21 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    fn origin(&self, value: Value) -> Origin {
-        self.state.origins[self.func.dfg.resolve_aliases(value)]
+    #[inline]
+    fn origin(&mut self, mut value: Value) -> Origin {
+        // An alias never gets an origin of its own.
+        if self.state.origins[value].0 == Origin::default() {
+            value = self.func.dfg.resolve_aliases(value);
+        }
+        self.state.origins[value].1 = true;
+        self.state.origins[value].0
+    }
+
+    #[inline]
+    fn widen(&mut self, value: Value, more: Origin) {
+        let (origin, is_relied_on) = &mut self.state.origins[value];
+        let old = core::mem::replace(origin, origin.join(more));
+        self.settled &= !*is_relied_on || old == *origin;
     }
 
     fn keep(&mut self, value: Value) {
@@ -166,10 +196,14 @@ impl Scan<'_> {
                 self.keep(dfg.inst_args(inst)[2]);
                 match bulk.kind {
                     BulkKind::Fill => self.keep(bulk.from),
-                    _ => self.access(Direction::Read, self.origin(bulk.from), bulk.size, None),
+                    _ => {
+                        let from = self.origin(bulk.from);
+                        self.access(Direction::Read, from, bulk.size, None)
+                    }
                 }
                 if bulk.kind == BulkKind::Compare {
-                    self.access(Direction::Read, self.origin(bulk.to), bulk.size, None);
+                    let to = self.origin(bulk.to);
+                    self.access(Direction::Read, to, bulk.size, None);
                 } else {
                     result = self.origin(bulk.to);
                     self.access(Direction::Write, result, bulk.size, None);
@@ -182,7 +216,7 @@ impl Scan<'_> {
                 self.edges(inst);
             }
         }
-        dfg.inst_results(inst).iter().for_each(|&value| self.state.origins[value] = result);
+        dfg.inst_results(inst).iter().for_each(|&value| self.widen(value, result));
     }
 
     fn do_anything(&mut self, sees_arguments: bool) {
@@ -196,8 +230,8 @@ impl Scan<'_> {
 
     fn pure(&mut self, inst: Inst) -> Origin {
         let dfg = &self.func.dfg;
-        let number =
-            |value| constant(dfg, value).map(|bits| self.effects.target().wrap(bits as i64));
+        let target = self.effects.target();
+        let number = |value| constant(dfg, value).map(|bits| target.wrap(bits as i64));
         match dfg.insts[inst] {
             InstructionData::UnaryImm { .. } => {}
             InstructionData::StackAddr { .. } => {
@@ -245,16 +279,14 @@ impl Scan<'_> {
         let dfg = &self.func.dfg;
         for edge in dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
             let block = edge.block(&dfg.value_lists);
-            let retreats = self.state.visited[block];
-            self.found.may_stop |= retreats;
+            // Every cycle has an edge that goes back in the layout.
+            self.found.may_stop |= self.state.visited[block];
             for (argument, &param) in edge.args(&dfg.value_lists).zip(dfg.block_params(block)) {
                 let incoming = match argument {
                     BlockArg::Value(value) => self.origin(value),
                     _ => Origin::FOREIGN,
                 };
-                let old = self.state.origins[param];
-                self.state.origins[param] = old.join(incoming);
-                self.settled &= !retreats || self.state.origins[param] == old;
+                self.widen(param, incoming);
             }
         }
     }
@@ -262,7 +294,10 @@ impl Scan<'_> {
     fn call(&mut self, call: Inst) {
         let (func, dfg) = (self.func, &self.func.dfg);
         let callee = self.effects.behaviour(func, call);
-        self.found.acts |= callee.acts || dfg.user_stack_map_entries(call).is_some();
+        if dfg.user_stack_map_entries(call).is_some() {
+            self.do_anything(false);
+        }
+        self.found.acts |= callee.acts;
         self.found.may_stop |= callee.may_stop;
         self.found.may_collect |= callee.may_collect;
         self.found.returns_twice |= callee.returns_twice && dfg.insts[call].opcode().is_return();

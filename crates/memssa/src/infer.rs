@@ -2,7 +2,9 @@
 //!
 //! The members start out as doing nothing but perhaps never returning, and are summed up again
 //! until no summary changes: the least fixpoint, which is sound by induction on the depth of calls.
-//! A group that has not settled after [`MAX_ROUNDS`] is forgotten.
+//! A group that has not settled after [`MAX_ROUNDS`] is forgotten. A group larger than
+//! [`MAX_GROUP`] nearly always does anything, so its members are summed up just once, each taking
+//! those after it to be unknown.
 
 use crate::{Definition, Facts, Name, Options};
 use alloc::vec::Vec;
@@ -11,6 +13,7 @@ use memssa_alias::facts::{Behaviour, NameRef, function_tables, set_inferred};
 use memssa_opt::Pipeline;
 
 const MAX_ROUNDS: usize = 6;
+const MAX_GROUP: usize = 16;
 
 pub fn group(
     pipeline: &mut Pipeline,
@@ -20,6 +23,7 @@ pub fn group(
     isa: &dyn TargetIsa,
 ) {
     let record = |facts: &mut Facts, member: &Definition<'_>, behaviour: Option<&Behaviour>| {
+        let behaviour = behaviour.filter(|&behaviour| *behaviour != Behaviour::UNKNOWN);
         let found = behaviour.map(|behaviour| (member.func.signature.clone(), behaviour.clone()));
         set_inferred(facts, member.name.clone(), found);
     };
@@ -30,6 +34,14 @@ pub fn group(
         group.iter().partition(|member| function_tables(member.facts).replaceable);
     replaceable.into_iter().for_each(|member| record(facts, member, None));
 
+    if members.len() > MAX_GROUP {
+        members.iter().for_each(|member| record(facts, member, None));
+        for member in members {
+            let found = pipeline.infer(member.func, &options.environment(isa, facts, member.facts));
+            record(facts, member, Some(&found));
+        }
+        return;
+    }
     let is_recursive =
         members.len() > 1 || members.iter().any(|member| calls(member, &member.name));
     let start = Behaviour { may_stop: true, ..Behaviour::HARMLESS };
@@ -41,7 +53,7 @@ pub fn group(
         let mut changed = false;
         for (member, summary) in members.iter().zip(&mut summaries) {
             // Once a member may do anything, looking again cannot make it worse.
-            if summary.is_worst(member.func.signature.params.len()) {
+            if *summary == Behaviour::UNKNOWN {
                 continue;
             }
             let mut found =

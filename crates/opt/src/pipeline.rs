@@ -108,11 +108,10 @@ impl Pipeline {
 
     /// What a call to `func` may do.
     pub fn infer(&mut self, func: &Function, env: &Environment<'_>) -> Behaviour {
-        let Self { survey, analysis, inference, .. } = self;
-        survey.take(func);
-        analysis.start(func, env, survey.has_stack_maps);
-        analysis.require_flow(func);
-        inference.run(func, &analysis.oracle.effects, analysis.flow.order())
+        // Inference itself gives up on a function that has stack maps.
+        let effects = &mut self.analysis.oracle.effects;
+        effects.compute(func, env, false);
+        self.inference.run(func, effects)
     }
 }
 

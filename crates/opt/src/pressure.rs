@@ -26,13 +26,25 @@ impl Pressure {
         self.spare.clear();
     }
 
-    /// Takes a register for a value that will live all through `this`, if there is one to spare.
-    pub fn claim(&mut self, graph: Graph<'_>, budget: &mut Budget, this: Loop, ty: Type) -> bool {
+    /// Whether `this` has a register to spare for a value of type `ty`.
+    pub fn has_room(
+        &mut self,
+        graph: Graph<'_>,
+        budget: &mut Budget,
+        this: Loop,
+        ty: Type,
+    ) -> bool {
         if self.spare[this].is_none() {
             self.spare[this] = Some(self.measure(graph, budget, this).unwrap_or([0; 2]));
         }
-        let spare = self.spare[this].as_mut().map(|spare| &mut spare[class(ty)]);
-        spare.filter(|spare| **spare > 0).map(|spare| *spare -= 1).is_some()
+        self.spare[this].is_some_and(|spare| spare[class(ty)] > 0)
+    }
+
+    /// Takes such a register for a value that will live all through the loop, if there is one.
+    pub fn claim(&mut self, graph: Graph<'_>, budget: &mut Budget, this: Loop, ty: Type) -> bool {
+        let has_room = self.has_room(graph, budget, this, ty);
+        self.spare[this].iter_mut().for_each(|spare| spare[class(ty)] -= i32::from(has_room));
+        has_room
     }
 
     fn measure(&mut self, graph: Graph<'_>, budget: &mut Budget, this: Loop) -> Option<[i32; 2]> {
@@ -42,6 +54,9 @@ impl Pressure {
         let (mut live, mut has_calls) = ([0; 2], false);
         dfg.block_param_types(flow.header(this)).for_each(|ty| live[class(ty)] += 1);
         for block in flow.blocks(this).filter(|&block| !func.layout.is_cold(block)) {
+            if has_calls && live[0] >= target.saved_int_registers as i32 {
+                return None;
+            }
             for inst in func.layout.block_insts(block) {
                 budget.try_spend(1).then_some(())?;
                 has_calls |= matches!(oracle.effects.of(func, inst), Effect::Call | Effect::Bulk);

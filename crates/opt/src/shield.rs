@@ -41,13 +41,15 @@ pub fn run(cx: &mut Context<'_>) {
             let func = &mut *cx.editor.func;
             next = func.layout.next_inst(inst);
             let effect = cx.editor.analysis.oracle.effects.of(func, inst);
-            // Cranelift lifts a constant load out of its loop, and may prove that a trap cannot fire.
+            if matches!(effect, Effect::Pure | Effect::Branch) {
+                continue;
+            }
+            // A constant load or a trap does not count: Cranelift may take either out of the loop.
             watches |=
                 matches!(effect, Effect::Store | Effect::Volatile | Effect::Bulk | Effect::Call);
             watches |=
                 effect == Effect::Barrier && func.dfg.insts[inst].opcode() != Opcode::SetPinnedReg;
-            let Some(old) = func.dfg.insts[inst].memflags().filter(|_| effect != Effect::Pure)
-            else {
+            let Some(old) = func.dfg.insts[inst].memflags() else {
                 continue;
             };
             let data = func.dfg.mem_flags[old];

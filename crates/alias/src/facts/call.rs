@@ -235,10 +235,14 @@ impl Behaviour {
         self.returns_twice |= other.returns_twice;
     }
 
-    /// Whether it says nothing at all about a call with `arguments` arguments.
-    pub fn is_worst(&self, arguments: usize) -> bool {
-        (self.reads.anywhere && self.writes.anywhere && self.acts && self.may_collect)
-            && (0..arguments).all(|index| self.keeps.contains(index))
+    /// Whether it says nothing, unless about the arguments.
+    #[inline]
+    pub fn may_do_anything(&self) -> bool {
+        self.reads.anywhere
+            && self.writes.anywhere
+            && self.acts
+            && self.may_stop
+            && self.may_collect
     }
 
     /// The bound on accesses through argument `index`, if there is one.

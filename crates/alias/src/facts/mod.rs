@@ -73,7 +73,7 @@ impl Facts {
 impl ModuleTables {
     /// What the embedder declared about a callee.
     pub fn declared(&self, name: NameRef<'_>) -> Option<&CallFacts> {
-        self.declared.get(&name)
+        if self.declared.is_empty() { None } else { self.declared.get(&name) }
     }
 
     /// What was worked out from a callee's body. It says nothing of a call with other parameters.
@@ -95,7 +95,7 @@ impl ModuleTables {
 
 /// Facts that name one function's instructions, slots and references.
 ///
-/// They add to the module's [`Facts`], and stay true of the function after it is optimised.
+/// They add to the module's [`Facts`], and may be passed again with the optimised function.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FunctionFacts(FunctionTables);
 

@@ -15,6 +15,8 @@ use memssa_core::{Edge, Flow, Graph, Kind, Loop};
 use smallvec::SmallVec;
 
 pub const MAX_TRIALS: u32 = 5;
+/// A loop of this many blocks is always tried.
+const SMALL_LOOP: usize = 8;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Param {
@@ -72,7 +74,8 @@ impl Numberer<'_> {
         let mut blocks = core::mem::take(&mut self.known.numbering.assumptions.blocks);
         blocks.clear();
         blocks.extend(self.known.graph.flow.blocks(outermost));
-        let is_settled = (0..MAX_TRIALS).any(|_| {
+        let trials = if self.is_promising(&blocks) { MAX_TRIALS } else { 0 };
+        let is_settled = (0..trials).any(|_| {
             let traps = self.known.numbering.idle_traps.len();
             let in_memory = self.known.numbering.table.count_in_memory();
             blocks.iter().for_each(|&block| self.number_block(block));
@@ -85,8 +88,20 @@ impl Numberer<'_> {
         });
         if !is_settled {
             blocks.iter().for_each(|&block| self.assume_nothing(block));
+            self.walker.forget();
         }
         self.known.numbering.assumptions.blocks = blocks;
+    }
+
+    /// A trial costs a pass over the whole loop. In a large one that calls out, memory is sure to
+    /// change and little else is ever found.
+    fn is_promising(&self, blocks: &[Block]) -> bool {
+        let Graph { func, ssa, .. } = self.known.graph;
+        let calls_out = |access| {
+            ssa.kind(access) == Kind::Def && func.dfg.insts[ssa.inst(access)].opcode().is_call()
+        };
+        blocks.len() <= SMALL_LOOP
+            || !blocks.iter().flat_map(|&block| ssa.accesses(block)).any(calls_out)
     }
 
     /// Holds the assumptions of the loops among `blocks` against the numbers just found.

@@ -6,7 +6,7 @@ use super::table::Expr;
 use super::{Finding, Numberer};
 use crate::emit::Emit;
 use core::hash::{BuildHasher, Hash, Hasher};
-use cranelift_codegen::ir::{Block, FuncRef, Inst, InstructionData, Opcode, types};
+use cranelift_codegen::ir::{Block, FuncRef, Inst, InstructionData, Opcode, Value, types};
 use memssa_alias::{BulkKind, Effect, Mask, Term};
 use memssa_core::{Access, Edge, Graph, Kind, Loop, View};
 use rustc_hash::FxBuildHasher;
@@ -269,10 +269,12 @@ impl Numberer<'_> {
         let results = func.dfg.inst_results(inst);
         let effect = oracle.effects.of(func, inst);
         let first = match (effect, results.first()) {
-            (Effect::Pure | Effect::Trap, Some(&result)) => self.number_operation(inst, result),
+            (Effect::Pure | Effect::Trap, Some(&result)) => {
+                self.number_operation(inst, effect, result)
+            }
             (Effect::Load, Some(&result)) => {
                 let constant =
-                    self.known.evaluate(inst, result, |known, value| known.operand(value));
+                    self.known.evaluate(inst, effect, result, |known, value| known.operand(value));
                 constant.or_else(|| self.number_load(inst))
             }
             (Effect::Store, _) => return self.number_store(inst),
@@ -303,12 +305,9 @@ impl Numberer<'_> {
     }
 
     #[inline]
-    fn number_operation(
-        &mut self,
-        inst: Inst,
-        result: cranelift_codegen::ir::Value,
-    ) -> Option<Term> {
-        let term = self.known.evaluate(inst, result, |known, value| known.operand(value))?;
+    fn number_operation(&mut self, inst: Inst, effect: Effect, result: Value) -> Option<Term> {
+        let term =
+            self.known.evaluate(inst, effect, result, |known, value| known.operand(value))?;
         let super::Numbering { table, facts, .. } = &mut *self.known.numbering;
         Some(match table.parts(term) {
             Some((Opcode::Icmp, _)) if table[term].ty == types::I8 => facts

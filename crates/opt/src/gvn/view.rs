@@ -61,8 +61,12 @@ impl Known<'_> {
             ValueDef::Result(inst, index) => {
                 if index == 0
                     && depth > 0
-                    && let Some(term) =
-                        self.evaluate(inst, value, |known, x| known.peek(x, depth - 1))
+                    && let Some(term) = self.evaluate(
+                        inst,
+                        self.graph.oracle.effects.of(func, inst),
+                        value,
+                        |known, x| known.peek(x, depth - 1),
+                    )
                 {
                     return term;
                 }
@@ -78,24 +82,29 @@ impl Known<'_> {
     pub fn evaluate(
         &mut self,
         inst: Inst,
+        effect: Effect,
         result: Value,
         mut operand: impl FnMut(&mut Self, Value) -> Term,
     ) -> Option<Term> {
         use InstructionData::*;
         let Graph { func, oracle, .. } = self.graph;
-        let (dfg, ty) = (&func.dfg, func.dfg.value_type(result));
-        let effect = oracle.effects.of(func, inst);
-        if !matches!(effect, Effect::Pure | Effect::Trap | Effect::Load) {
-            return None;
+        let (dfg, data) = (&func.dfg, &func.dfg.insts[inst]);
+        match *data {
+            Load { flags, .. } if !flags::is_constant(dfg.mem_flags[flags]) => return None,
+            UnaryImm { imm, .. } => {
+                return Some(
+                    self.numbering.table.constant(dfg.value_type(result), imm.bits() as u128),
+                );
+            }
+            _ if !matches!(effect, Effect::Pure | Effect::Trap | Effect::Load) => return None,
+            _ => {}
         }
-        let data = &dfg.insts[inst];
-        let arguments = data.arguments(&dfg.value_lists);
+        let (ty, arguments) = (dfg.value_type(result), data.arguments(&dfg.value_lists));
         let mut operands = [Term::from_u32(0); 3];
         operands.iter_mut().zip(arguments).for_each(|(term, &value)| *term = operand(self, value));
         let operands = operands.get(..arguments.len())?;
         let table = &mut self.numbering.table;
         let immediate = match *data {
-            UnaryImm { imm, .. } => return Some(table.constant(ty, imm.bits() as u128)),
             UnaryIeee16 { imm, .. } => return Some(table.constant(ty, imm.bits().into())),
             UnaryIeee32 { imm, .. } => return Some(table.constant(ty, imm.bits().into())),
             UnaryIeee64 { imm, .. } => return Some(table.constant(ty, imm.bits().into())),
@@ -134,10 +143,7 @@ impl Known<'_> {
             }
             // Cranelift too treats a constant load as a function of its address.
             Load { flags, offset, .. } => {
-                let flags = dfg.mem_flags[flags];
-                if !flags::is_constant(flags)
-                    || flags.endianness(oracle.target().order) != oracle.target().order
-                {
+                if dfg.mem_flags[flags].endianness(oracle.target().order) != oracle.target().order {
                     return None;
                 }
                 i32::from(offset) as u32

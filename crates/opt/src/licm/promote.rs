@@ -94,6 +94,10 @@ impl Promoter {
             .all(|other| walker.addresses.alias(oracle, &other.0, &location) == Alias::No)
             .then_some(())?;
 
+        summaries
+            .pressure
+            .has_room(graph, &mut walker.budget, this, model.format.ty)
+            .then_some(())?;
         let is_seen = self.collect(graph, walker, this, &location)?;
         let first = self.accesses.first()?.0;
         let exits = (!is_seen).then(|| self.exits(graph, this, &location)).flatten();
