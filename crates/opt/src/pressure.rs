@@ -1,9 +1,9 @@
 //! The cost model's estimate of how many registers a loop has to spare.
 
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Type, Value, ValueDef};
+use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Type, Value, ValueDef};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::Effect;
+use memssa_alias::{Effect, constant};
 use memssa_core::{Budget, Graph, Loop};
 
 /// The registers that the temporaries of a loop's body need.
@@ -19,6 +19,18 @@ pub struct Pressure {
 
 fn class(ty: Type) -> usize {
     usize::from(!ty.is_int())
+}
+
+/// The value that needs a register: a constant added to it is folded into each use.
+fn without_offset(dfg: &DataFlowGraph, value: Value) -> Value {
+    dfg.resolve_aliases(match dfg.value_def(value).inst().map(|inst| dfg.insts[inst]) {
+        Some(InstructionData::Binary { opcode: Opcode::Iadd, args: [base, offset] })
+            if constant(dfg, offset).is_some() =>
+        {
+            base
+        }
+        _ => value,
+    })
 }
 
 impl Pressure {
@@ -60,7 +72,7 @@ impl Pressure {
             for inst in func.layout.block_insts(block) {
                 budget.try_spend(1).then_some(())?;
                 has_calls |= matches!(oracle.effects.of(func, inst), Effect::Call | Effect::Bulk);
-                for value in dfg.inst_args(inst).iter().map(|&value| dfg.resolve_aliases(value)) {
+                for value in dfg.inst_args(inst).iter().map(|&value| without_offset(dfg, value)) {
                     // Constants and the addresses of slots are made again where they are needed.
                     let home = match dfg.value_def(value) {
                         ValueDef::Param(block, _) => Some(block),
