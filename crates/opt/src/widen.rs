@@ -225,7 +225,10 @@ fn later_of(func: &Function, a: Inst, b: Inst) -> Inst {
 fn joined_type(target: &Target, low: &Transfer, high: &Transfer) -> Option<Type> {
     let (size, total) = (low.format.ty.bytes(), low.format.ty.bytes() + high.format.ty.bytes());
     let is_adjacent = i64::from(high.offset) - i64::from(low.offset) == size.into();
-    (is_adjacent && low.flags.alias_region() == high.flags.alias_region()).then_some(())?;
+    // A single byte has no order, but its flags may name one, and the whole would inherit it.
+    let is_little = low.flags.endianness(target.order) == Endianness::Little;
+    (is_adjacent && is_little && low.flags.alias_region() == high.flags.alias_region())
+        .then_some(())?;
     match total {
         2 | 4 | 8 => Some(coerce::int_of(total)),
         16 if target.vectors => Some(types::I8X16),
