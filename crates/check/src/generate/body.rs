@@ -35,6 +35,8 @@ const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.compare_memory(), 2, 15),
     (|b| b.call(), 7, 55),
     (|b| b.pass_new_slot(), 3, 30),
+    (|b| b.pass_copy(), 3, 25),
+    (|b| b.escape_and_trap(), 2, 20),
     (|b| b.try_call(), 3, 20),
     (|b| b.barrier(), 2, 15),
     (|b| b.trap(), 3, 30),

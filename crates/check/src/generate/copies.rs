@@ -1,6 +1,6 @@
 //! Copies, fills and comparisons of memory, as libcalls and as a frontend expands them.
 
-use super::arena::import;
+use super::arena::{ROOM, import};
 use super::body::Body;
 use super::places::{Base, Place, Slot};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -151,6 +151,24 @@ impl Body<'_, '_, '_> {
             }
         }
         self.copy_bytes(to, from, size);
+    }
+
+    /// Passes an argument by value: lends a callee a copy of it.
+    pub fn pass_copy(&mut self) {
+        let Some(from) = self.block_start(false) else { return };
+        if !self.can_nest() || self.room(from) < ROOM {
+            return;
+        }
+        let id = self.new_slot(ROOM);
+        self.slots.push(Slot { id, size: ROOM, has_cell: false, escapes: false, frozen: false });
+        let copy = Place::at(Base::Slot(self.slots.len() - 1), 0, I8);
+        self.copy_bytes(copy, from, ROOM);
+        self.scoped(|body| {
+            if body.dice.percent(30) {
+                body.statement();
+            }
+            body.call_lending(Some(copy));
+        });
     }
 
     pub fn compare_memory(&mut self) {

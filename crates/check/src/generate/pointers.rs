@@ -181,6 +181,27 @@ impl Body<'_, '_, '_> {
         self.store_statement();
     }
 
+    /// Perhaps gives a slot's address away just before a trap, as a failed assertion does.
+    pub fn escape_and_trap(&mut self) {
+        let slot = self.dice.any(self.slots.iter().copied().filter(|slot| !slot.frozen));
+        let Some(slot) = slot.filter(|_| self.powers.keeps && self.powers.stops) else { return };
+        let early = self.b.ins().stack_addr(I64, slot.id, 0);
+        let (condition, code) = (self.condition(), self.trap_code());
+        let [fails, on] = [(); 2].map(|()| self.b.create_block());
+        self.b.ins().brif(condition, fails, &[], on, &[]);
+        self.b.switch_to_block(fails);
+        self.scoped(|body| {
+            if body.dice.percent(40) {
+                body.store_statement();
+            }
+            let late = body.b.ins().stack_addr(I64, slot.id, 0);
+            let address = body.dice.pick(&[early, late]);
+            body.store_pointer(Cell::Arena, address);
+        });
+        self.b.ins().trap(code);
+        self.b.switch_to_block(on);
+    }
+
     pub fn compare_pointers(&mut self) -> Option<Value> {
         let (a, b) = (self.pointer()?, self.pointer()?);
         Some(self.b.ins().icmp(self.dice.pick(&[IntCC::Equal, IntCC::NotEqual]), a, b))
