@@ -1,5 +1,7 @@
 //! A `cranelift_module::Module` that optimises each function on its way to another.
 
+#![expect(clippy::result_large_err, reason = "`Module` fixes the error type")]
+
 use crate::{
     CallFacts, Definition, Error, Facts, FunctionFacts, Optimizer, Options, Remark, Stats,
 };
