@@ -4,7 +4,8 @@
 //! address by an equal value from further up, past the test that made it valid, would let Cranelift
 //! lift the load above that test. Rather than have every rewrite remember this, the pipeline notes
 //! the *anchor* of each such load before the passes, and afterwards takes the flag off those whose
-//! anchor has changed.
+//! anchor has changed. Until then, a pass that acts on the flag must ask whether it still
+//! [holds](Anchors::holds).
 
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value, ValueDef};
@@ -29,6 +30,13 @@ impl Anchors {
     pub fn note(&mut self, func: &Function, loads: &[Inst]) {
         self.0.clear();
         self.0.extend(loads.iter().map(|&load| (load, anchor(func, load))));
+        self.0.sort_unstable_by_key(|&(load, _)| load);
+    }
+
+    /// Whether `inst`, if it says `can_move`, is still known to be right.
+    pub fn holds(&self, func: &Function, inst: Inst) -> bool {
+        let noted = self.0.binary_search_by_key(&inst, |&(load, _)| load).ok();
+        noted.is_none_or(|at| self.0[at].1.is_some() && self.0[at].1 == anchor(func, inst))
     }
 
     pub fn pin_changed(&mut self, func: &mut Function) {

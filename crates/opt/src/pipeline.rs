@@ -35,6 +35,7 @@ pub(crate) struct Context<'a> {
     pub editor: Editor<'a>,
     pub log: &'a mut Log,
     pub survey: &'a Survey,
+    pub anchors: &'a mut Anchors,
     pub self_checks: bool,
 }
 
@@ -76,24 +77,24 @@ impl Pipeline {
         }
         let editor = Editor { func, analysis, env };
         let self_checks = settings.self_checks.is_some();
-        let mut cx = Context { editor, log: &mut log, survey, self_checks };
+        let mut cx = Context { editor, log: &mut log, survey, anchors, self_checks };
 
         let mut is_prepared = false;
         for pass in settings.passes.iter() {
             if pass.name == SHIELD {
                 // `shield` hides the regions, so whatever needs them comes first.
-                finish(&mut cx, anchors, remarks, &mut is_prepared);
+                finish(&mut cx, remarks, &mut is_prepared);
             } else if survey.is_rigid || (survey.is_crowded && pass.makes_flags) {
                 continue;
             } else if !core::mem::replace(&mut is_prepared, true) {
-                prepare(&mut cx, anchors);
+                prepare(&mut cx);
             }
             (pass.run)(buffers, &mut cx);
             if let Some(isa) = settings.self_checks {
                 check(&mut cx, isa).map_err(|cause| format!("after {}: {cause}", pass.name))?;
             }
         }
-        finish(&mut cx, anchors, remarks, &mut is_prepared);
+        finish(&mut cx, remarks, &mut is_prepared);
 
         let walker = &cx.editor.analysis.walker;
         cx.log.stats.add(Counter::ClobberQuery, walker.queries);
@@ -116,10 +117,10 @@ impl Pipeline {
 }
 
 /// Puts the function into the form that the passes expect.
-fn prepare(cx: &mut Context<'_>, anchors: &mut Anchors) {
+fn prepare(cx: &mut Context<'_>) {
     let editor = &mut cx.editor;
     editor.shorten_aliases();
-    anchors.note(editor.func, &cx.survey.movable_loads);
+    cx.anchors.note(editor.func, &cx.survey.movable_loads);
     cx.survey.sharers.iter().for_each(|&branch| editor.unshare_table(branch));
     editor.require_flow();
     if editor.analysis.flow.order().len() != cx.survey.blocks {
@@ -128,14 +129,9 @@ fn prepare(cx: &mut Context<'_>, anchors: &mut Anchors) {
     editor.require_slots();
 }
 
-fn finish(
-    cx: &mut Context<'_>,
-    anchors: &mut Anchors,
-    remarks: &mut [Remark],
-    is_prepared: &mut bool,
-) {
+fn finish(cx: &mut Context<'_>, remarks: &mut [Remark], is_prepared: &mut bool) {
     if core::mem::take(is_prepared) && cx.log.stats.rewrites() > 0 {
-        anchors.pin_changed(cx.editor.func);
+        cx.anchors.pin_changed(cx.editor.func);
     }
     if let Some(notes) = cx.log.notes.take() {
         remarks::explain(remarks, &notes, &mut cx.editor);

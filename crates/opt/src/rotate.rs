@@ -13,6 +13,7 @@
 //! **Termination and cost.** Each loop is rotated at most once, and only if its header is small,
 //! so the code grows by a bounded amount per loop.
 
+use crate::anchors::Anchors;
 use crate::duplicate::{self, Duplicator};
 use crate::pipeline::Context;
 use crate::stats::Counter;
@@ -41,7 +42,8 @@ impl Rotator {
         cx.editor.require_flow();
         let graph = cx.editor.graph();
         // Later loops first, so that an edge from one header to the next is copied as it will be.
-        self.rotations.extend(graph.flow.loops().filter_map(|this| consider(graph, this)));
+        self.rotations
+            .extend(graph.flow.loops().filter_map(|this| consider(graph, cx.anchors, this)));
         if self.rotations.is_empty() {
             return;
         }
@@ -60,7 +62,7 @@ impl Rotator {
     }
 }
 
-fn consider(graph: Graph<'_>, this: Loop) -> Option<Rotation> {
+fn consider(graph: Graph<'_>, anchors: &Anchors, this: Loop) -> Option<Rotation> {
     let Graph { func, flow, .. } = graph;
     let header = flow.header(this);
     let mut inside = flow.successors(header).filter(|&edge| flow.contains(this, flow.target(edge)));
@@ -82,6 +84,8 @@ fn consider(graph: Graph<'_>, this: Loop) -> Option<Rotation> {
         && !flow.is_cycle_entry(flow.target(body));
     is_worthwhile.then_some(())?;
     duplicate::cost(graph, header, MAX_INSTS, true)?;
+    // A copy would keep a `can_move` that the original is about to lose.
+    func.layout.block_insts(header).all(|inst| anchors.holds(func, inst)).then_some(())?;
     let entries = entries.iter().map(|&edge| (flow.source(edge), flow.index(edge))).collect();
     Some(Rotation { entries, body: flow.index(body) })
 }

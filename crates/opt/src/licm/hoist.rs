@@ -56,12 +56,14 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
             break;
         }
         if !summaries.is_certain(graph, walker, at, oracle.may_trap(func, &transfer)) {
-            let is_speculable = flags::can_speculate(transfer.flags)
-                || is_accessible(graph, walker, &transfer, &location, before);
+            let can_move = flags::can_speculate(transfer.flags) && cx.anchors.holds(func, load);
+            let is_speculable = (can_move
+                || is_accessible(graph, walker, &transfer, &location, before))
+                && recipe.iter().all(|&inst| cx.anchors.holds(func, inst));
             if !is_speculable {
                 break;
             }
-            is_moved_as_it_is = false;
+            is_moved_as_it_is &= can_move;
         }
         if !summaries.pressure.claim(
             graph,

@@ -56,7 +56,9 @@ impl Promoter {
         for this in cx.editor.analysis.flow.loops().rev() {
             for at in 0..summaries.loops[this].written.locations.len() {
                 let (graph, walker) = cx.editor.split();
-                if let Some(plan) = self.plan(graph, walker, summaries, this, at) {
+                if let Some(plan) = self.plan(graph, walker, summaries, this, at)
+                    && plan.recipe.iter().all(|&inst| cx.anchors.holds(graph.func, inst))
+                {
                     self.apply(cx, &plan);
                 }
             }
