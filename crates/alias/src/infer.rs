@@ -165,12 +165,22 @@ impl Scan<'_> {
         self.origin(value).each_argument().for_each(|index| self.found.needs_address.insert(index));
     }
 
+    /// Testing `p - q` for zero compares addresses, which testing `p` does not.
+    fn test(&mut self, condition: Value) {
+        if self.origin(condition).offset.is_none() {
+            self.need_address(condition);
+        }
+    }
+
     fn inst(&mut self, inst: Inst) {
         let (func, dfg) = (self.func, &self.func.dfg);
         let mut result = Origin::FOREIGN;
         match self.effects.of(func, inst) {
             Effect::Pure => result = self.pure(inst),
-            Effect::Branch => self.edges(inst),
+            Effect::Branch => {
+                dfg.inst_args(inst).iter().for_each(|&condition| self.test(condition));
+                self.edges(inst);
+            }
             Effect::Return => dfg.inst_args(inst).iter().for_each(|&value| self.keep(value)),
             Effect::Trap => {
                 self.found.may_stop = true;
@@ -252,7 +262,8 @@ impl Scan<'_> {
                 let origin = self.origin(a).plus(number(b).map(i64::wrapping_neg));
                 return Origin { foreign: origin.foreign || number(b).is_none(), ..origin };
             }
-            InstructionData::Ternary { opcode: Opcode::Select, args: [_, a, b] } => {
+            InstructionData::Ternary { opcode: Opcode::Select, args: [condition, a, b] } => {
+                self.test(condition);
                 return self.origin(a).join(self.origin(b));
             }
             InstructionData::IntCompare {
@@ -329,12 +340,24 @@ impl Scan<'_> {
                 (Some(span.start.into()), Size::of((span.end - span.start).into()))
             });
             let address = self.origin(argument).plus(start);
-            if callee.reads.arguments.contains(index) {
-                self.access(Direction::Read, address, size, None);
+            for (direction, reach) in
+                [(Direction::Read, &callee.reads), (Direction::Write, &callee.writes)]
+            {
+                if reach.arguments.contains(index) {
+                    self.access(direction, address, size, None);
+                }
+                if reach.disguised.contains(index) {
+                    let own = self.reach(direction);
+                    address.each_argument().for_each(|index| own.disguised.insert(index));
+                }
             }
-            if callee.writes.arguments.contains(index) {
-                self.access(Direction::Write, address, size, None);
-            }
+        }
+    }
+
+    fn reach(&mut self, direction: Direction) -> &mut Reach {
+        match direction {
+            Direction::Read => &mut self.found.reads,
+            Direction::Write => &mut self.found.writes,
         }
     }
 
@@ -386,7 +409,10 @@ impl Scan<'_> {
             // A kept pointer can come back through memory or a call, looking foreign.
             let mut bounded = index < TRACKED;
             for reach in [&mut found.reads, &mut found.writes] {
-                if reach.anywhere && found.keeps.contains(index) {
+                if !reach.is_nothing() && found.keeps.contains(index) {
+                    reach.disguised.insert(index);
+                }
+                if reach.anywhere && reach.disguised.contains(index) {
                     reach.arguments.insert(index);
                     bounded = false;
                 }

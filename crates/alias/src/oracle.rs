@@ -185,13 +185,16 @@ impl Oracle {
             let region = func.dfg.alias_regions.get(user_id);
             wide |= region.map_or(Mask::UNNAMED_REGION, |region| Class::Region(region).mask());
         }
-        if reach.arguments == Arguments::NONE
+        if (reach.arguments == Arguments::NONE && reach.disguised == Arguments::NONE)
             || (reach.anywhere && behaviour.keeps == Arguments::ALL)
         {
             return wide;
         }
         for (index, &argument) in func.dfg.inst_variable_args(call).iter().enumerate() {
-            if reach.arguments.contains(index)
+            let whole = || self.place(func, argument, 0, Size::ANYWHERE);
+            if reach.disguised.contains(index) && matches!(whole().class, Class::Private(_)) {
+                visit(whole());
+            } else if reach.arguments.contains(index)
                 && func.dfg.value_type(argument) == self.target().pointer
             {
                 let (offset, size) = behaviour.span(index).map_or((0, Size::ANYWHERE), |span| {

@@ -128,15 +128,26 @@ pub struct Reach {
     pub arguments: Arguments,
     /// The alias regions with these `user_id`s.
     pub regions: SmallVec<[u32; 2]>,
+    /// The arguments whose objects may be touched as part of those regions, or as part of another
+    /// argument's object. That adds only private slots, which the rest leaves out.
+    pub disguised: Arguments,
 }
 
 impl Reach {
     /// No memory.
-    pub const NOTHING: Self =
-        Self { anywhere: false, arguments: Arguments::NONE, regions: SmallVec::new_const() };
+    pub const NOTHING: Self = Self {
+        anywhere: false,
+        arguments: Arguments::NONE,
+        regions: SmallVec::new_const(),
+        disguised: Arguments::NONE,
+    };
     /// Whatever the callee can name.
-    pub const EVERYTHING: Self =
-        Self { anywhere: true, arguments: Arguments::ALL, regions: SmallVec::new_const() };
+    pub const EVERYTHING: Self = Self {
+        anywhere: true,
+        arguments: Arguments::ALL,
+        regions: SmallVec::new_const(),
+        disguised: Arguments::NONE,
+    };
 
     /// Whether it holds no memory.
     pub fn is_nothing(&self) -> bool {
@@ -256,10 +267,12 @@ impl From<&CallFacts> for Behaviour {
         let reach = if facts.pure {
             Reach::NOTHING
         } else if facts.only_arguments || facts.only_regions.is_some() {
+            let regions: SmallVec<_> = facts.only_regions.iter().flatten().copied().collect();
             Reach {
                 anywhere: false,
                 arguments: if facts.only_arguments { Arguments::ALL } else { Arguments::NONE },
-                regions: facts.only_regions.iter().flatten().copied().collect(),
+                disguised: if regions.is_empty() { Arguments::NONE } else { Arguments::ALL },
+                regions,
             }
         } else {
             Reach::EVERYTHING
