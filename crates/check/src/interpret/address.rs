@@ -52,7 +52,7 @@ impl Window {
     /// Where its object starts. Slots are scattered, so that overwriting part of a pointer to one
     /// does not forge a pointer to another.
     pub fn base(self) -> u64 {
-        let scatter = if self.is_slot() { mix(self.0, 0) % (MIDDLE / 2) & !0xfff } else { 0 };
+        let scatter = if self.is_slot() { (mix(self.0, 0) % (MIDDLE / 2)) & !0xfff } else { 0 };
         self.0 << WINDOW_BITS | MIDDLE | scatter
     }
 
