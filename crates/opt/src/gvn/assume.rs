@@ -5,8 +5,8 @@
 //! the loop leaves unchanged. An inner loop's are never reset, so a nest takes no more trials than
 //! one loop. A cycle with several entries assumes nothing from the start.
 
+use super::Numberer;
 use super::blocks::first_twins;
-use super::{Finding, Numberer};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Value};
 use cranelift_entity::SecondaryMap;
@@ -76,11 +76,11 @@ impl Numberer<'_> {
         blocks.extend(self.known.graph.flow.blocks(outermost));
         let trials = if self.is_promising(&blocks) { MAX_TRIALS } else { 0 };
         let is_settled = (0..trials).any(|_| {
-            let traps = self.known.numbering.idle_traps.len();
+            let steps = self.known.numbering.steps.len();
             let in_memory = self.known.numbering.table.count_in_memory();
             blocks.iter().for_each(|&block| self.number_block(block));
             let review = self.review(&blocks);
-            self.known.numbering.idle_traps.truncate(traps);
+            self.known.numbering.steps.truncate(steps);
             self.known.numbering.table.keep_in_memory(in_memory);
             blocks.iter().for_each(|&block| self.reset_block(block));
             self.walker.forget();
@@ -115,7 +115,7 @@ impl Numberer<'_> {
                 core::mem::take(&mut numbering.assumptions.written[inner]);
             for def in ssa.accesses(block).filter(|&access| ssa.kind(access) == Kind::Def) {
                 at_most |= ssa.mask(def);
-                if numbering.reached[block] && numbering.findings[def] == Finding::Nothing {
+                if numbering.reached[block] && !numbering.idle[def] {
                     written |= ssa.mask(def);
                 }
             }

@@ -3,8 +3,9 @@
 use super::assume::{Param, assuming_loop};
 use super::facts::Fact;
 use super::table::Expr;
-use super::{Finding, Numberer};
+use super::{Numberer, Step};
 use crate::emit::Emit;
+use crate::stats::Counter;
 use core::hash::{BuildHasher, Hash, Hasher};
 use cranelift_codegen::ir::{Block, FuncRef, Inst, InstructionData, Opcode, Value, types};
 use memssa_alias::{BulkKind, Effect, Mask, Term};
@@ -65,15 +66,17 @@ impl Numberer<'_> {
         numbering.values.resize(graph.func.dfg.num_values());
         numbering.states.clear();
         numbering.states.resize(graph.ssa.count());
-        numbering.findings.clear();
-        numbering.findings.resize(graph.ssa.count());
+        numbering.idle.clear();
+        numbering.idle.resize(graph.ssa.count());
         numbering.reached.clear();
         numbering.reached.resize(graph.func.dfg.num_blocks());
         numbering.dead_edges.clear();
         numbering.dead_edges.resize(graph.flow.edge_count());
+        // Growing a map costs most when it is done an entry at a time.
         numbering.leaders.clear();
-        numbering.idle_traps.clear();
-        numbering.facts.clear();
+        numbering.leaders.resize(graph.func.dfg.num_values() + graph.ssa.count());
+        numbering.steps.clear();
+        numbering.facts.clear(graph.func.dfg.num_values());
         numbering.table.keep_in_memory(0);
         self.walker.forget();
         self.walker.start_index(graph);
@@ -95,7 +98,7 @@ impl Numberer<'_> {
             .iter()
             .for_each(|&value| numbering.values[value] = None.into());
         for access in ssa.accesses(block) {
-            numbering.findings[access] = Finding::Nothing;
+            numbering.idle[access] = false;
             if let Some(class) = numbering.states[access].take()
                 && numbering.leaders[class] == access.into()
             {
@@ -128,6 +131,7 @@ impl Numberer<'_> {
                 .for_each(|edge| self.known.numbering.dead_edges[edge] = true);
         }
         self.known.numbering.reached[block] = true;
+        self.known.numbering.steps.push(Step::Enter(block));
         self.known.numbering.facts.enter(flow.subtree(block));
         self.walker.enter(graph, block);
         if self.learns
@@ -266,29 +270,56 @@ impl Numberer<'_> {
     #[inline]
     fn number_inst(&mut self, block: Block, inst: Inst) {
         let graph @ Graph { func, oracle, ssa, .. } = self.known.graph;
-        let results = func.dfg.inst_results(inst);
         let effect = oracle.effects.of(func, inst);
-        let first = match (effect, results.first()) {
-            (Effect::Pure | Effect::Trap, Some(&result)) => {
-                self.number_operation(inst, effect, result)
+        let results = if let Effect::Store | Effect::Branch = effect {
+            &[]
+        } else {
+            func.dfg.inst_results(inst)
+        };
+        let (first, step) = match (effect, results) {
+            (Effect::Pure | Effect::Trap, &[result]) => {
+                let number = match self.number_operation(inst, effect, result) {
+                    Some(number) => self.known.numbering.facts.apply(number),
+                    None => self.known.opaque(result, block),
+                };
+                self.known.numbering.values[result] = number.into();
+                let may_trap = effect == Effect::Trap;
+                return self.known.numbering.steps.push(Step::Operation {
+                    inst,
+                    result,
+                    number,
+                    may_trap,
+                });
             }
-            (Effect::Load, Some(&result)) => {
+            (Effect::Pure, &[result, ..]) => (
+                self.number_operation(inst, effect, result),
+                Step::Results(inst, Some(Counter::RedundantValue)),
+            ),
+            (Effect::Load, &[result]) => {
                 let constant =
                     self.known.evaluate(inst, effect, result, |known, value| known.operand(value));
-                constant.or_else(|| self.number_load(inst))
+                let (number, content) = if constant.is_none() {
+                    self.number_load(inst).unzip()
+                } else {
+                    (constant, None)
+                };
+                (number, Step::Load(inst, content.into()))
             }
             (Effect::Store, _) => return self.number_store(inst),
             (Effect::Branch | Effect::Trap, _) => return self.number_test(block, inst),
             _ => {
-                let result = self.number_call(inst, effect);
-                if let Some(def) = ssa.access(inst).filter(|&access| ssa.kind(access) == Kind::Def)
-                {
+                let number = self.number_call(inst, effect);
+                let def = ssa.access(inst).filter(|&access| ssa.kind(access) == Kind::Def);
+                if let Some(def) = def {
                     self.force_own_class(def);
                     self.walker.record(graph, &mut self.known, def);
                 }
-                result
+                // A copy or a fill returns its destination, but has more to do than that.
+                let may_go = number.is_some() && def.is_none();
+                (number, Step::Results(inst, may_go.then_some(Counter::RedundantCall)))
             }
         };
+        self.known.numbering.steps.extend(results.first().map(|_| step));
         for (index, &result) in results.iter().enumerate() {
             let table = &mut self.known.numbering.table;
             let term = match first {
@@ -325,8 +356,7 @@ impl Numberer<'_> {
         let Graph { func, flow, oracle, .. } = self.known.graph;
         let Some(&tested) = func.dfg.inst_args(inst).first() else { return };
         let tested = self.known.operand(tested);
-        let super::Numbering { table, facts, dead_edges, idle_traps, .. } =
-            &mut *self.known.numbering;
+        let super::Numbering { table, facts, dead_edges, steps, .. } = &mut *self.known.numbering;
         let edges = flow.successors(block);
         let taken = match func.dfg.insts[inst].opcode() {
             Opcode::Brif => facts.truth(table, tested).map(|holds| usize::from(!holds)),
@@ -336,7 +366,9 @@ impl Numberer<'_> {
             opcode => {
                 let passes_if = opcode == Opcode::Trapz;
                 match facts.truth(table, tested) {
-                    Some(holds) if holds == passes_if => idle_traps.push(inst),
+                    Some(holds) if holds == passes_if => {
+                        steps.push(Step::Idle(inst, Counter::RedundantTrap))
+                    }
                     None if self.learns => {
                         facts.learn(table, oracle.target().pointer, tested, passes_if)
                     }

@@ -8,7 +8,7 @@
 //! bytes, on every path, with no barrier since. Nothing that may trap is ever built.
 
 use super::table::{Expr, Table};
-use super::{Finding, Numbering};
+use super::{Numbering, Step};
 use crate::coerce;
 use crate::emit::{Code, Emit};
 use crate::pipeline::Context;
@@ -16,7 +16,7 @@ use crate::stats::Counter;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, InstBuilder, InstructionData, Opcode, Value};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::{Base, BulkKind, Effect, Extension, Format, Map, Term, recycle};
+use memssa_alias::{Base, Extension, Format, Map, Term, recycle};
 use smallvec::SmallVec;
 
 /// What rebuilding a load's value may cost; enough to assemble it from four stores.
@@ -53,17 +53,23 @@ impl Eliminator {
         self.available.clear();
         self.available.resize(numbering.table.len());
         recycle(&mut self.covers);
-        for position in 0..cx.editor.analysis.flow.order().len() {
-            let block = cx.editor.analysis.flow.order()[position];
-            if numbering.reached[block] {
-                (self.position, self.end) =
-                    (position as u32, cx.editor.analysis.flow.subtree(block).end);
-                self.block(cx, numbering, block);
-            }
-        }
-        for &trap in &numbering.idle_traps {
-            if cx.log.allow(Counter::RedundantTrap) {
-                cx.editor.remove(trap);
+        for &step in &numbering.steps {
+            match step {
+                Step::Enter(block) => self.enter(cx, numbering, block),
+                Step::Operation { inst, result, number, may_trap } => {
+                    let counter =
+                        if may_trap { Counter::RedundantTrap } else { Counter::RedundantValue };
+                    if self.operation(cx, &numbering.table, inst, number, counter).is_none() {
+                        self.offer(number, result);
+                    }
+                }
+                Step::Load(load, content) => self.load(cx, numbering, load, content.expand()),
+                Step::Results(inst, counter) => self.results(cx, numbering, inst, counter),
+                Step::Idle(inst, counter) => {
+                    if cx.log.allow_at(counter, inst) {
+                        cx.editor.remove(inst);
+                    }
+                }
             }
         }
         if !self.folded.is_empty() {
@@ -72,47 +78,16 @@ impl Eliminator {
         }
     }
 
-    fn block(&mut self, cx: &mut Context<'_>, numbering: &Numbering, block: Block) {
-        let mut next = cx.editor.func.layout.first_inst(block);
-        self.params(cx, numbering, block);
-        while let Some(inst) = next {
-            let func = &*cx.editor.func;
-            next = func.layout.next_inst(inst);
-            let finding =
-                || cx.editor.analysis.ssa.access(inst).map(|access| numbering.findings[access]);
-            match cx.editor.analysis.oracle.effects.of(func, inst) {
-                Effect::Store => {
-                    if finding() == Some(Finding::Removable)
-                        && cx.log.allow_at(Counter::IdleStore, inst)
-                    {
-                        cx.editor.remove(inst);
-                    }
-                }
-                Effect::Load => {
-                    let content = match finding() {
-                        Some(Finding::Loads(content)) => Some(content),
-                        _ => None,
-                    };
-                    self.load(cx, numbering, inst, content);
-                }
-                Effect::Branch => {
-                    let mut edges = cx.editor.analysis.flow.successors(block);
-                    let has_dead_edges = edges.any(|edge| numbering.dead_edges[edge]);
-                    let taken = cx
-                        .editor
-                        .analysis
-                        .flow
-                        .successors(block)
-                        .position(|edge| !numbering.dead_edges[edge]);
-                    if let Some(taken) =
-                        taken.filter(|_| has_dead_edges && cx.log.allow(Counter::FoldedBranch))
-                    {
-                        self.folded.push((block, taken));
-                    }
-                }
-                effect => self.other(cx, numbering, inst, effect),
-            }
+    fn enter(&mut self, cx: &mut Context<'_>, numbering: &Numbering, block: Block) {
+        let flow = &cx.editor.analysis.flow;
+        (self.position, self.end) = (flow.position(block), flow.subtree(block).end);
+        if flow.successors(block).any(|edge| numbering.dead_edges[edge])
+            && let Some(taken) = flow.successors(block).position(|edge| !numbering.dead_edges[edge])
+            && cx.log.allow(Counter::FoldedBranch)
+        {
+            self.folded.push((block, taken));
         }
+        self.params(cx, numbering, block);
     }
 
     fn params(&mut self, cx: &mut Context<'_>, numbering: &Numbering, block: Block) {
@@ -140,50 +115,51 @@ impl Eliminator {
     }
 
     #[inline]
-    fn other(&mut self, cx: &mut Context<'_>, numbering: &Numbering, inst: Inst, effect: Effect) {
-        let dfg = &cx.editor.func.dfg;
-        let number = |result: Value| numbering.values[result].expect("the block was reached");
-        let counter = match effect {
-            Effect::Pure => Counter::RedundantValue,
-            Effect::Trap => Counter::RedundantTrap,
-            _ => Counter::RedundantCall,
+    fn operation(
+        &mut self,
+        cx: &mut Context<'_>,
+        table: &Table,
+        inst: Inst,
+        number: Term,
+        counter: Counter,
+    ) -> Option<()> {
+        let value = match self.get(number) {
+            Some(value) => cx.log.allow(counter).then_some(value)?,
+            None => {
+                table.bits(number)?;
+                // A constant is already as simple as it gets, and an `i128` is two of them joined.
+                let dfg = &cx.editor.func.dfg;
+                let is_computed =
+                    !dfg.inst_args(inst).is_empty() && dfg.insts[inst].opcode() != Opcode::Iconcat;
+                (is_computed && cx.log.allow(Counter::FoldedConstant))
+                    .then(|| self.build(cx, table, number, inst))?
+            }
         };
-        match *dfg.inst_results(inst) {
-            [] => {}
-            [result] if effect == Effect::Pure || effect == Effect::Trap => {
-                let term = number(result);
-                if let Some(value) = self.get(term) {
-                    if cx.log.allow(counter) {
-                        cx.editor.replace(inst, &[value]);
-                    }
-                } else if numbering.table.bits(term).is_some()
-                    && !dfg.inst_args(inst).is_empty()
-                    && dfg.insts[inst].opcode() != Opcode::Iconcat
-                    && cx.log.allow(Counter::FoldedConstant)
-                {
-                    let value = self.build(cx, &numbering.table, term, inst);
-                    cx.editor.replace(inst, &[value]);
-                } else {
-                    self.offer(term, result);
-                }
-            }
-            // A copy or a fill returns its destination, but has more to do than that.
-            [result]
-                if effect == Effect::Bulk
-                    && cx.editor.analysis.oracle.effects.bulk(cx.editor.func, inst).kind
-                        != BulkKind::Compare =>
-            {
-                if self.get(number(result)).is_none() {
-                    self.offer(number(result), result);
-                }
-            }
-            ref results => {
-                let values: Option<SmallVec<[Value; 4]>> =
-                    results.iter().map(|&r| self.get(number(r))).collect();
-                match values {
-                    Some(values) if cx.log.allow(counter) => cx.editor.replace(inst, &values),
-                    _ => results.iter().for_each(|&result| self.offer(number(result), result)),
-                }
+        cx.editor.replace(inst, &[value]);
+        Some(())
+    }
+
+    fn results(
+        &mut self,
+        cx: &mut Context<'_>,
+        numbering: &Numbering,
+        inst: Inst,
+        counter: Option<Counter>,
+    ) {
+        let number = |result: Value| numbering.values[result].expect("the block was reached");
+        let results = cx.editor.func.dfg.inst_results(inst);
+        if let Some(counter) = counter
+            && let Some(values) = results
+                .iter()
+                .map(|&result| self.get(number(result)))
+                .collect::<Option<SmallVec<[Value; 4]>>>()
+            && cx.log.allow(counter)
+        {
+            return cx.editor.replace(inst, &values);
+        }
+        for &result in results {
+            if self.get(number(result)).is_none() {
+                self.offer(number(result), result);
             }
         }
     }

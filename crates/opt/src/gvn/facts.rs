@@ -35,8 +35,9 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn clear(&mut self) {
+    pub fn clear(&mut self, values: usize) {
         self.known.clear();
+        self.known.resize(values);
         self.undo.clear();
         self.scopes.clear();
         self.equal_pointers.clear();

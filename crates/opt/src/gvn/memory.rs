@@ -11,8 +11,9 @@
 
 use super::facts::Fact;
 use super::table::Expr;
-use super::{Finding, Numberer};
+use super::{Numberer, Step};
 use crate::coerce;
+use crate::stats::Counter;
 use cranelift_codegen::ir::{Inst, types};
 use memssa_alias::{Address, BulkKind, Effect, Extension, Format, Location, Object, Size, Term};
 use memssa_core::{Access, Clobber, Graph, View};
@@ -32,7 +33,8 @@ fn address(location: &Location) -> Address {
 }
 
 impl Numberer<'_> {
-    pub fn number_load(&mut self, load: Inst) -> Option<Term> {
+    /// The number of the result, and of the bytes before any extension.
+    pub fn number_load(&mut self, load: Inst) -> Option<(Term, Term)> {
         let graph @ Graph { func, oracle, ssa, .. } = self.known.graph;
         let (access, transfer) = (ssa.access(load)?, oracle.effects.transfer(func, load));
         let (format, state) = (transfer.format, ssa.reaching(access));
@@ -54,15 +56,15 @@ impl Numberer<'_> {
         }
         let content = numbering.facts.apply(content);
         numbering.table.put_in_memory(content);
-        numbering.findings[access] = Finding::Loads(content);
 
         let ty = func.dfg.value_type(transfer.value);
-        Some(match transfer.extension {
+        let result = match transfer.extension {
             Extension::Zero | Extension::Sign if ty.is_vector() => {
                 numbering.table.operation(func.dfg.insts[load].opcode(), ty, &[content], 0)
             }
             extension => coerce::extend(&mut numbering.table, content, extension, ty),
-        })
+        };
+        Some((result, content))
     }
 
     pub fn number_store(&mut self, store: Inst) {
@@ -84,8 +86,11 @@ impl Numberer<'_> {
                 // A load does not prove that the bytes can be written, but a store does.
                 let is_safe =
                     !oracle.may_trap(func, &transfer) || self.was_stored(clobber, &location);
-                self.known.numbering.findings[def] =
-                    if is_safe { Finding::Removable } else { Finding::Idle };
+                self.known
+                    .numbering
+                    .steps
+                    .extend(is_safe.then_some(Step::Idle(store, Counter::IdleStore)));
+                self.known.numbering.idle[def] = true;
                 return self.join_class(def, before);
             }
         }

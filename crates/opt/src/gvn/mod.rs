@@ -39,26 +39,33 @@ mod view;
 pub use simplify::{fold, fold_unary, holds};
 
 use crate::pipeline::Context;
+use crate::stats::Counter;
 use alloc::format;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, FuncRef, Value};
+use cranelift_codegen::ir::{Block, FuncRef, Inst, Value};
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
 use memssa_alias::Term;
 use memssa_core::print::Notes;
 use memssa_core::{Access, Edge, Graph, Kind, Walker};
 use view::Known;
 
-/// What numbering found out about a load or a store.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Finding {
-    #[default]
-    Nothing,
-    /// A load whose bytes, before any extension, are this.
-    Loads(Term),
-    /// A store that changes nothing, but may be the one that traps.
-    Idle,
-    /// A store that changes nothing and cannot be the one that traps.
-    Removable,
+/// Something for elimination to look at. The steps are in order, and cover only reached blocks.
+#[derive(Clone, Copy)]
+enum Step {
+    Enter(Block),
+    /// An instruction with one result, which may go if that is available.
+    Operation {
+        inst: Inst,
+        result: Value,
+        number: Term,
+        may_trap: bool,
+    },
+    /// A load, and its bytes before any extension.
+    Load(Inst, PackedOption<Term>),
+    /// Any other instruction with results, and whether it may go if they are available.
+    Results(Inst, Option<Counter>),
+    /// A store or a conditional trap that does nothing.
+    Idle(Inst, Counter),
 }
 
 /// The result of numbering, so far.
@@ -73,11 +80,11 @@ struct Numbering {
     states: SecondaryMap<Access, PackedOption<Term>>,
     /// The first state in each memory class.
     leaders: SecondaryMap<Term, PackedOption<Access>>,
-    findings: SecondaryMap<Access, Finding>,
+    /// The stores that change nothing.
+    idle: SecondaryMap<Access, bool>,
     reached: SecondaryMap<Block, bool>,
     dead_edges: SecondaryMap<Edge, bool>,
-    /// The `trapz` and `trapnz` instructions that cannot fire, in order.
-    idle_traps: Vec<cranelift_codegen::ir::Inst>,
+    steps: Vec<Step>,
     /// One reference to each callee that has been numbered.
     callees: Vec<FuncRef>,
     /// The numbers passed to the block being merged, a row per live edge.

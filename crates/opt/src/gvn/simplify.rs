@@ -19,7 +19,7 @@ impl Emit for Table {
     #[inline]
     fn constant(&mut self, ty: Type, bits: u128) -> Term {
         let bits = bits & low_bits(ty.bits());
-        self.intern(Expr::Constant(bits as u64, (bits >> 64) as u64), ty, 0)
+        self.intern_constant(bits, ty)
     }
 
     fn op(&mut self, opcode: Opcode, ty: Type, operands: &[Term], lane: u8) -> Term {

@@ -14,6 +14,8 @@ use memssa_alias::{Address, Base, Term};
 use memssa_core::Access;
 use rustc_hash::FxBuildHasher;
 
+const SMALL: usize = 32;
+
 /// Up to three operands; the rest are reserved values.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Operands([Term; 3]);
@@ -67,6 +69,8 @@ pub struct Table {
     terms: PrimaryMap<Term, Data>,
     interned: HashTable<Term>,
     in_memory: Vec<Term>,
+    /// By width and value.
+    small: [[PackedOption<Term>; SMALL]; 4],
     opaque_values: SecondaryMap<Value, PackedOption<Term>>,
     opaque_states: SecondaryMap<Access, PackedOption<Term>>,
 }
@@ -90,6 +94,7 @@ impl Table {
     pub fn clear(&mut self, values: usize) {
         self.terms.clear();
         self.in_memory.clear();
+        self.small = Default::default();
         self.opaque_values.clear();
         self.opaque_values.resize(values);
         self.opaque_states.clear();
@@ -116,6 +121,17 @@ impl Table {
                 *entry.insert(terms.push(Data { expr, ty, was_in_memory: false, position })).get()
             }
         }
+    }
+
+    /// A third of all instructions make a small integer, so those skip the hash table.
+    #[inline]
+    pub fn intern_constant(&mut self, bits: u128, ty: Type) -> Term {
+        let expr = Expr::Constant(bits as u64, (bits >> 64) as u64);
+        if bits >= SMALL as u128 || !is_word(ty) {
+            return self.intern(expr, ty, 0);
+        }
+        let known = &mut self.small[ty.log2_lane_bits() as usize - 3][bits as usize];
+        Self::own(&mut self.terms, known, Data { expr, ty, was_in_memory: false, position: 0 })
     }
 
     #[inline]

@@ -3,8 +3,8 @@
 //! The numbering must be a fixpoint: its assumptions hold against it, and one more pass changes
 //! nothing. And each state must be in its class for a reason that can be seen in the graph.
 
+use super::Numberer;
 use super::table::Expr;
-use super::{Finding, Numberer};
 use alloc::format;
 use memssa_alias::{Effect, Mask};
 use memssa_core::verify::Verdict;
@@ -67,7 +67,7 @@ impl Numberer<'_> {
                         && inputs.all(|&edge| numbering.states[ssa.input(edge)] == class.into())
                 }
                 _ if oracle.effects.of(func, ssa.inst(state)) != Effect::Store => false,
-                _ if numbering.findings[state] != Finding::Nothing => before == class.into(),
+                _ if numbering.idle[state] => before == class.into(),
                 Expr::Store(.., parts) => {
                     matches!(numbering.table[parts].expr, Expr::Pair(reaching, _) if before == reaching.into())
                 }

@@ -3,8 +3,8 @@
 //! Where this pass has not yet been, edges are live and values are only what their own
 //! instructions make of numbers already known. What an undone trial found is never used.
 
+use super::Numbering;
 use super::table::{Expr, is_word};
-use super::{Finding, Numbering};
 use crate::emit::Emit;
 use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Type, Value, ValueDef};
 use memssa_alias::{Effect, Mask, Shape, Term, Terms, flags};
@@ -220,6 +220,6 @@ impl View for Known<'_> {
 
     #[inline]
     fn is_idle(&self, def: Access) -> bool {
-        matches!(self.numbering.findings[def], Finding::Idle | Finding::Removable)
+        self.numbering.idle[def]
     }
 }
