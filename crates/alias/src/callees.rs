@@ -42,11 +42,10 @@ impl Callees {
         let dfg = &func.dfg;
         if module.describes_signatures() || !facts.signatures.is_empty() {
             for (reference, signature) in &dfg.signatures {
-                for declared in [module.signature(signature), facts.signatures.get(&reference)] {
-                    if let Some(declared) = declared {
-                        self.by_signature[reference] =
-                            self.narrow(self.by_signature[reference], &declared.into());
-                    }
+                let declared = [module.signature(signature), facts.signatures.get(&reference)];
+                for declared in declared.into_iter().flatten() {
+                    self.by_signature[reference] =
+                        self.narrow(self.by_signature[reference], &declared.into());
                 }
             }
         }

@@ -1,10 +1,10 @@
 //! Works out from a function's body what a call to it may do.
 //!
-//! Each value gets an [`Origin`]: the arguments that it may be derived from by adding, selecting
+//! Each value gets an origin: the arguments that it may be derived from by adding, selecting
 //! or passing it along an edge. An access counts against those arguments, or against all memory if
 //! its address may come from elsewhere. An argument is kept if it is used in any other way, so a
 //! callee that does not keep a pointer cannot depend on its value either, except by testing it
-//! for null. Origins only grow; if they are still growing after [`MAX_ROUNDS`] scans, nothing is
+//! for null. Origins only grow; if they are still growing after a few scans, nothing is
 //! inferred.
 
 use crate::effects::{exposes_frame, reads_context};

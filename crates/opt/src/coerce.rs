@@ -165,8 +165,9 @@ pub fn repeat<E: Emit>(e: &mut E, byte: E::Value, ty: Type, format: Format) -> E
 fn lane_of(whole: Format, offset: u32, part: Format) -> Option<(Type, u8)> {
     let size = part.ty.bytes();
     let lane = if part.order == whole.order { part.ty } else { int_of(size) };
-    let lanes =
-        lane.by(16 / size).filter(|_| whole.ty.is_vector() && size < 16 && offset % size == 0)?;
+    let lanes = lane
+        .by(16 / size)
+        .filter(|_| whole.ty.is_vector() && size < 16 && offset.is_multiple_of(size))?;
     Some((lanes, (offset / size) as u8))
 }
 

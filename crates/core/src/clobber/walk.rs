@@ -95,10 +95,10 @@ impl Walker {
                 Kind::Entry => break Clobber::Entry,
                 _ if !self.search.step() => break Clobber::GaveUp(state),
                 Kind::Phi if locations.iter().any(|at| ssa.mask(state).meets(at.mask())) => {
-                    if let [location] = locations[..] {
-                        if let Some(clobber) = self.recall(state, &location, &mut trail) {
-                            break clobber;
-                        }
+                    if let [location] = locations[..]
+                        && let Some(clobber) = self.recall(state, &location, &mut trail)
+                    {
+                        break clobber;
                     }
                     if let Err(clobber) = self.pass_phi(graph, view, state, &mut locations) {
                         break clobber;

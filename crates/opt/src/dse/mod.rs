@@ -227,7 +227,9 @@ impl Dse {
         }
         self.observe(graph, walker, call, Effect::Bulk, false);
         let is_judged = self.verdicts.last().is_some_and(|verdict| verdict.inst == call);
-        if is_judged || !may_stop { Next::Unknown } else { Next::Libcall(source) }
+        // Whatever becomes of a copy, something is left there or next that faults on its source.
+        let may_lose_fault = is_judged && !oracle.is_in_bounds(func, &places[1]);
+        if may_lose_fault || !may_stop { Next::Unknown } else { Next::Libcall(source) }
     }
 
     /// The part of `location` that is not certain to be overwritten or to die unseen.

@@ -204,9 +204,9 @@ impl Search {
         let Some(other) = &self.locations[access] else {
             // Keeping a value across a call costs more than loading it.
             let is_call = func.dfg.insts[inst].opcode().is_call();
-            return (!is_call
-                && !(is_def && walker.may_write(graph, &mut RawView(graph), access, location)))
-            .then_some(None);
+            let blocks = is_call
+                || (is_def && walker.may_write(graph, &mut RawView(graph), access, location));
+            return (!blocks).then_some(None);
         };
         if !is_def && other.base != location.base {
             return Some(None);
