@@ -282,9 +282,23 @@ impl Walker {
         self.query(graph, state, None, |walker| {
             let mut trail = Trail::new();
             let clobber = walker.look_up(graph, view, location, &mut trail);
-            walker.remember(&trail, clobber);
+            walker.remember(graph, &trail, clobber);
             clobber
         })
+    }
+
+    /// Like [`nearest`](Self::nearest), for a question that seldom pays: it gives up at a wide phi.
+    pub fn nearest_frugally(
+        &mut self,
+        graph: Graph<'_>,
+        view: &mut impl View,
+        state: Access,
+        location: &Location,
+    ) -> Clobber {
+        self.search.is_frugal = true;
+        let clobber = self.nearest(graph, view, state, location);
+        self.search.is_frugal = false;
+        clobber
     }
 
     #[inline]

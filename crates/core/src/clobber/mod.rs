@@ -13,7 +13,8 @@ mod walk;
 
 pub use view::{RawView, View};
 
-use crate::{Access, Budget, Graph, Kind};
+use crate::{Access, Budget, Flow, Graph, Kind};
+use cranelift_codegen::ir::Block;
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Addresses, Direction, Location, Map, Mask, recycle};
 use smallvec::SmallVec;
@@ -59,6 +60,10 @@ pub struct Walker {
     pub blocker: Option<Access>,
     /// Only what was cached in this generation is believed.
     generation: u64,
+    /// The generation of the remembered answers that no trial has had a part in.
+    lasting: u64,
+    /// During a trial, the position from which on the view may be wrong.
+    doubted_from: Option<u32>,
     /// The memory SSA's epoch when the generation began.
     epoch: u64,
     written: places::Written,
@@ -76,9 +81,23 @@ impl Walker {
         self.forget();
     }
 
-    /// Forgets every answer, because the view now assumes less.
+    /// Forgets every answer.
     pub fn forget(&mut self) {
+        self.lasting = self.generation + 1;
+        self.generation = self.lasting;
+        self.end_trial();
+    }
+
+    /// Says that until [`end_trial`](Self::end_trial), the view may be wrong about whatever can
+    /// be reached from `block`.
+    pub fn start_trial(&mut self, flow: &Flow, block: Block) {
+        self.doubted_from = Some(flow.earliest(block));
+    }
+
+    /// Forgets every answer that may rest on what the trial assumed.
+    pub fn end_trial(&mut self) {
         self.generation += 1;
+        self.doubted_from = None;
         self.written.clear();
     }
 

@@ -39,6 +39,8 @@ pub type Locations = SmallVec<[Location; 2]>;
 pub struct Search {
     pub allowance: u32,
     pub taken: u32,
+    /// The answer is not worth a wide phi's allowance.
+    pub is_frugal: bool,
     pub skip: Option<Access>,
     /// The spellings met in this fan-out, each with the one to go on with above the phi.
     locations: Vec<(Location, u8)>,
@@ -113,7 +115,7 @@ impl Walker {
             }
             state = ssa.reaching(state);
         };
-        self.remember(&trail, clobber);
+        self.remember(graph, &trail, clobber);
         clobber
     }
 
@@ -129,7 +131,7 @@ impl Walker {
             return None;
         } else if !self.memo.is_empty()
             && let Some(&(generation, clobber, blocker)) = self.memo.get(&(phi, *location))
-            && generation == self.generation
+            && (generation == self.generation || generation == self.lasting)
         {
             self.blocker = blocker;
             return Some(clobber);
@@ -142,12 +144,15 @@ impl Walker {
 
     /// Stores a completed answer under the phis on the way to it.
     #[inline]
-    pub(super) fn remember(&mut self, trail: &Trail, clobber: Clobber) {
+    pub(super) fn remember(&mut self, graph: Graph<'_>, trail: &Trail, clobber: Clobber) {
         for &(phi, location, taken) in trail {
             if self.search.taken - taken >= WORTH_REMEMBERING
                 && !matches!(clobber, Clobber::GaveUp(_))
             {
-                self.memo.insert((phi, location), (self.generation, clobber, self.blocker));
+                let position = graph.flow.position(graph.ssa.block(phi));
+                let is_doubted = self.doubted_from.is_some_and(|from| position >= from);
+                let generation = if is_doubted { self.generation } else { self.lasting };
+                self.memo.insert((phi, location), (generation, clobber, self.blocker));
             }
         }
     }
@@ -213,7 +218,8 @@ impl Walker {
         let block = ssa.block(phi);
         let edges = flow.predecessors(block);
         if edges.len() > WIDE_PHI {
-            let wanted = STEPS_PER_EDGE.saturating_mul(edges.len() as u32);
+            let per_edge = if self.search.is_frugal { 0 } else { STEPS_PER_EDGE };
+            let wanted = per_edge.saturating_mul(edges.len() as u32);
             self.search.allowance = self
                 .budget
                 .draw(wanted.saturating_add(self.search.allowance))

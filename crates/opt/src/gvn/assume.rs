@@ -78,17 +78,18 @@ impl Numberer<'_> {
         let is_settled = (0..trials).any(|_| {
             let steps = self.known.numbering.steps.len();
             let in_memory = self.known.numbering.table.count_in_memory();
+            self.walker.start_trial(self.known.graph.flow, blocks[0]);
             blocks.iter().for_each(|&block| self.number_block(block));
             let review = self.review(&blocks);
             self.known.numbering.steps.truncate(steps);
             self.known.numbering.table.keep_in_memory(in_memory);
             blocks.iter().for_each(|&block| self.reset_block(block));
-            self.walker.forget();
+            self.walker.end_trial();
             !review.weakened || !review.remaining
         });
         if !is_settled {
             blocks.iter().for_each(|&block| self.assume_nothing(block));
-            self.walker.forget();
+            self.walker.end_trial();
         }
         self.known.numbering.assumptions.blocks = blocks;
     }

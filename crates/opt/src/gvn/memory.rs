@@ -81,7 +81,7 @@ impl Numberer<'_> {
 
         let may_be_there = table.put_in_memory(value) || table.bits(value).is_some();
         if may_be_there && format.size().bytes().is_some() {
-            let clobber = self.walker.nearest(graph, &mut self.known, state, &location);
+            let clobber = self.walker.nearest_frugally(graph, &mut self.known, state, &location);
             if self.content(clobber, &location, format, MAX_DEPTH) == value {
                 // A load does not prove that the bytes can be written, but a store does.
                 let is_safe =

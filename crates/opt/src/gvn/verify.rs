@@ -32,7 +32,7 @@ impl Numberer<'_> {
         first.states.clone_from(&self.known.numbering.states);
         self.walker.budget = memssa_core::Budget::new(1 << 30, budget.percent());
         // Trials make the walker forget, and an answer found afresh may be sharper.
-        self.number_in_order(|numberer, _| numberer.walker.forget());
+        self.number_in_order(|numberer, _| numberer.walker.end_trial());
         let gave_up = self.walker.budget.exhausted > 0;
         (self.walker.budget, self.walker.queries) = (budget, queries);
         let again = &self.known.numbering;
