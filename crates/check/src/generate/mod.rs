@@ -1,7 +1,7 @@
 //! Turns any bytes into a valid program that is dense in what breaks memory optimisers.
 //!
 //! A program is a few functions that may call each other, and a last one, `%main`, that takes a
-//! pointer to an [arena](arena) and two numbers. Each function draws a small palette of places and
+//! pointer to an [arena] and two numbers. Each function draws a small palette of places and
 //! types and keeps coming back to it, so that accesses meet; and it draws its own mix of statements,
 //! so that some have no call or no trap to get in the optimiser's way.
 //!

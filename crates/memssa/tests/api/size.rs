@@ -55,3 +55,32 @@ fn a_chain_of_50_000_blocks_needs_little_stack() {
     assert!(func.dfg.num_insts() >= 200_000 && func.dfg.num_blocks() >= 50_000);
     assert_eq!(loads(&optimize_on_a_small_stack(func)), 0);
 }
+
+/// Stores a constant to word 0, and then has `count` pieces of code that each load it and store to
+/// a field of their own.
+fn readers(count: usize, head: &str, ending: impl Fn(usize) -> String) -> Function {
+    let mut text = "function %f(i64, i32) {\nblock0(v0: i64, v1: i32):\n".to_owned();
+    text += &format!("v2 = iconst.i32 7\nstore v2, v0\njump block1\nblock1:\n{head}\n");
+    for block in 2..count + 2 {
+        let (loaded, sum, offset) = (2 * block, 2 * block + 1, 8 * block);
+        text += &format!("block{block}:\nv{loaded} = load.i32 v0\nv{sum} = iadd v{loaded}, v1\n");
+        text += &format!("store v{sum}, v0+{offset}\n{}\n", ending(block));
+    }
+    parse(&format!("{text}block{}:\nreturn\n}}", count + 2))
+}
+
+#[test]
+fn a_value_is_forwarded_past_a_thousand_loops() {
+    let mut func =
+        readers(1000, "jump block2", |block| format!("brif v1, block{block}, block{}", block + 1));
+    assert!(optimize(&mut func).loads_removed() >= 1000);
+}
+
+#[test]
+fn a_value_is_forwarded_into_a_thousand_arms_of_an_interpreter() {
+    let arms: Vec<_> = (2..1002).map(|block| format!("block{block}")).collect();
+    let head = format!("br_table v1, block1002, [{}]", arms.join(", "));
+    let mut func = readers(1000, &head, |_| "jump block1".to_owned());
+    optimize(&mut func);
+    assert_eq!(loads(&func), 0);
+}

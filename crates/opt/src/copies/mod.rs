@@ -8,7 +8,7 @@
 //! The reader may be another copy, a load, or a callee that only reads through a pointer. A copy
 //! of a fill becomes a fill. `dse` then removes the temporaries.
 //!
-//! **Soundness.** The [`origin`] of the bytes is found by clobber queries, and is unchanged from
+//! **Soundness.** The [origin](mod@origin) of the bytes is found by clobber queries, and is unchanged from
 //! the copy to the reader, and by the reader. It was read then and no barrier has come since, so
 //! reading it again cannot fault. A copy whose ends may now overlap becomes a `Memmove`. A callee
 //! gets another address only if its body was seen to depend on nothing but the bytes.
