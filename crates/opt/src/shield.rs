@@ -12,16 +12,18 @@
 //!   `sequence_point` on both sides.
 //! - It drops a store of the value just loaded, although the page may be read-only. So such a store
 //!   gets a `sequence_point` before it if it may trap.
+//! - It turns a `select` between two compared `i128`s into a minimum, which it then cannot compile.
+//!   So such a `select` is done in halves.
 //!
 //! A `sequence_point` emits no code and a region is only a claim, so behaviour is unchanged. It is
 //! one scan.
 
 use crate::pipeline::Context;
 use crate::stats::Counter;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode, Value, types};
 use cranelift_entity::EntitySet;
 use memssa_alias::{Effect, flags};
-use memssa_core::Loop;
+use memssa_core::{Editor, Loop};
 
 pub fn run(cx: &mut Context<'_>) {
     let editor = &mut cx.editor;
@@ -42,6 +44,12 @@ pub fn run(cx: &mut Context<'_>) {
             next = func.layout.next_inst(inst);
             let effect = cx.editor.analysis.oracle.effects.of(func, inst);
             if matches!(effect, Effect::Pure | Effect::Branch) {
+                if let InstructionData::Ternary { opcode: Opcode::Select, args } =
+                    func.dfg.insts[inst]
+                    && func.dfg.value_type(args[1]) == types::I128
+                {
+                    split_select(&mut cx.editor, inst, args);
+                }
                 continue;
             }
             // A constant load or a trap does not count: Cranelift may take either out of the loop.
@@ -86,6 +94,13 @@ pub fn run(cx: &mut Context<'_>) {
     }
     // The regions no longer mean what they did.
     cx.editor.analysis.oracle.effects.note_shield(cx.editor.func);
+}
+
+fn split_select(editor: &mut Editor<'_>, select: Inst, [condition, yes, no]: [Value; 3]) {
+    let [yes, no] = [yes, no].map(|whole| editor.ins(select).isplit(whole));
+    let low = editor.ins(select).select(condition, yes.0, no.0);
+    let high = editor.ins(select).select(condition, yes.1, no.1);
+    editor.func.replace(select).iconcat(low, high);
 }
 
 /// Whether `store` writes a loaded value to the address that it came from, as far as Cranelift's
