@@ -27,7 +27,7 @@ impl Body<'_, '_, '_> {
         if must_tag || self.dice.percent(self.style.tagged) {
             flags.set_alias_region(Some(self.regions[region as usize]));
         }
-        if self.alignment(place) >= place.ty.bytes() && self.dice.percent(50) {
+        if self.alignment(place) >= place.ty.bytes() && self.dice.percent(self.style.aligned) {
             flags.set_aligned();
         }
         if self.dice.percent(self.style.big_endian) {
@@ -54,8 +54,13 @@ impl Body<'_, '_, '_> {
 
     /// Loads from `place`. The result may be wider than it.
     pub fn load(&mut self, place: Place) -> Value {
+        let address = self.address(place);
+        self.load_at(place, address)
+    }
+
+    /// As [`load`](Self::load), with the address already worked out.
+    pub fn load_at(&mut self, place: Place, (address, offset): (Value, i32)) -> Value {
         use Opcode::*;
-        let (address, offset) = self.address(place);
         let extending: &[(Opcode, Type)] = match place.ty {
             I8 => &[(Uload8, I32), (Sload8, I64), (Sload8, I16)],
             I16 => &[(Uload16, I64), (Sload16, I32)],
@@ -82,6 +87,12 @@ impl Body<'_, '_, '_> {
     }
 
     pub fn store(&mut self, place: Place, value: Value) {
+        let address = self.address(place);
+        self.store_at(place, address, value);
+    }
+
+    /// As [`store`](Self::store), with the address already worked out.
+    pub fn store_at(&mut self, place: Place, (address, offset): (Value, i32), value: Value) {
         let from = self.type_of(value);
         let truncates = from.is_int() && from.bits() > place.ty.bits() && from.bits() <= 64;
         let (opcode, value) = match place.ty {
@@ -90,7 +101,7 @@ impl Body<'_, '_, '_> {
             I32 if truncates => (Opcode::Istore32, value),
             _ => (Opcode::Store, self.convert(value, place.ty)),
         };
-        let ((address, offset), ty) = (self.address(place), self.type_of(value));
+        let ty = self.type_of(value);
         let flags = self.flags(place, false);
         let flags = self.b.func.dfg.mem_flags.insert_unchecked(flags);
         let (inst, _) = self.b.ins().Store(opcode, ty, flags, offset.into(), value, address);

@@ -25,6 +25,8 @@ const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.overwrite(), 4, 50),
     (|b| b.store_back(), 3, 40),
     (|b| b.store_in_pieces(), 3, 40),
+    (|b| b.set_fields(), 3, 25),
+    (|b| b.copy_fields(), 3, 25),
     (|b| b.assign(), 4, 80),
     (|b| b.twins(), 3, 25),
     (|b| b.repoint(), 4, 60),
@@ -44,6 +46,7 @@ const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.switch(), 2, 30),
     (|b| b.duplicate_edges(), 2, 20),
     (|b| b.compute_on_each_arm(), 3, 25),
+    (|b| b.access_on_some_paths(), 3, 25),
     (|b| b.set_flag_then_test(), 3, 25),
     (|b| b.guarded(), 2, 25),
     (|b| b.leave(), 2, 45),
@@ -57,6 +60,7 @@ const STATEMENTS: &[(Statement, usize, u32)] = &[
 pub struct Style {
     pub trapping: u32,
     pub tagged: u32,
+    pub aligned: u32,
     pub indexed: u32,
     pub big_endian: u32,
     pub volatile: u32,
@@ -147,6 +151,9 @@ impl Body<'_, '_, '_> {
         let is_top = index + 1 == plan.callees.len();
         // Inference learns most from a callee that does little.
         let is_plain = !is_top && dice.percent(50);
+        let rarity = if is_plain { 8 } else { 1 };
+        // A callee that relies on a region or an alignment cannot be given another address.
+        let promises = u32::from(!callee.is_accessor || dice.percent(25));
         let open = u32::from(plan.engine == Engine::Interpreter);
         let mut body = Body {
             sum: b.declare_var(types::I64),
@@ -158,8 +165,13 @@ impl Body<'_, '_, '_> {
             facts: &mut facts,
             params: Params { arena, pointers: [p, q], cell, depth },
             style: Style {
-                trapping: dice.pick(&[0, 0, 30, 100]),
-                tagged: dice.pick(&[0, 60, 100]),
+                trapping: dice.pick(if callee.is_accessor {
+                    &[0, 100, 100]
+                } else {
+                    &[0, 0, 30, 100]
+                }),
+                tagged: dice.pick(&[0, 60, 100]) * promises,
+                aligned: 50 * promises,
                 indexed: dice.pick(&[0, 15, 40]),
                 big_endian: dice.pick(&[0, 0, 0, 25]) * open,
                 volatile: dice.pick(&[0, 0, 0, 0, 0, 10]) * u32::from(callee.powers.acts()),
@@ -168,7 +180,7 @@ impl Body<'_, '_, '_> {
             budget: dice.pick(if is_top { &[8, 16, 24, 40] } else { &[1, 3, 6, 12] }),
             statements: (STATEMENTS.iter())
                 .filter(|&&(_, _, share)| {
-                    share == 100 || dice.percent(if is_plain { share / 8 } else { share })
+                    share == 100 || (!callee.is_accessor && dice.percent(share / rarity))
                 })
                 .flat_map(|&(statement, weight, _)| std::iter::repeat_n(statement, weight))
                 .collect(),
@@ -191,7 +203,11 @@ impl Body<'_, '_, '_> {
         };
         body.b.def_var(body.sum, wide);
         body.declare_variables();
-        body.declare_memory(is_plain);
+        if callee.is_accessor {
+            body.declare_arguments();
+        } else {
+            body.declare_memory(is_plain);
+        }
         if callee.powers.keeps && !is_top && body.dice.percent(60) {
             let cell = body.dice.pick(&[Cell::Arena, Cell::Argument]);
             body.store_pointer(cell, p);
@@ -211,6 +227,15 @@ impl Body<'_, '_, '_> {
 
     pub fn is_open(&self) -> bool {
         self.plan.engine == Engine::Interpreter
+    }
+
+    /// The same places through both pointers, which meet if the caller passes one object twice.
+    fn declare_arguments(&mut self) {
+        self.bases.extend([0, 1].map(Base::Argument));
+        for _ in 0..self.dice.pick(&[1, 2]) {
+            let place = self.place_in(Base::Argument(0));
+            self.places.extend([place, Place { base: Base::Argument(1), ..place }]);
+        }
     }
 
     fn declare_memory(&mut self, is_plain: bool) {

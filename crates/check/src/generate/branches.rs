@@ -1,6 +1,7 @@
 //! Control flow without cycles.
 
 use super::body::Body;
+use super::places::Place;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Block, InstBuilder, JumpTableData, Opcode, Value};
@@ -128,6 +129,44 @@ impl Body<'_, '_, '_> {
             body.statements(1);
         });
         compute(self);
+    }
+
+    /// Accesses one place on some paths and then loads it, unless a path has left early. The place
+    /// is often new, so that a load which is added to such a path shows.
+    pub fn access_on_some_paths(&mut self) {
+        if !self.can_nest() {
+            return;
+        }
+        let place = if self.dice.percent(70) { self.fresh_place() } else { self.place() };
+        let (place, end) = (Place { index: None, ..place }, self.b.create_block());
+        let load = |body: &mut Self| {
+            let value = body.load(place);
+            body.observe(value);
+        };
+        let maybe_leave = |body: &mut Self, chance| {
+            if body.dice.percent(chance) {
+                let (condition, on) = (body.condition(), body.b.create_block());
+                body.b.ins().brif(condition, end, &[], on, &[]);
+                body.b.switch_to_block(on);
+            }
+        };
+        self.scoped(|body| {
+            for _ in 0..body.dice.pick(&[1, 2, 2, 3]) {
+                let condition = body.condition();
+                body.when(condition, |body| {
+                    maybe_leave(body, 60);
+                    match body.dice.up_to(7) {
+                        0 => body.statements(1),
+                        1..=3 if body.is_writable(place.base) => body.store_something(place),
+                        _ => load(body),
+                    }
+                });
+                maybe_leave(body, 15);
+            }
+            load(body);
+        });
+        self.b.ins().jump(end, &[]);
+        self.b.switch_to_block(end);
     }
 
     /// Sets a flag on each arm, in a variable or in memory, and branches on it after they join.

@@ -48,18 +48,19 @@ impl Body<'_, '_, '_> {
         reference
     }
 
-    fn prepare(&mut self, number: usize, lent: Option<Place>) -> Call {
+    fn prepare(&mut self, number: usize, lent: &[Place]) -> Call {
         let callee = &self.plan.callees[number];
         let only_borrows = !callee.powers.keeps && !callee.returns_pointer;
         let mut trusts_pointers = true;
         let mut args = vec![self.params.arena];
         for position in 0..2 {
-            let pointer = match lent.filter(|&place| self.may_pass(place, only_borrows)) {
-                Some(place) if position == 0 => Some(self.whole_address(place)),
-                _ => self.pointer_where(|body, slot| {
-                    body.slots[slot].escapes || (only_borrows && !body.slots[slot].frozen)
-                }),
-            };
+            let pointer =
+                match lent.get(position).filter(|&&place| self.may_pass(place, only_borrows)) {
+                    Some(&place) => Some(self.whole_address(place)),
+                    None => self.pointer_where(|body, slot| {
+                        body.slots[slot].escapes || (only_borrows && !body.slots[slot].frozen)
+                    }),
+                };
             trusts_pointers &= pointer.is_some();
             args.push(pointer.unwrap_or(self.params.pointers[position]));
         }
@@ -136,13 +137,18 @@ impl Body<'_, '_, '_> {
     }
 
     pub fn call(&mut self) {
-        self.call_lending(None);
+        self.call_lending(&[]);
     }
 
-    /// A call, with `lent` as an argument if the callee can be trusted with it.
-    pub fn call_lending(&mut self, lent: Option<Place>) {
+    /// A call, with `lent` as its first pointers if the callee can be trusted with them.
+    pub fn call_lending(&mut self, lent: &[Place]) {
         let may_recurse = self.loops.is_empty() && self.dice.percent(15);
-        let Some(number) = self.choose_callee(may_recurse) else { return };
+        let accessor = (0..self.index).find(|&number| {
+            let callee = &self.plan.callees[number];
+            callee.is_accessor && self.powers.covers(callee.powers)
+        });
+        let accessor = accessor.filter(|_| lent.len() > 1 && self.dice.percent(70));
+        let Some(number) = accessor.or_else(|| self.choose_callee(may_recurse)) else { return };
         let call = self.prepare(number, lent);
         if number >= self.index {
             let deeper = self.b.ins().icmp_imm_s(IntCC::SignedGreaterThan, self.params.depth, 0);
@@ -168,7 +174,7 @@ impl Body<'_, '_, '_> {
         self.scoped(|body| {
             let place = body.place_in(base);
             body.places.extend([place; 3]);
-            body.call_lending(Some(Place::at(base, 0, place.ty)));
+            body.call_lending(&[Place::at(base, 0, place.ty)]);
             if body.powers.anything {
                 let cell = body.dice.pick(&[Cell::Arena, Cell::Argument]);
                 let found = Place { base: Base::Loaded(cell), ..place };
@@ -185,7 +191,7 @@ impl Body<'_, '_, '_> {
 
     pub fn try_call(&mut self) {
         let Some(number) = self.choose_callee(false).filter(|_| self.can_nest()) else { return };
-        let call = self.prepare(number, None);
+        let call = self.prepare(number, &[]);
         let signature = self.b.func.dfg.ext_funcs[call.callee].signature;
         let count = self.b.func.dfg.signatures[signature].returns.len() as u32;
         let [normal, handler, join] = [(); 3].map(|()| self.b.create_block());

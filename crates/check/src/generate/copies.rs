@@ -144,7 +144,7 @@ impl Body<'_, '_, '_> {
                 self.scoped(|body| {
                     body.favour(temporary.base);
                     if body.dice.percent(20) {
-                        body.call_lending(Some(temporary));
+                        body.call_lending(&[temporary]);
                     }
                     body.statements(2);
                 });
@@ -153,7 +153,7 @@ impl Body<'_, '_, '_> {
         self.copy_bytes(to, from, size);
     }
 
-    /// Passes an argument by value: lends a callee a copy of it.
+    /// Passes an argument by value: lends a callee a copy of it, and perhaps a way to change either.
     pub fn pass_copy(&mut self) {
         let Some(from) = self.block_start(false) else { return };
         if !self.can_nest() || self.room(from) < ROOM {
@@ -167,7 +167,10 @@ impl Body<'_, '_, '_> {
             if body.dice.percent(30) {
                 body.statement();
             }
-            body.call_lending(Some(copy));
+            let other = body.dice.pick(&[from, from, copy]);
+            let fits = body.is_writable(other.base) && body.alignment(other) >= body.plan.alignment;
+            let count = 1 + usize::from(fits && body.dice.percent(60));
+            body.call_lending(&[copy, other][..count]);
         });
     }
 

@@ -19,6 +19,7 @@ mod loops;
 mod places;
 mod pointers;
 mod powers;
+mod records;
 mod values;
 
 use crate::Program;
@@ -54,6 +55,9 @@ struct Callee {
     powers: Powers,
     /// It has no body.
     external: bool,
+    /// It only loads through its first pointer and stores through its second, so that inference
+    /// learns enough for callers to move, drop or redirect the call.
+    is_accessor: bool,
     replaceable: bool,
     /// Its second result is one of its pointer arguments.
     returns_pointer: bool,
@@ -87,17 +91,24 @@ struct Plan {
 pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIsa) -> Program {
     let dice = &mut Dice(input);
     let externals = if engine == Engine::Native { 0 } else { dice.pick(&[1, 2, 3]) };
-    let count = externals + dice.pick(&[1, 1, 1, 2, 2, 3, 4]);
+    let accessors = externals..externals + dice.pick(&[0, 1, 1]);
+    let count = accessors.end + dice.pick(&[1, 1, 1, 2, 2, 3, 4]);
     let call_conv = if dice.percent(15) { CallConv::Tail } else { isa.default_call_conv() };
     let callees = (0..count)
         .map(|index| {
             let (external, is_top) = (index < externals, index + 1 == count);
+            let is_accessor = accessors.contains(&index);
             Callee {
                 name: format!("{}{index}", if external { "unknown" } else { "f" }),
-                powers: if is_top { Powers::ALL } else { Powers::draw(dice) },
+                powers: match (is_top, is_accessor) {
+                    (true, _) => Powers::ALL,
+                    (_, true) => Powers::of_accessor(dice),
+                    _ => Powers::draw(dice),
+                },
+                is_accessor,
                 external,
                 replaceable: !external && !is_top && dice.percent(10),
-                returns_pointer: !external && dice.percent(20),
+                returns_pointer: !external && !is_accessor && dice.percent(20),
                 wide: match dice.up_to(5) {
                     1 | 2 if !external => Wide::Index,
                     3 if !external && !is_top => Wide::End,

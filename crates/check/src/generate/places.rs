@@ -105,6 +105,7 @@ impl Body<'_, '_, '_> {
         match base {
             Base::Slot(slot) => !self.slots[slot].frozen,
             Base::Constants => false,
+            Base::Argument(0) if self.plan.callees[self.index].is_accessor => false,
             _ => self.powers.writes,
         }
     }

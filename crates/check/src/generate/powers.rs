@@ -50,6 +50,18 @@ impl Powers {
         }
     }
 
+    pub fn of_accessor(dice: &mut Dice<'_, '_>) -> Self {
+        Self {
+            arguments: true,
+            fields: false,
+            anything: false,
+            writes: dice.percent(50),
+            keeps: false,
+            stops: dice.percent(70),
+            collects: false,
+        }
+    }
+
     /// Whether it may have effects that no fact but `does-not-keep` bounds.
     pub fn acts(self) -> bool {
         self.anything && self.writes
