@@ -110,8 +110,9 @@ block2:
 #[test]
 fn a_false_fact_is_found_and_reduced() {
     let file = ClifFile::parse("test", FALSE_FACT).unwrap();
-    let mut checker =
-        Checker::new(Engine::Interpreter, &Target::host(), Options::default()).unwrap();
+    // Of these only `gvn` acts on the fact, so there is one right answer.
+    let options = Options::default().with_passes("slots,gvn,licm,shield".parse().unwrap());
+    let mut checker = Checker::new(Engine::Interpreter, &Target::host(), options).unwrap();
     let program = Program::from(&file);
     let finding = checker.check(&program, 100).unwrap_err();
     assert_eq!(finding.kind, Kind::Difference);
