@@ -51,6 +51,7 @@ const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.guarded(), 2, 25),
     (|b| b.leave(), 2, 45),
     (|b| b.counted_loop(), 5, 70),
+    (|b| b.accumulate(), 3, 25),
     (|b| b.maze(), 2, 15),
     (|b| b.endless_loop(), 1, 15),
     (|b| b.unreachable_block(), 1, 10),

@@ -36,8 +36,46 @@ impl Body<'_, '_, '_> {
         self.b.ins().brif(condition, yes, &[], no, &[]);
     }
 
-    /// Up to four iterations, counted up or down, and tested at the top or at the bottom.
     pub fn counted_loop(&mut self) {
+        self.repeat(|body| {
+            body.statement();
+            body.statements(5);
+        });
+    }
+
+    /// A loop that does little but read one place and sometimes write it, as a search for a maximum
+    /// does. The place is often new, so that an access which is added to some path shows.
+    pub fn accumulate(&mut self) {
+        let place = if self.dice.percent(70) { self.fresh_place() } else { self.place() };
+        let address = self.address(place);
+        if self.dice.percent(40) {
+            let before = self.load_at(place, address);
+            self.observe(before);
+        }
+        self.repeat(|body| {
+            let old = body.load_at(place, address);
+            body.observe(old);
+            let update = |body: &mut Self| {
+                let new = body.operate(old);
+                body.store_at(place, address, new);
+            };
+            match body.dice.up_to(3) {
+                _ if !body.is_writable(place.base) => {}
+                0 => update(body),
+                1 => {
+                    body.leave();
+                    update(body);
+                }
+                _ => {
+                    let condition = body.condition();
+                    body.when(condition, update);
+                }
+            }
+        });
+    }
+
+    /// Up to four iterations, counted up or down, and tested at the top or at the bottom.
+    fn repeat(&mut self, emit: impl FnOnce(&mut Self)) {
         if !self.can_nest() || self.loops.len() == 3 {
             return;
         }
@@ -83,8 +121,7 @@ impl Body<'_, '_, '_> {
             if let Some((_, place)) = walker {
                 body.places.extend([place, Place { offset: place.ty.bytes(), ..place }]);
             }
-            body.statement();
-            body.statements(5);
+            emit(body);
         });
         self.b.ins().jump(latch, &[]);
         self.b.switch_to_block(latch);
