@@ -287,7 +287,7 @@ impl Walker {
         })
     }
 
-    /// Like [`nearest`](Self::nearest), for a question that seldom pays: it gives up at a wide phi.
+    /// Like [`nearest`](Self::nearest), for a question that seldom pays: it gives up early.
     pub fn nearest_frugally(
         &mut self,
         graph: Graph<'_>,

@@ -21,6 +21,8 @@ use smallvec::SmallVec;
 
 /// The most steps that one query may take.
 const STEPS_PER_QUERY: u32 = 300;
+/// The same for one that seldom pays.
+const FRUGAL_STEPS: u32 = 32;
 
 /// Where an upward walk for one location stopped. The state always dominates the query.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -213,7 +215,8 @@ impl Walker {
     ) -> Clobber {
         self.synchronise(graph);
         self.queries += 1;
-        let allowance = self.budget.draw(STEPS_PER_QUERY);
+        let allowance =
+            self.budget.draw(if self.search.is_frugal { FRUGAL_STEPS } else { STEPS_PER_QUERY });
         (self.search.allowance, self.search.taken) = (allowance, 0);
         (self.search.skip, self.blocker) = (skip, None);
         let clobber = if allowance == 0 { Clobber::GaveUp(state) } else { run(self) };

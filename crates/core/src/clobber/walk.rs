@@ -39,7 +39,7 @@ pub type Locations = SmallVec<[Location; 2]>;
 pub struct Search {
     pub allowance: u32,
     pub taken: u32,
-    /// The answer is not worth a wide phi's allowance.
+    /// The answer is worth only a short walk, and no wide phi's allowance.
     pub is_frugal: bool,
     pub skip: Option<Access>,
     /// The spellings met in this fan-out, each with the one to go on with above the phi.
