@@ -2,6 +2,7 @@
 
 use crate::facts::{Behaviour, FunctionTables, ModuleTables, NameRef};
 use crate::{BulkKind, Map, Target};
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
     ArgumentPurpose, ExternalName, FuncRef, Function, Inst, InstructionData, LibCall, SigRef,
@@ -10,30 +11,29 @@ use cranelift_codegen::ir::{
 use cranelift_entity::SecondaryMap;
 
 /// An index into `Callees::behaviours`. The default is the unknown call.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Known(u32);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Known(u32);
 
 #[derive(Default)]
 pub struct Callees {
-    behaviours: Vec<Behaviour>,
+    /// Most are inferred and need no change, so they are shared with the module.
+    behaviours: Vec<Arc<Behaviour>>,
     by_signature: SecondaryMap<SigRef, Known>,
     by_callee: SecondaryMap<FuncRef, Known>,
     by_site: Map<Inst, Known>,
     bulk: SecondaryMap<FuncRef, Option<BulkKind>>,
+    any_returns_twice: bool,
 }
 
 impl Callees {
-    /// `collects` says that a call may move objects unless it is known not to.
     pub fn compute(
         &mut self,
         func: &Function,
         target: &Target,
         module: &ModuleTables,
         facts: &FunctionTables,
-        collects: bool,
     ) {
-        self.behaviours.clear();
-        self.behaviours.push(Behaviour::UNKNOWN);
+        self.behaviours.resize_with(1, || Arc::new(Behaviour::UNKNOWN));
         self.by_signature.clear();
         self.by_callee.clear();
         self.by_site.clear();
@@ -62,9 +62,13 @@ impl Callees {
             if callee.patchable {
                 // The call may be switched off, so it may not be merged with another.
                 known = self.narrow(known, &Behaviour::UNKNOWN);
-                self.behaviours[known.0 as usize].acts = true;
+                Arc::make_mut(&mut self.behaviours[known.0 as usize]).acts = true;
             } else if let Some(inferred) = name.and_then(|name| module.inferred(name, signature)) {
-                known = self.narrow(known, inferred);
+                known = if known == Known::default() {
+                    self.add(inferred.clone())
+                } else {
+                    self.narrow(known, inferred)
+                };
             } else if !self.behaviours[known.0 as usize].returns_twice {
                 self.bulk[reference] = bulk_kind(&callee.name, signature, target);
             }
@@ -75,14 +79,22 @@ impl Callees {
             self.by_site.insert(call, known);
         }
 
-        for behaviour in &mut self.behaviours[1..] {
-            if behaviour.returns_twice {
-                *behaviour = Behaviour { returns_twice: true, ..Behaviour::UNKNOWN };
-            } else if collects && behaviour.may_collect {
-                *behaviour = Behaviour { keeps: behaviour.keeps, ..Behaviour::UNKNOWN };
-            }
+        self.any_returns_twice = false;
+        for behaviour in self.behaviours.iter_mut().filter(|behaviour| behaviour.returns_twice) {
+            *behaviour = Arc::new(Behaviour { returns_twice: true, ..Behaviour::UNKNOWN });
+            self.any_returns_twice = true;
         }
-        self.add_implicit_accesses(func, facts);
+        if self.behaviours.len() > 1 {
+            self.add_implicit_accesses(func, facts);
+        }
+    }
+
+    /// Takes in that a call may move objects, unless it is known not to.
+    pub fn assume_collector(&mut self) {
+        for behaviour in self.behaviours[1..].iter_mut().filter(|behaviour| behaviour.may_collect) {
+            let Behaviour { keeps, returns_twice, .. } = **behaviour;
+            *behaviour = Arc::new(Behaviour { keeps, returns_twice, ..Behaviour::UNKNOWN });
+        }
     }
 
     /// The calling convention copies a struct argument and fills a struct result, whatever the
@@ -97,14 +109,19 @@ impl Callees {
             if known == Known::default() {
                 continue;
             }
-            let behaviour = &mut self.behaviours[known.0 as usize];
             for (index, param) in dfg.signatures[signature].params.iter().enumerate() {
                 match param.purpose {
                     ArgumentPurpose::StructArgument(_) => {
+                        let behaviour = Arc::make_mut(&mut self.behaviours[known.0 as usize]);
                         behaviour.reads.arguments.insert(index);
                         behaviour.spans.retain(|span| usize::from(span.argument) != index);
                     }
-                    ArgumentPurpose::StructReturn => behaviour.writes.arguments.insert(index),
+                    ArgumentPurpose::StructReturn => {
+                        Arc::make_mut(&mut self.behaviours[known.0 as usize])
+                            .writes
+                            .arguments
+                            .insert(index)
+                    }
                     _ => {}
                 }
             }
@@ -112,14 +129,18 @@ impl Callees {
     }
 
     fn narrow(&mut self, known: Known, more: &Behaviour) -> Known {
-        let mut behaviour = self.behaviours[known.0 as usize].clone();
+        let mut behaviour = self.behaviour(known).clone();
         behaviour.narrow(more);
+        self.add(Arc::new(behaviour))
+    }
+
+    fn add(&mut self, behaviour: Arc<Behaviour>) -> Known {
         self.behaviours.push(behaviour);
         Known(self.behaviours.len() as u32 - 1)
     }
 
     #[inline]
-    fn find(&self, func: &Function, call: Inst) -> Known {
+    pub fn find(&self, func: &Function, call: Inst) -> Known {
         if !self.by_site.is_empty()
             && let Some(&known) = self.by_site.get(&call)
         {
@@ -134,8 +155,8 @@ impl Callees {
     }
 
     #[inline]
-    pub fn behaviour(&self, func: &Function, call: Inst) -> &Behaviour {
-        &self.behaviours[self.find(func, call).0 as usize]
+    pub fn behaviour(&self, known: Known) -> &Behaviour {
+        &self.behaviours[known.0 as usize]
     }
 
     #[inline]
@@ -144,7 +165,7 @@ impl Callees {
     }
 
     pub fn any_returns_twice(&self) -> bool {
-        self.behaviours.iter().any(|behaviour| behaviour.returns_twice)
+        self.any_returns_twice
     }
 }
 

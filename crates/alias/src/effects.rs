@@ -4,10 +4,10 @@
 //! pure opcodes are listed by name, so one that Cranelift adds later is a barrier until it is
 //! added here.
 
-use crate::callees::Callees;
+use crate::callees::{Callees, Known};
 use crate::facts::{self, Behaviour};
 use crate::flags::SHIELD_REGION;
-use crate::{Environment, Size, Target, constant};
+use crate::{Environment, Size, Target};
 use cranelift_codegen::ir::{
     AliasRegion, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value,
     types,
@@ -27,15 +27,15 @@ pub enum Effect {
     Trap,
     /// It leaves the function, whose caller sees shared memory.
     Return,
-    /// A plain load; see [`Effects::transfer`].
+    /// A plain load; see [`Body::transfer`](crate::Body::transfer).
     Load,
-    /// A plain store; see [`Effects::transfer`].
+    /// A plain store; see [`Body::transfer`](crate::Body::transfer).
     Store,
     /// A load or store that must stay as it is. Its bytes may change at any time.
     Volatile,
-    /// A memory libcall; see [`Effects::bulk`].
+    /// A memory libcall; see [`Body::bulk`](crate::Body::bulk).
     Bulk,
-    /// Any other call; see [`Effects::behaviour`].
+    /// Any other call; see [`Oracle::behaviour`](crate::Oracle::behaviour).
     Call,
     /// It reads and writes all shared memory, and may not come back.
     Barrier,
@@ -130,12 +130,14 @@ pub struct Effects {
 
 impl Effects {
     /// Starts on `func`. The answers stay right as its instructions are edited.
-    pub fn compute(&mut self, func: &Function, env: &Environment<'_>, has_stack_maps: bool) {
+    pub fn compute(&mut self, func: &Function, env: &Environment<'_>) {
         let (module, own) =
             (facts::module_tables(env.module), facts::function_tables(env.function));
         self.target = env.target;
-        let collects = has_stack_maps || module.collects || own.collects;
-        self.callees.compute(func, &env.target, module, own, collects);
+        self.callees.compute(func, &env.target, module, own);
+        if module.collects || own.collects {
+            self.assume_collector();
+        }
 
         self.volatile_accesses.clear();
         self.volatile_accesses.extend(own.volatile_accesses.iter().copied());
@@ -148,13 +150,7 @@ impl Effects {
             self.volatile_regions.extend(volatile.map(|(region, _)| region));
         }
         self.any_volatile = !self.volatile_accesses.is_empty() || !self.volatile_regions.is_empty();
-        self.note_shield(func);
-    }
-
-    /// Takes in the region of `shield`, if the function has it.
-    pub fn note_shield(&mut self, func: &Function) {
         self.shield = func.dfg.alias_regions.get(SHIELD_REGION);
-        self.any_volatile |= self.shield.is_some();
     }
 
     /// The machine.
@@ -168,11 +164,31 @@ impl Effects {
         self.callees.any_returns_twice()
     }
 
-    /// Classifies `inst`.
+    /// Whether the function has been through `shield`.
+    pub(crate) fn is_shielded(&self) -> bool {
+        self.shield.is_some()
+    }
+
+    /// Takes in that any call may run a collector, as one may if the function has stack maps.
+    pub(crate) fn assume_collector(&mut self) {
+        self.callees.assume_collector();
+    }
+
+    /// Classifies `inst`, whose opcode is given.
     #[inline(always)]
-    pub fn of(&self, func: &Function, inst: Inst) -> Effect {
-        let data = &func.dfg.insts[inst];
-        match by_opcode(data.opcode()) {
+    pub(crate) fn classify(&self, func: &Function, inst: Inst, opcode: Opcode) -> Effect {
+        match self.classify_alone(func, inst, opcode) {
+            Effect::Load | Effect::Store if self.is_shielded() && self.is_fenced(func, inst) => {
+                Effect::Volatile
+            }
+            effect => effect,
+        }
+    }
+
+    /// The same, without regard to the sequence points round it.
+    #[inline(always)]
+    pub(crate) fn classify_alone(&self, func: &Function, inst: Inst, opcode: Opcode) -> Effect {
+        match by_opcode(opcode) {
             Effect::Load | Effect::Store if self.any_volatile && self.is_volatile(func, inst) => {
                 Effect::Volatile
             }
@@ -190,7 +206,7 @@ impl Effects {
             InstructionData::Call { opcode: Opcode::Call, func_ref, .. }
                 if self.callees.bulk(func_ref).is_some()
                     && !is_annotated(func, call)
-                    && !self.behaviour(func, call).returns_twice =>
+                    && !self.behaviour(self.callee(func, call)).returns_twice =>
             {
                 Effect::Bulk
             }
@@ -201,15 +217,17 @@ impl Effects {
     #[inline(never)]
     fn is_volatile(&self, func: &Function, inst: Inst) -> bool {
         let region = func.dfg.insts[inst].alias_region(&func.dfg);
-        // `shield` takes a volatile access out of its region, but leaves it between two points.
-        let is_fenced = || {
-            let neighbours = [func.layout.prev_inst(inst), func.layout.next_inst(inst)];
-            neighbours.map(|at| at.map(|at| func.dfg.insts[at].opcode()))
-                == [Some(Opcode::SequencePoint); 2]
-        };
         self.volatile_accesses.contains(inst)
             || region.is_some_and(|region| self.volatile_regions.contains(region))
-            || (region.is_some() && region == self.shield && is_fenced())
+    }
+
+    /// `shield` takes a volatile access out of its region, but leaves it between two points.
+    #[inline(never)]
+    fn is_fenced(&self, func: &Function, inst: Inst) -> bool {
+        let neighbours = [func.layout.prev_inst(inst), func.layout.next_inst(inst)];
+        neighbours.map(|at| at.map(|at| func.dfg.insts[at].opcode()))
+            == [Some(Opcode::SequencePoint); 2]
+            && func.dfg.insts[inst].alias_region(&func.dfg) == self.shield
     }
 
     /// The region that `flags` confine an access to.
@@ -218,74 +236,69 @@ impl Effects {
         flags.alias_region().filter(|&region| Some(region) != self.shield)
     }
 
-    /// Takes apart an [`Effect::Load`], [`Effect::Store`] or [`Effect::Volatile`].
+    /// What is in memory for a load or store of a value of type `ty`, and how a load widens it.
     #[inline]
-    pub fn transfer(&self, func: &Function, inst: Inst) -> Transfer {
+    pub(crate) fn format(
+        &self,
+        opcode: Opcode,
+        ty: Type,
+        flags: MemFlagsData,
+    ) -> (Format, Extension) {
         use Opcode::*;
-        let dfg = &func.dfg;
-        let (opcode, address, offset, flags, value, writes) = match dfg.insts[inst] {
-            InstructionData::Load { opcode, arg, offset, flags } => {
-                (opcode, arg, offset, flags, dfg.first_result(inst), false)
-            }
-            InstructionData::Store { opcode, args: [value, address], offset, flags } => {
-                (opcode, address, offset, flags, value, true)
-            }
-            _ => unreachable!("{inst} is not a load or a store"),
+        let (ty, extension) = match opcode {
+            Load | Store => (ty, Extension::None),
+            _ => narrow_format(opcode),
         };
-        let ty = match opcode {
-            Uload8 | Sload8 | Istore8 => types::I8,
-            Uload16 | Sload16 | Istore16 => types::I16,
-            Uload32 | Sload32 | Istore32 => types::I32,
-            Uload8x8 | Sload8x8 => types::I8X8,
-            Uload16x4 | Sload16x4 => types::I16X4,
-            Uload32x2 | Sload32x2 => types::I32X2,
-            _ => dfg.value_type(value),
-        };
-        let extension = match opcode {
-            Uload8 | Uload16 | Uload32 | Uload8x8 | Uload16x4 | Uload32x2 => Extension::Zero,
-            Sload8 | Sload16 | Sload32 | Sload8x8 | Sload16x4 | Sload32x2 => Extension::Sign,
-            _ => Extension::None,
-        };
-        let flags = dfg.mem_flags[flags];
         let order = match ty {
             types::I8 => self.target.order,
             _ => flags.endianness(self.target.order),
         };
-        let format = Format { ty, order };
-        Transfer { address, offset: offset.into(), value, writes, format, extension, flags }
+        (Format { ty, order }, extension)
     }
 
-    /// Takes apart an [`Effect::Bulk`].
-    pub fn bulk(&self, func: &Function, inst: Inst) -> Bulk {
-        if let InstructionData::Call { func_ref, .. } = func.dfg.insts[inst]
-            && let Some(kind) = self.callees.bulk(func_ref)
-            && let &[to, from, size] = func.dfg.inst_args(inst)
-        {
-            let size = constant(&func.dfg, size).map_or(Size::ONWARD, Size::of);
-            return Bulk { kind, to, from, size };
-        }
-        unreachable!("{inst} is not a memory libcall")
+    /// Which libcall an [`Effect::Bulk`] is.
+    pub(crate) fn bulk_kind(&self, call: &InstructionData) -> BulkKind {
+        let InstructionData::Call { func_ref, .. } = *call else {
+            unreachable!("a libcall is a call")
+        };
+        self.callees.bulk(func_ref).expect("it is a memory libcall")
     }
 
-    /// What an [`Effect::Call`] may do.
+    /// Where to find what `call` may do.
     #[inline]
-    pub fn behaviour(&self, func: &Function, call: Inst) -> &Behaviour {
-        self.callees.behaviour(func, call)
+    pub(crate) fn callee(&self, func: &Function, call: Inst) -> Known {
+        self.callees.find(func, call)
     }
 
-    /// Whether `call` does nothing that a second call with the same arguments, in the same
-    /// memory, would add to.
-    pub fn is_repeatable(&self, func: &Function, call: Inst) -> bool {
-        let behaviour = self.behaviour(func, call);
-        !behaviour.acts
-            && behaviour.writes.is_nothing()
-            && !func.dfg.insts[call].opcode().is_terminator()
-            && !is_annotated(func, call)
+    /// What such a call may do.
+    #[inline]
+    pub(crate) fn behaviour(&self, callee: Known) -> &Behaviour {
+        self.callees.behaviour(callee)
     }
 }
 
+/// The bytes of a load that extends, or of a store that truncates.
+fn narrow_format(opcode: Opcode) -> (Type, Extension) {
+    use Opcode::*;
+    let ty = match opcode {
+        Uload8 | Sload8 | Istore8 => types::I8,
+        Uload16 | Sload16 | Istore16 => types::I16,
+        Uload32 | Sload32 | Istore32 => types::I32,
+        Uload8x8 | Sload8x8 => types::I8X8,
+        Uload16x4 | Sload16x4 => types::I16X4,
+        Uload32x2 | Sload32x2 => types::I32X2,
+        _ => unreachable!("{opcode} is not a load or a store"),
+    };
+    let extension = match opcode {
+        Uload8 | Uload16 | Uload32 | Uload8x8 | Uload16x4 | Uload32x2 => Extension::Zero,
+        Sload8 | Sload16 | Sload32 | Sload8x8 | Sload16x4 | Sload32x2 => Extension::Sign,
+        _ => Extension::None,
+    };
+    (ty, extension)
+}
+
 /// Whether the runtime has been told something about this call, which must therefore stay.
-fn is_annotated(func: &Function, call: Inst) -> bool {
+pub fn is_annotated(func: &Function, call: Inst) -> bool {
     func.dfg.user_stack_map_entries(call).is_some() || func.debug_tags.has(call)
 }
 

@@ -12,50 +12,47 @@ use crate::facts::{Arguments, Behaviour, Reach, Span};
 use crate::{BulkKind, Direction, Effect, Effects, Size, constant};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
-    AliasRegion, Block, BlockArg, Function, Inst, InstructionData, Opcode, Value,
+    AliasRegion, Block, BlockArg, Function, Inst, InstructionData, MemFlags, Opcode, Value,
 };
 use cranelift_entity::SecondaryMap;
 
 const MAX_ROUNDS: u32 = 6;
-
 /// The arguments that are told apart. Later ones count as foreign and as kept.
 const TRACKED: usize = 16;
 
 /// Where a pointer may have come from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Origin {
-    /// A bit for each tracked argument.
-    arguments: u16,
-    /// It may point into this function's own frame.
-    frame: bool,
-    /// It may be derived from neither.
-    foreign: bool,
-    /// Its distance from its argument, if that is always the same.
+    /// A bit for each tracked argument, one for this function's own frame, and one for the rest.
+    sources: u32,
+    /// Its distance from its source, if that is always the same.
     offset: Option<i16>,
 }
 
 impl Origin {
-    const FOREIGN: Self = Self { arguments: 0, frame: false, foreign: true, offset: None };
+    const FRAME: Self = Self { sources: 1 << TRACKED, offset: Some(0) };
+    const FOREIGN: Self = Self { sources: 2 << TRACKED, offset: None };
 
     fn join(self, other: Self) -> Self {
-        if self == Self::default() || other == Self::default() {
-            return if self == Self::default() { other } else { self };
+        if self.sources == 0 || other.sources == 0 {
+            return if self.sources == 0 { other } else { self };
         }
-        Self {
-            arguments: self.arguments | other.arguments,
-            frame: self.frame | other.frame,
-            foreign: self.foreign | other.foreign,
-            offset: self.offset.filter(|_| self.offset == other.offset),
-        }
+        let offset = self.offset.filter(|_| self.offset == other.offset);
+        Self { sources: self.sources | other.sources, offset }
     }
 
-    fn plus(self, constant: Option<i64>) -> Self {
-        let offset = || self.offset?.checked_add(constant?.try_into().ok()?);
+    #[inline]
+    fn plus(self, constant: impl FnOnce() -> Option<i64>) -> Self {
+        let offset = || self.offset?.checked_add(constant()?.try_into().ok()?);
         Self { offset: offset(), ..self }
     }
 
-    fn each_argument(self) -> impl Iterator<Item = usize> {
-        each_bit(self.arguments)
+    fn is_only_foreign(self) -> bool {
+        self.sources == Self::FOREIGN.sources
+    }
+
+    fn arguments(self) -> u16 {
+        self.sources as u16
     }
 }
 
@@ -76,6 +73,7 @@ impl Inference {
     /// Sums up `func`. It follows the layout and so needs no flow graph: a value that is read
     /// before its origin is complete only costs another scan.
     pub fn run(&mut self, func: &Function, effects: &Effects) -> Behaviour {
+        let unknown = || Behaviour { returns_twice: effects.returns_twice(), ..Behaviour::UNKNOWN };
         self.origins.clear();
         self.origins.resize(func.dfg.num_values());
         let Some(entry) = func.layout.entry_block() else { return Behaviour::UNKNOWN };
@@ -83,18 +81,22 @@ impl Inference {
         for (index, &param) in func.dfg.block_params(entry).iter().enumerate() {
             let tracked = index < TRACKED && func.dfg.value_type(param) == effects.target().pointer;
             self.origins[param].0 = match tracked {
-                true => Origin { arguments: 1 << index, offset: Some(0), ..Origin::default() },
+                true => Origin { sources: 1 << index, offset: Some(0) },
                 false => Origin::FOREIGN,
             };
-            pointers |= self.origins[param].0.arguments;
+            pointers |= self.origins[param].0.arguments();
         }
+
         for _ in 0..MAX_ROUNDS {
             self.visited.clear();
+            self.visited.resize(func.dfg.num_blocks());
             let mut scan = Scan {
                 func,
                 effects,
                 state: self,
                 found: Behaviour::HARMLESS,
+                kept: 0,
+                compared: 0,
                 extents: [None; TRACKED],
                 unbounded: 0,
                 indexes: false,
@@ -105,20 +107,15 @@ impl Inference {
                 scan.state.visited[block] = true;
                 func.layout.block_insts(block).for_each(|inst| scan.inst(inst));
                 // Most functions soon show that there is nothing to learn about them.
-                if scan.found.may_do_anything()
-                    && each_bit(pointers).all(|index| scan.found.keeps.contains(index))
-                {
-                    return Behaviour {
-                        returns_twice: effects.returns_twice(),
-                        ..Behaviour::UNKNOWN
-                    };
+                if pointers & !scan.kept == 0 && scan.found.may_do_anything() {
+                    return unknown();
                 }
             }
             if scan.settled {
                 return scan.finish();
             }
         }
-        Behaviour { returns_twice: effects.returns_twice(), ..Behaviour::UNKNOWN }
+        unknown()
     }
 }
 
@@ -128,6 +125,9 @@ struct Scan<'a> {
     effects: &'a Effects,
     state: &'a mut Inference,
     found: Behaviour,
+    /// The arguments that are kept, and the others whose values matter.
+    kept: u16,
+    compared: u16,
     /// The bytes touched through each argument at constant offsets.
     extents: [Option<(u16, u16)>; TRACKED],
     /// The arguments that are also used at other offsets.
@@ -140,90 +140,71 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    #[inline]
+    #[inline(always)]
     fn origin(&mut self, mut value: Value) -> Origin {
         // An alias never gets an origin of its own.
-        if self.state.origins[value].0 == Origin::default() {
+        if self.state.origins[value].0.sources == 0 {
             value = self.func.dfg.resolve_aliases(value);
         }
-        self.state.origins[value].1 = true;
-        self.state.origins[value].0
+        let (origin, is_relied_on) = &mut self.state.origins[value];
+        *is_relied_on = true;
+        *origin
     }
 
-    #[inline]
+    #[inline(always)]
     fn widen(&mut self, value: Value, more: Origin) {
         let (origin, is_relied_on) = &mut self.state.origins[value];
         let old = core::mem::replace(origin, origin.join(more));
         self.settled &= !*is_relied_on || old == *origin;
     }
 
+    #[inline(always)]
     fn keep(&mut self, value: Value) {
-        self.origin(value).each_argument().for_each(|index| self.found.keeps.insert(index));
-    }
-
-    fn need_address(&mut self, value: Value) {
-        self.origin(value).each_argument().for_each(|index| self.found.needs_address.insert(index));
+        self.kept |= self.origin(value).arguments();
     }
 
     /// Testing `p - q` for zero compares addresses, which testing `p` does not.
+    #[inline]
     fn test(&mut self, condition: Value) {
-        if self.origin(condition).offset.is_none() {
-            self.need_address(condition);
-        }
+        let origin = self.origin(condition);
+        self.compared |= if origin.offset.is_none() { origin.arguments() } else { 0 };
     }
 
+    #[inline]
     fn inst(&mut self, inst: Inst) {
         let (func, dfg) = (self.func, &self.func.dfg);
+        let data = &dfg.insts[inst];
         let mut result = Origin::FOREIGN;
-        match self.effects.of(func, inst) {
-            Effect::Pure => result = self.pure(inst),
-            Effect::Branch => {
-                dfg.inst_args(inst).iter().for_each(|&condition| self.test(condition));
-                self.edges(inst);
+        // A sequence point is a barrier, so what it makes of its neighbours does not matter.
+        match (self.effects.classify_alone(func, inst, data.opcode()), *data) {
+            (Effect::Pure, _) => result = self.pure(data),
+            (Effect::Load, InstructionData::Load { opcode, arg, offset, flags }) => {
+                let value = dfg.first_result(inst);
+                self.transfer(Direction::Read, opcode, [value, arg], offset.into(), flags);
+                return self.widen(value, result);
             }
-            Effect::Return => dfg.inst_args(inst).iter().for_each(|&value| self.keep(value)),
-            Effect::Trap => {
-                self.found.may_stop = true;
+            (Effect::Store, InstructionData::Store { opcode, args, offset, flags }) => {
+                self.keep(args[0]);
+                return self.transfer(Direction::Write, opcode, args, offset.into(), flags);
+            }
+            (
+                Effect::Branch,
+                InstructionData::Brif { arg, .. } | InstructionData::BranchTable { arg, .. },
+            ) => {
+                self.test(arg);
+                return self.edges(data);
+            }
+            (Effect::Branch, _) => return self.edges(data),
+            (effect @ (Effect::Return | Effect::Trap), _) => {
+                self.found.may_stop |= effect == Effect::Trap;
                 dfg.inst_args(inst).iter().for_each(|&value| self.keep(value));
             }
-            Effect::Load | Effect::Store => {
-                let transfer = self.effects.transfer(func, inst);
-                self.found.may_stop |= !transfer.flags.notrap();
-                let direction = if transfer.writes { Direction::Write } else { Direction::Read };
-                let address = self.origin(transfer.address).plus(Some(transfer.offset.into()));
-                let region = self.effects.region(transfer.flags);
-                self.access(direction, address, transfer.format.size(), region);
-                if transfer.flags.aligned() || transfer.flags.readonly() || region.is_some() {
-                    self.need_address(transfer.address);
-                }
-                if transfer.writes {
-                    self.keep(transfer.value);
-                }
-            }
-            Effect::Bulk => {
-                let bulk = self.effects.bulk(func, inst);
-                self.found.may_stop = true;
-                self.keep(dfg.inst_args(inst)[2]);
-                match bulk.kind {
-                    BulkKind::Fill => self.keep(bulk.from),
-                    _ => {
-                        let from = self.origin(bulk.from);
-                        self.access(Direction::Read, from, bulk.size, None)
-                    }
-                }
-                if bulk.kind == BulkKind::Compare {
-                    let to = self.origin(bulk.to);
-                    self.access(Direction::Read, to, bulk.size, None);
-                } else {
-                    result = self.origin(bulk.to);
-                    self.access(Direction::Write, result, bulk.size, None);
-                }
-            }
-            Effect::Call => self.call(inst),
-            Effect::Unstable | Effect::Volatile | Effect::Barrier => {
-                self.do_anything(exposes_frame(dfg.insts[inst].opcode()));
+            (Effect::Bulk, _) => result = self.bulk(data),
+            (Effect::Call, _) => self.call(inst),
+            _ => {
+                self.do_anything(exposes_frame(data.opcode()));
                 dfg.inst_values(inst).for_each(|value| self.keep(value));
-                self.edges(inst);
+                self.edges(data);
             }
         }
         dfg.inst_results(inst).iter().for_each(|&value| self.widen(value, result));
@@ -234,65 +215,113 @@ impl Scan<'_> {
         (found.reads.anywhere, found.writes.anywhere) = (true, true);
         (found.acts, found.may_stop, found.may_collect) = (true, true, true);
         if sees_arguments {
-            found.keeps = Arguments::ALL;
+            (found.keeps, self.kept) = (Arguments::ALL, u16::MAX);
         }
     }
 
-    fn pure(&mut self, inst: Inst) -> Origin {
+    #[inline]
+    fn pure(&mut self, data: &InstructionData) -> Origin {
         let dfg = &self.func.dfg;
         let target = self.effects.target();
         let number = |value| constant(dfg, value).map(|bits| target.wrap(bits as i64));
-        match dfg.insts[inst] {
+        match *data {
             InstructionData::UnaryImm { .. } => {}
-            InstructionData::StackAddr { .. } => {
-                return Origin { frame: true, offset: Some(0), ..Origin::default() };
-            }
+            InstructionData::StackAddr { .. } => return Origin::FRAME,
             InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } => {
                 return match (self.origin(a), self.origin(b)) {
-                    (Origin::FOREIGN, Origin::FOREIGN) => Origin::FOREIGN,
-                    (pointer, Origin::FOREIGN) => pointer.plus(number(b)),
-                    (Origin::FOREIGN, pointer) => pointer.plus(number(a)),
-                    (first, second) => first.join(second).plus(None),
+                    (pointer, other) if other.is_only_foreign() => pointer.plus(|| number(b)),
+                    (other, pointer) if other.is_only_foreign() => pointer.plus(|| number(a)),
+                    (first, second) => first.join(second).plus(|| None),
                 };
             }
             InstructionData::Binary { opcode: Opcode::Isub, args: [a, b] }
-                if self.origin(b) == Origin::FOREIGN =>
+                if self.origin(b).is_only_foreign() =>
             {
                 // Less a variable, it may be a length and no longer a pointer.
-                let origin = self.origin(a).plus(number(b).map(i64::wrapping_neg));
-                return Origin { foreign: origin.foreign || number(b).is_none(), ..origin };
+                let origin = self.origin(a).plus(|| number(b).map(i64::wrapping_neg));
+                let is_pointer = origin.is_only_foreign() || number(b).is_some();
+                let sources = origin.sources | if is_pointer { 0 } else { Origin::FOREIGN.sources };
+                return Origin { sources, ..origin };
             }
             InstructionData::Ternary { opcode: Opcode::Select, args: [condition, a, b] } => {
                 self.test(condition);
                 return self.origin(a).join(self.origin(b));
             }
-            InstructionData::IntCompare {
-                cond: IntCC::Equal | IntCC::NotEqual,
-                args: [a, b],
-                ..
-            } if number(b) == Some(0) && self.origin(a).offset.is_some() => {}
-            ref data => {
+            InstructionData::IntCompare { cond, args: [a, b], .. } => {
+                let is_null_test = matches!(cond, IntCC::Equal | IntCC::NotEqual)
+                    && self.origin(a).offset.is_some()
+                    && number(b) == Some(0);
+                if !is_null_test {
+                    self.keep(a);
+                    self.keep(b);
+                }
+            }
+            _ => {
                 if reads_context(data.opcode()) {
                     self.do_anything(exposes_frame(data.opcode()));
                 }
-                for &value in dfg.inst_args(inst) {
-                    self.keep(value);
-                    self.subtracts |=
-                        matches!(data.opcode(), Opcode::Isub | Opcode::Ineg | Opcode::Bnot)
-                            && self.origin(value) != Origin::FOREIGN;
+                let negates = matches!(data.opcode(), Opcode::Isub | Opcode::Ineg | Opcode::Bnot);
+                for &value in data.arguments(&dfg.value_lists) {
+                    let origin = self.origin(value);
+                    self.kept |= origin.arguments();
+                    self.subtracts |= negates && !origin.is_only_foreign();
                 }
             }
         }
         Origin::FOREIGN
     }
 
-    fn edges(&mut self, branch: Inst) {
+    #[inline]
+    fn transfer(
+        &mut self,
+        direction: Direction,
+        opcode: Opcode,
+        [value, address]: [Value; 2],
+        offset: i32,
+        flags: MemFlags,
+    ) {
+        let (dfg, effects) = (&self.func.dfg, self.effects);
+        let (flags, address) = (dfg.mem_flags[flags], self.origin(address));
+        let region = effects.region(flags);
+        self.found.may_stop |= !flags.notrap();
+        if flags.aligned() || flags.readonly() || region.is_some() {
+            self.compared |= address.arguments();
+        }
+        let size = || effects.format(opcode, dfg.value_type(value), flags).0.size();
+        self.access(direction, address.plus(|| Some(offset.into())), size, region);
+    }
+
+    fn bulk(&mut self, call: &InstructionData) -> Origin {
         let dfg = &self.func.dfg;
-        for edge in dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
+        let &[to, from, length] = call.arguments(&dfg.value_lists) else {
+            unreachable!("a memory libcall has three arguments")
+        };
+        let (kind, to) = (self.effects.bulk_kind(call), self.origin(to));
+        let size = || constant(dfg, length).map_or(Size::ONWARD, Size::of);
+        self.found.may_stop = true;
+        self.keep(length);
+        if kind == BulkKind::Fill {
+            self.keep(from);
+        } else {
+            let from = self.origin(from);
+            self.access(Direction::Read, from, size, None);
+        }
+        let compares = kind == BulkKind::Compare;
+        self.access(if compares { Direction::Read } else { Direction::Write }, to, size, None);
+        if compares { Origin::FOREIGN } else { to }
+    }
+
+    fn edges(&mut self, branch: &InstructionData) {
+        let dfg = &self.func.dfg;
+        for edge in branch.branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
             let block = edge.block(&dfg.value_lists);
             // Every cycle has an edge that goes back in the layout.
             self.found.may_stop |= self.state.visited[block];
-            for (argument, &param) in edge.args(&dfg.value_lists).zip(dfg.block_params(block)) {
+            let params = dfg.block_params(block);
+            if params.is_empty() {
+                continue;
+            }
+            for (argument, &param) in edge.args(&dfg.value_lists).zip(params) {
                 let incoming = match argument {
                     BlockArg::Value(value) => self.origin(value),
                     _ => Origin::FOREIGN,
@@ -304,56 +333,62 @@ impl Scan<'_> {
 
     fn call(&mut self, call: Inst) {
         let (func, dfg) = (self.func, &self.func.dfg);
-        let callee = self.effects.behaviour(func, call);
+        let (data, callee) =
+            (&dfg.insts[call], self.effects.behaviour(self.effects.callee(func, call)));
         if dfg.user_stack_map_entries(call).is_some() {
             self.do_anything(false);
         }
         self.found.acts |= callee.acts;
         self.found.may_stop |= callee.may_stop;
         self.found.may_collect |= callee.may_collect;
-        self.found.returns_twice |= callee.returns_twice && dfg.insts[call].opcode().is_return();
+        self.found.returns_twice |= callee.returns_twice && data.opcode().is_return();
         for (own, theirs) in
             [(&mut self.found.reads, &callee.reads), (&mut self.found.writes, &callee.writes)]
         {
             own.anywhere |= theirs.anywhere;
             theirs.regions.iter().for_each(|&user_id| add_region(own, user_id));
         }
-        let first = dfg.inst_fixed_args(call).len();
-        dfg.inst_fixed_args(call).iter().for_each(|&callee| self.keep(callee));
-        if dfg.insts[call].exception_table().is_some() {
-            dfg.inst_values(call)
-                .skip(dfg.inst_args(call).len())
-                .for_each(|value| self.keep(value));
-            self.edges(call);
+
+        let operands = data.arguments(&dfg.value_lists);
+        let (target, arguments) =
+            operands.split_at(data.opcode().constraints().num_fixed_value_arguments());
+        target.iter().for_each(|&callee| self.keep(callee));
+        if data.opcode().is_branch() {
+            dfg.inst_values(call).skip(operands.len()).for_each(|value| self.keep(value));
+            self.edges(data);
         }
-        for (index, &argument) in dfg.inst_args(call)[first..].iter().enumerate() {
-            if callee.keeps.contains(index) {
-                self.keep(argument);
-            }
-            if callee.needs_address.contains(index) {
-                self.need_address(argument);
-            }
-            if dfg.value_type(argument) != self.effects.target().pointer {
-                continue;
-            }
-            let (start, size) = callee.span(index).map_or((None, Size::ANYWHERE), |span| {
-                (Some(span.start.into()), Size::of((span.end - span.start).into()))
-            });
-            let address = self.origin(argument).plus(start);
-            for (direction, reach) in
-                [(Direction::Read, &callee.reads), (Direction::Write, &callee.writes)]
-            {
-                if reach.arguments.contains(index) {
-                    self.access(direction, address, size, None);
-                }
-                if reach.disguised.contains(index) {
-                    let own = self.reach(direction);
-                    address.each_argument().for_each(|index| own.disguised.insert(index));
-                }
+        for (index, &argument) in arguments.iter().enumerate() {
+            let origin = self.origin(argument);
+            self.kept |= if callee.keeps.contains(index) { origin.arguments() } else { 0 };
+            self.compared |=
+                if callee.needs_address.contains(index) { origin.arguments() } else { 0 };
+            let is_old_news =
+                origin.is_only_foreign() && self.found.reads.anywhere && self.found.writes.anywhere;
+            if !is_old_news && dfg.value_type(argument) == self.effects.target().pointer {
+                self.lend(callee, index, origin);
             }
         }
     }
 
+    /// Counts what `callee` does through its argument `index` as done here.
+    fn lend(&mut self, callee: &Behaviour, index: usize, origin: Origin) {
+        let (start, size) = callee.span(index).map_or((None, Size::ANYWHERE), |span| {
+            (Some(span.start.into()), Size::of((span.end - span.start).into()))
+        });
+        let address = origin.plus(|| start);
+        for (direction, reach) in
+            [(Direction::Read, &callee.reads), (Direction::Write, &callee.writes)]
+        {
+            if reach.arguments.contains(index) {
+                self.access(direction, address, || size, None);
+            }
+            if reach.disguised.contains(index) {
+                self.reach(direction).disguised.insert_all(address.arguments());
+            }
+        }
+    }
+
+    #[inline]
     fn reach(&mut self, direction: Direction) -> &mut Reach {
         match direction {
             Direction::Read => &mut self.found.reads,
@@ -361,40 +396,44 @@ impl Scan<'_> {
         }
     }
 
+    #[inline]
     fn access(
         &mut self,
         direction: Direction,
         address: Origin,
-        size: Size,
+        size: impl FnOnce() -> Size,
         region: Option<AliasRegion>,
     ) {
-        let reach = match direction {
-            Direction::Read => &mut self.found.reads,
-            Direction::Write => &mut self.found.writes,
-        };
-        match (address.foreign, region) {
-            (true, Some(region)) => add_region(reach, self.func.dfg.alias_regions[region].user_id),
+        let regions = &self.func.dfg.alias_regions;
+        let reach = self.reach(direction);
+        match (address.sources & Origin::FOREIGN.sources != 0, region) {
+            (true, Some(region)) => add_region(reach, regions[region].user_id),
             (foreign, _) => reach.anywhere |= foreign,
         }
-        self.indexes |= address.offset.is_none() && address != Origin::FOREIGN;
+        reach.arguments.insert_all(address.arguments());
+        self.indexes |= address.offset.is_none() && !address.is_only_foreign();
+        if address.arguments() & !self.unbounded != 0 {
+            self.extend(address, size());
+        }
+    }
+
+    /// Adds an access to the extent of each argument that it may go through.
+    fn extend(&mut self, address: Origin, size: Size) {
         let extent = || {
             let start = u16::try_from(address.offset?).ok()?;
             Some((start, start.checked_add(size.bytes()?.try_into().ok()?)?))
         };
-        for index in address.each_argument() {
-            reach.arguments.insert(index);
-            match (extent(), self.extents[index]) {
-                (None, _) => self.unbounded |= 1 << index,
-                (Some(new), None) => self.extents[index] = Some(new),
-                (Some(new), Some(old)) => {
-                    self.extents[index] = Some((old.0.min(new.0), old.1.max(new.1)))
-                }
-            }
+        let Some((start, end)) = extent() else { return self.unbounded |= address.arguments() };
+        for index in each_bit(address.arguments()) {
+            let old = self.extents[index].get_or_insert((start, end));
+            *old = (old.0.min(start), old.1.max(end));
         }
     }
 
     fn finish(mut self) -> Behaviour {
         let found = &mut self.found;
+        found.keeps.insert_all(self.kept);
+        found.needs_address.insert_all(self.compared);
         if self.indexes && self.subtracts {
             (found.reads.anywhere, found.writes.anywhere) = (true, true);
         }

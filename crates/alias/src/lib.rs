@@ -1,9 +1,10 @@
 //! What an instruction does to memory, where, and whether two places can overlap.
 //!
 //! - [`Effects`] is the only code that interprets opcodes, memory flags and [`facts`].
+//! - [`Body`] holds each instruction decoded, with its effect.
 //! - [`Slots`] finds the stack slots that nothing else can reach.
 //! - [`Addresses`] turns an address into a base and an offset, and compares [`Location`]s.
-//! - [`Oracle`] holds the first two, and says which locations an instruction touches.
+//! - [`Oracle`] holds the first three, and says which locations an instruction touches.
 //! - [`infer`] sums up a function for its callers.
 //!
 //! This crate is internal to `memssa`: its interface changes without notice.
@@ -14,6 +15,7 @@
 extern crate alloc;
 
 mod addresses;
+mod body;
 mod callees;
 mod compare;
 mod effects;
@@ -28,6 +30,7 @@ mod target;
 mod terms;
 
 pub use addresses::{Address, Addresses, Atom, Base};
+pub use body::{Body, Form, Op};
 pub use compare::Alias;
 pub use effects::{Bulk, BulkKind, Effect, Effects, Extension, Format, Transfer};
 pub use location::{Class, Location, Mask, Object, Size};

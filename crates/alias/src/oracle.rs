@@ -1,8 +1,13 @@
 //! Which memory an instruction reads and writes.
 
-use crate::facts::{self, Arguments, Facts, FunctionFacts};
+use crate::effects::is_annotated;
+use crate::facts::{self, Arguments, Behaviour, Facts, FunctionFacts, Reach};
+use crate::slots::Subject;
 use crate::symbols::Symbols;
-use crate::{BulkKind, Class, Effect, Effects, Mask, Size, Slots, Target, Transfer};
+use crate::{
+    Body, Bulk, BulkKind, Class, Derived, Effect, Effects, Form, Mask, Size, Slots, Target,
+    Transfer,
+};
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 
 /// Everything outside a function that bears on what it means.
@@ -43,25 +48,54 @@ pub struct Place {
 /// What is known about one function's memory, apart from the arithmetic of its addresses.
 #[derive(Default)]
 pub struct Oracle {
-    /// What each instruction does.
+    /// How instructions are classified.
     pub effects: Effects,
+    /// What each instruction does.
+    pub body: Body,
     /// Where slot addresses go.
     pub slots: Slots,
     pub(crate) symbols: Symbols,
+    had_stack_maps: bool,
 }
 
 impl Oracle {
-    /// Reads the function's declarations and facts, which edits to its body do not change.
-    pub fn start(&mut self, func: &Function, env: &Environment<'_>, has_stack_maps: bool) {
-        self.effects.compute(func, env, has_stack_maps);
+    /// Reads a new function and its facts.
+    pub fn start(&mut self, func: &Function, env: &Environment<'_>) {
+        self.had_stack_maps = false;
+        self.reread(func, env);
+    }
+
+    /// Reads the same function again, after edits that the body was not told of.
+    pub fn reread(&mut self, func: &Function, env: &Environment<'_>) {
+        self.effects.compute(func, env);
         self.symbols.compute(func, env.distinct_symbols);
+        self.body.compute(func, &self.effects);
+        self.had_stack_maps |= self.body.has_stack_maps();
+        if self.had_stack_maps {
+            self.effects.assume_collector();
+        }
+    }
+
+    /// An oracle for `func`, an edited copy of this one's function.
+    #[must_use]
+    pub fn for_copy(&self, func: &Function, env: &Environment<'_>) -> Self {
+        let mut oracle = Self { had_stack_maps: self.had_stack_maps, ..Self::default() };
+        oracle.reread(func, env);
+        oracle
     }
 
     /// Finds the private slots. `blocks` is every reachable block, each after its dominators.
     pub fn find_escapes(&mut self, func: &Function, env: &Environment<'_>, blocks: &[Block]) {
-        let all_exposed = facts::module_tables(env.module).all_slots_exposed;
         let own = facts::function_tables(env.function);
-        self.slots.compute(func, &self.effects, blocks, own, all_exposed);
+        let all_exposed = facts::module_tables(env.module).all_slots_exposed;
+        let Self { effects, body, slots, .. } = self;
+        slots.compute(Subject { func, body, effects }, blocks, own, all_exposed);
+    }
+
+    /// Takes in `inst`, which is new, for the slots. Says whether every private one stays so.
+    pub fn add_slot_user(&mut self, func: &Function, inst: Inst) -> bool {
+        let Self { effects, body, slots, .. } = self;
+        slots.add(Subject { func, body, effects }, inst)
     }
 
     /// The machine.
@@ -70,10 +104,34 @@ impl Oracle {
         self.effects.target()
     }
 
+    /// What an [`Effect::Call`] may do.
+    #[inline]
+    pub fn behaviour(&self, call: Inst) -> &Behaviour {
+        let Form::Call(callee) = self.body[call].form else { unreachable!("{call} is not a call") };
+        self.effects.behaviour(callee)
+    }
+
+    /// Whether `call` does nothing that a second call with the same arguments, in the same
+    /// memory, would add to.
+    #[inline]
+    pub fn is_repeatable(&self, func: &Function, call: Inst) -> bool {
+        let behaviour = self.behaviour(call);
+        !behaviour.acts
+            && behaviour.writes.is_nothing()
+            && !self.body[call].opcode.is_terminator()
+            && !is_annotated(func, call)
+    }
+
+    /// The slot that `value` points into.
+    #[inline]
+    pub fn derived(&self, value: Value) -> Option<Derived> {
+        self.slots.derived(self.body.resolve(value))
+    }
+
     /// The `size` bytes at `address + offset`, for an access with no region.
     #[inline]
-    pub fn place(&self, func: &Function, address: Value, offset: i64, size: Size) -> Place {
-        let class = match self.slots.derived(func, address) {
+    pub fn place(&self, address: Value, offset: i64, size: Size) -> Place {
+        let class = match self.derived(address) {
             Some(derived) if self.slots.is_private(derived.slot) => Class::Private(derived.slot),
             _ => Class::Untagged,
         };
@@ -82,9 +140,8 @@ impl Oracle {
 
     /// The bytes of a load or store.
     #[inline]
-    pub fn place_of(&self, func: &Function, transfer: &Transfer) -> Place {
-        let place =
-            self.place(func, transfer.address, transfer.offset.into(), transfer.format.size());
+    pub fn place_of(&self, transfer: &Transfer) -> Place {
+        let place = self.place(transfer.address, transfer.offset.into(), transfer.format.size());
         match (place.class, self.effects.region(transfer.flags)) {
             (Class::Untagged, Some(region)) => Place { class: Class::Region(region), ..place },
             _ => place,
@@ -95,7 +152,7 @@ impl Oracle {
     #[inline]
     pub fn is_in_bounds(&self, func: &Function, place: &Place) -> bool {
         let inside = || {
-            let address = self.slots.derived(func, place.address)?.plus(place.offset, place.offset);
+            let address = self.derived(place.address)?.plus(place.offset, place.offset);
             let (least, greatest) = address.offsets?;
             let end = i64::from(greatest) + i64::from(place.size.bytes()?);
             Some(least >= 0 && end <= func.sized_stack_slots[address.slot].size.into())
@@ -106,25 +163,25 @@ impl Oracle {
     /// Whether a load or store may trap.
     #[inline]
     pub fn may_trap(&self, func: &Function, transfer: &Transfer) -> bool {
-        !transfer.flags.notrap() && !self.is_in_bounds(func, &self.place_of(func, transfer))
+        !transfer.flags.notrap() && !self.is_in_bounds(func, &self.place_of(transfer))
     }
 
     /// Whether control may fail to pass `inst`, or the outside world may look at memory there.
-    pub fn may_stop(&self, func: &Function, inst: Inst, effect: Effect) -> bool {
-        match effect {
+    #[inline]
+    pub fn may_stop(&self, func: &Function, inst: Inst) -> bool {
+        let op = &self.body[inst];
+        match op.effect {
             Effect::Pure | Effect::Unstable | Effect::Branch => false,
             Effect::Trap | Effect::Return | Effect::Volatile | Effect::Barrier => true,
-            Effect::Load | Effect::Store => self.may_trap(func, &self.effects.transfer(func, inst)),
-            Effect::Bulk => {
-                let bulk = self.effects.bulk(func, inst);
-                let is_safe = |at| self.is_in_bounds(func, &self.place(func, at, 0, bulk.size));
-                !(is_safe(bulk.to) && (bulk.kind == BulkKind::Fill || is_safe(bulk.from)))
-            }
-            Effect::Call => {
-                self.effects.behaviour(func, inst).may_stop
-                    || func.dfg.insts[inst].opcode().is_return()
-            }
+            Effect::Load | Effect::Store => self.may_trap(func, &self.body.transfer(inst)),
+            Effect::Bulk => self.may_fault(func, &self.body.bulk(inst)),
+            Effect::Call => self.behaviour(inst).may_stop || op.opcode.is_return(),
         }
+    }
+
+    fn may_fault(&self, func: &Function, bulk: &Bulk) -> bool {
+        let is_safe = |at| self.is_in_bounds(func, &self.place(at, 0, bulk.size));
+        !(is_safe(bulk.to) && (bulk.kind == BulkKind::Fill || is_safe(bulk.from)))
     }
 
     /// Passes each place that `inst` may read or write to `visit`, and returns the classes that it
@@ -134,25 +191,14 @@ impl Oracle {
         &self,
         func: &Function,
         inst: Inst,
-        effect: Effect,
         direction: Direction,
         mut visit: impl FnMut(Place),
     ) -> Mask {
-        match (effect, direction) {
+        match (self.body[inst].effect, direction) {
             (Effect::Load, Direction::Read)
             | (Effect::Store, Direction::Write)
-            | (Effect::Volatile, _) => {
-                visit(self.place_of(func, &self.effects.transfer(func, inst)))
-            }
-            (Effect::Bulk, _) => {
-                let bulk = self.effects.bulk(func, inst);
-                if (bulk.kind == BulkKind::Compare) == (direction == Direction::Read) {
-                    visit(self.place(func, bulk.to, 0, bulk.size));
-                }
-                if bulk.kind != BulkKind::Fill && direction == Direction::Read {
-                    visit(self.place(func, bulk.from, 0, bulk.size));
-                }
-            }
+            | (Effect::Volatile, _) => visit(self.place_of(&self.body.transfer(inst))),
+            (Effect::Bulk, _) => self.bulk_footprint(inst, direction, &mut visit),
             (Effect::Call, _) => return self.call_footprint(func, inst, direction, &mut visit),
             (Effect::Barrier, _) => return Mask::SHARED,
             _ => {}
@@ -162,11 +208,22 @@ impl Oracle {
 
     /// Every class that `inst` may read, or may write.
     #[inline]
-    pub fn mask(&self, func: &Function, inst: Inst, effect: Effect, direction: Direction) -> Mask {
+    pub fn mask(&self, func: &Function, inst: Inst, direction: Direction) -> Mask {
         let mut places = Mask::NONE;
-        self.footprint(func, inst, effect, direction, |place| places |= place.class.mask()) | places
+        self.footprint(func, inst, direction, |place| places |= place.class.mask()) | places
     }
 
+    fn bulk_footprint(&self, call: Inst, direction: Direction, visit: &mut dyn FnMut(Place)) {
+        let bulk = self.body.bulk(call);
+        if (bulk.kind == BulkKind::Compare) == (direction == Direction::Read) {
+            visit(self.place(bulk.to, 0, bulk.size));
+        }
+        if bulk.kind != BulkKind::Fill && direction == Direction::Read {
+            visit(self.place(bulk.from, 0, bulk.size));
+        }
+    }
+
+    #[inline]
     fn call_footprint(
         &self,
         func: &Function,
@@ -174,33 +231,46 @@ impl Oracle {
         direction: Direction,
         visit: &mut dyn FnMut(Place),
     ) -> Mask {
-        let behaviour = self.effects.behaviour(func, call);
+        let behaviour = self.behaviour(call);
         let reach = match direction {
             Direction::Read => &behaviour.reads,
             Direction::Write => &behaviour.writes,
         };
+        // Beyond shared memory there are only the slots that are lent to callees.
+        if reach.anywhere && (behaviour.keeps == Arguments::ALL || !self.slots.any_is_lent()) {
+            return Mask::SHARED;
+        }
+        self.reach_footprint(func, call, reach, visit)
+    }
+
+    fn reach_footprint(
+        &self,
+        func: &Function,
+        call: Inst,
+        reach: &Reach,
+        visit: &mut dyn FnMut(Place),
+    ) -> Mask {
         let mut wide = if reach.anywhere { Mask::SHARED } else { Mask::NONE };
         for &user_id in &reach.regions {
             // Untagged accesses may be in a region that the function never names.
             let region = func.dfg.alias_regions.get(user_id);
             wide |= region.map_or(Mask::UNNAMED_REGION, |region| Class::Region(region).mask());
         }
-        if (reach.arguments == Arguments::NONE && reach.disguised == Arguments::NONE)
-            || (reach.anywhere && behaviour.keeps == Arguments::ALL)
-        {
+        if reach.arguments == Arguments::NONE && reach.disguised == Arguments::NONE {
             return wide;
         }
-        for (index, &argument) in func.dfg.inst_variable_args(call).iter().enumerate() {
-            let whole = || self.place(func, argument, 0, Size::ANYWHERE);
+        for (index, argument) in self.body.arguments(func, call).enumerate() {
+            let whole = || self.place(argument, 0, Size::ANYWHERE);
             if reach.disguised.contains(index) && matches!(whole().class, Class::Private(_)) {
                 visit(whole());
             } else if reach.arguments.contains(index)
-                && func.dfg.value_type(argument) == self.target().pointer
+                && self.body.ty(argument) == self.target().pointer
             {
-                let (offset, size) = behaviour.span(index).map_or((0, Size::ANYWHERE), |span| {
+                let span = self.behaviour(call).span(index);
+                let (offset, size) = span.map_or((0, Size::ANYWHERE), |span| {
                     (span.start.into(), Size::of((span.end - span.start).into()))
                 });
-                let place = self.place(func, argument, offset, size);
+                let place = self.place(argument, offset, size);
                 if !wide.covers(place.class.mask()) {
                     visit(place);
                 }

@@ -5,13 +5,11 @@
 //! use lets the slot escape. The scan has no cut-off, so every access to a private slot is known.
 
 use crate::effects::exposes_frame;
-use crate::facts::FunctionTables;
-use crate::{BulkKind, Effect, Effects, Raw, Size, constant, upper_bound};
+use crate::facts::{Arguments, FunctionTables};
+use crate::{Body, BulkKind, Effect, Effects, Form, Op, Raw, Size, upper_bound};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{
-    Block, DebugTag, Function, Inst, InstructionData, Opcode, StackSlot, Value,
-};
-use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
+use cranelift_codegen::ir::{Block, DebugTag, Function, Inst, Opcode, StackSlot, Value};
+use cranelift_entity::SecondaryMap;
 
 /// An address inside a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,70 +50,89 @@ struct State {
 
 /// Whether `block` ends in a trap.
 #[inline]
-pub fn is_dead_end(func: &Function, block: Block) -> bool {
-    func.layout.last_inst(block).is_some_and(|last| func.dfg.insts[last].opcode() == Opcode::Trap)
+pub fn is_dead_end(body: &Body, block: Block) -> bool {
+    body[body.terminator(block)].opcode == Opcode::Trap
 }
 
-/// Where slot addresses go in one function.
+/// What a scan reads.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub func: &'a Function,
+    pub body: &'a Body,
+    pub effects: &'a Effects,
+}
+
+/// What a value has to do with a slot.
+#[derive(Clone, Copy)]
+enum Trace {
+    Address(Derived),
+    /// A libcall returns the slot's address in it. The slot escapes if it is used.
+    Returned(StackSlot),
+}
+
+/// Where slot addresses go in one function. A value that it is asked about must be no alias.
 #[derive(Default)]
 pub struct Slots {
-    /// For each value, its index in `addresses` plus one, or zero.
-    derived: SecondaryMap<Value, u32>,
-    addresses: Vec<Derived>,
+    /// For each value, its index in `traces` plus one, or zero.
+    traced: SecondaryMap<Value, u32>,
+    traces: Vec<Trace>,
     state: SecondaryMap<StackSlot, State>,
     all_exposed: bool,
+    any_is_lent: bool,
     in_dead_end: bool,
     users: Vec<Inst>,
-    /// The slots whose addresses libcalls return: they escape if the result is used.
-    returned: SecondaryMap<Value, PackedOption<StackSlot>>,
 }
 
 impl Slots {
     /// Scans `blocks`, which must be every reachable block, each after its dominators.
-    pub fn compute(
+    pub(crate) fn compute(
         &mut self,
-        func: &Function,
-        effects: &Effects,
+        subject: Subject<'_>,
         blocks: &[Block],
         facts: &FunctionTables,
         all_exposed: bool,
     ) {
-        self.derived.clear();
-        self.addresses.clear();
+        let Subject { func, body, effects } = subject;
+        self.traced.clear();
+        self.traces.clear();
         self.state.clear();
         self.users.clear();
-        self.returned.clear();
+        self.any_is_lent = false;
         self.all_exposed = all_exposed || facts.all_slots_exposed || effects.returns_twice();
         if func.sized_stack_slots.values().all(|slot| slot.size == 0) {
             self.all_exposed = true;
             return;
         }
-        self.derived.resize(func.dfg.num_values());
+        self.traced.resize(func.dfg.num_values());
+        self.state.resize(func.sized_stack_slots.len());
         for (slot, data) in &func.sized_stack_slots {
             self.state[slot].exposed = data.key.is_some() || facts.exposed_slots.contains(&slot);
         }
         for &block in blocks {
-            self.in_dead_end = is_dead_end(func, block);
-            for inst in func.layout.block_insts(block) {
-                self.scan(func, effects, inst);
-            }
+            self.in_dead_end = is_dead_end(body, block);
+            body.ops(block).for_each(|(inst, op)| self.scan(subject, inst, op));
         }
+    }
+
+    #[inline]
+    fn trace(&self, value: Value) -> Option<Trace> {
+        Some(self.traces[self.traced[value].checked_sub(1)? as usize])
     }
 
     /// The slot that `value` points into.
     #[inline]
-    pub fn derived(&self, func: &Function, value: Value) -> Option<Derived> {
-        if self.addresses.is_empty() {
-            return None;
+    pub fn derived(&self, value: Value) -> Option<Derived> {
+        match self.trace(value)? {
+            Trace::Address(address) => Some(address),
+            Trace::Returned(_) => None,
         }
-        let index = self.derived[func.dfg.resolve_aliases(value)].checked_sub(1)?;
-        Some(self.addresses[index as usize])
     }
 
-    /// Whether a new use of `value` could let a slot escape.
-    pub fn leads_to_slot(&self, func: &Function, value: Value) -> bool {
-        self.derived(func, value).is_some()
-            || self.returned[func.dfg.resolve_aliases(value)].is_some()
+    /// The slot that a new use of `value` could let escape.
+    #[inline]
+    pub fn behind(&self, value: Value) -> Option<StackSlot> {
+        let (Trace::Address(Derived { slot, .. }) | Trace::Returned(slot)) = self.trace(value)?;
+        Some(slot)
     }
 
     /// Whether only the instructions in [`users`](Self::users) can touch `slot`.
@@ -125,6 +142,7 @@ impl Slots {
     }
 
     /// Whether `slot` escapes, but only in blocks that end in a trap.
+    #[inline]
     pub fn escapes_only_in_dead_ends(&self, slot: StackSlot) -> bool {
         !self.is_exposed(slot) && self.state[slot].escapes && !self.state[slot].escapes_early
     }
@@ -137,136 +155,146 @@ impl Slots {
 
     /// Whether `slot` plus a variable might be anywhere.
     pub fn is_subtracted(&self, slot: StackSlot) -> bool {
-        self.state[slot].subtracted || self.addresses.is_empty()
+        self.state[slot].subtracted || self.traces.is_empty()
+    }
+
+    /// Whether some call is given the address of a slot, and does not keep it.
+    #[inline]
+    pub fn any_is_lent(&self) -> bool {
+        self.any_is_lent
     }
 
     /// The loads, stores and calls that are given a slot's address, in the order of the scan.
+    #[inline]
     pub fn users(&self) -> &[Inst] {
         &self.users
     }
 
     /// Takes in a new instruction. Returns whether it leaves every private slot private.
-    pub fn add(&mut self, func: &Function, effects: &Effects, inst: Inst) -> bool {
-        let private = |slots: &Self| -> usize {
-            let slot_of = |value| {
-                let returned = slots.returned[func.dfg.resolve_aliases(value)].expand();
-                slots.derived(func, value).map(|address| address.slot).or(returned)
-            };
-            func.dfg
-                .inst_values(inst)
-                .filter_map(slot_of)
-                .filter(|&slot| slots.is_private(slot))
-                .count()
+    pub(crate) fn add(&mut self, subject: Subject<'_>, inst: Inst) -> bool {
+        let private = |slots: &Self| {
+            let mut count = 0;
+            subject.body.for_each_use(subject.func, inst, |value| {
+                count +=
+                    usize::from(slots.behind(value).is_some_and(|slot| slots.is_private(slot)));
+            });
+            count
         };
         let (before, exposed) = (private(self), self.all_exposed);
         self.in_dead_end = false;
-        self.scan(func, effects, inst);
+        self.scan(subject, inst, &subject.body[inst]);
         private(self) == before && self.all_exposed == exposed
     }
 
-    #[inline]
-    fn scan(&mut self, func: &Function, effects: &Effects, inst: Inst) {
-        let dfg = &func.dfg;
-        match dfg.insts[inst] {
-            InstructionData::UnaryImm { .. } => {}
-            InstructionData::StackAddr { stack_slot: slot, offset, .. } => {
-                let result = dfg.first_result(inst);
-                self.all_exposed |= dfg.value_type(result) != effects.target().pointer;
+    #[inline(always)]
+    fn scan(&mut self, subject: Subject<'_>, inst: Inst, op: &Op) {
+        let Subject { func, body, effects } = subject;
+        match (op.form, op.effect) {
+            (Form::Constant(_) | Form::Symbol(_), _) => {}
+            (Form::Slot(slot, offset), _) => {
+                let result = op.result.unwrap();
+                self.all_exposed |= body.ty(result) != effects.target().pointer;
                 self.define(
                     result,
-                    Derived { slot, offsets: Some((offset.into(), offset.into())) },
+                    Trace::Address(Derived { slot, offsets: Some((offset, offset)) }),
                 );
             }
-            InstructionData::Binary { opcode: opcode @ (Opcode::Iadd | Opcode::Isub), args } => {
-                self.scan_sum(func, inst, opcode, args);
+            (Form::Binary | Form::Compare(_), Effect::Pure) => {
+                let operands = body.first_operands(op);
+                if operands.map(|operand| self.traced[operand]) != [0; 2] {
+                    self.scan_binary(body, op, operands);
+                }
             }
-            ref data => match effects.of(func, inst) {
-                Effect::Load | Effect::Store => {
-                    let transfer = effects.transfer(func, inst);
-                    if transfer.writes {
-                        self.escape(func, transfer.value);
-                    }
-                    let size = transfer.format.size();
-                    if self.touch(func, transfer.address, transfer.offset, size) {
-                        self.users.push(inst);
-                    }
+            (Form::Transfer { .. }, Effect::Load | Effect::Store) => {
+                let transfer = body.transfer(inst);
+                if transfer.writes {
+                    self.escape(transfer.value);
                 }
-                Effect::Bulk => self.scan_bulk(func, effects, inst),
-                Effect::Call => self.scan_call(func, effects, inst),
-                effect => {
-                    self.all_exposed |= exposes_frame(data.opcode());
-                    if effect == Effect::Barrier {
-                        self.scan_annotations(func, inst);
-                    }
-                    if effect == Effect::Pure {
-                        dfg.inst_args(inst)
-                            .iter()
-                            .for_each(|&value| self.escape_oddly(func, value));
-                    } else {
-                        dfg.inst_values(inst).for_each(|value| self.escape(func, value));
-                    }
+                if self.touch(func, transfer.address, transfer.offset, transfer.format.size()) {
+                    self.users.push(inst);
                 }
-            },
+            }
+            (Form::Bulk(_), _) => self.scan_bulk(subject, inst),
+            (Form::Call(callee), Effect::Call) => {
+                self.scan_call(subject, inst, effects.behaviour(callee).keeps)
+            }
+            (_, Effect::Branch | Effect::Return) => {
+                body.for_each_use(func, inst, |value| self.escape(value))
+            }
+            _ => self.scan_other(subject, inst),
         }
     }
 
-    fn scan_sum(&mut self, func: &Function, inst: Inst, opcode: Opcode, [a, b]: [Value; 2]) {
-        let (address, other) = match (self.operand(func, a), self.operand(func, b), opcode) {
+    fn scan_other(&mut self, Subject { func, body, .. }: Subject<'_>, inst: Inst) {
+        let Op { opcode, effect, .. } = body[inst];
+        self.all_exposed |= exposes_frame(opcode);
+        if effect == Effect::Pure {
+            return body.operands(func, inst).for_each(|value| self.escape_oddly(value));
+        } else if effect == Effect::Barrier {
+            self.scan_annotations(func, inst);
+        }
+        body.for_each_use(func, inst, |value| self.escape(value));
+    }
+
+    fn scan_binary(&mut self, body: &Body, op: &Op, [a, b]: [Value; 2]) {
+        let (address, other) = match (self.operand(a), self.operand(b), op.opcode) {
             (None, None, _) => return,
-            (Some(address), None, _) => (address, b),
+            (Some(address), None, Opcode::Iadd | Opcode::Isub) => (address, b),
             (None, Some(address), Opcode::Iadd) => (address, a),
-            _ => {
-                self.escape(func, a);
-                return self.escape_oddly(func, b);
+            (.., Opcode::Iadd | Opcode::Isub) => {
+                self.escape(a);
+                return self.escape_oddly(b);
             }
+            _ => return [a, b].into_iter().for_each(|value| self.escape_oddly(value)),
         };
-        let address = match (constant(&func.dfg, other), opcode) {
+        let address = match (body.constant(other), op.opcode) {
             (Some(n), Opcode::Iadd) => address.plus(n as i64, n as i64),
             (Some(n), _) => address.plus((n as i64).wrapping_neg(), (n as i64).wrapping_neg()),
             (None, Opcode::Iadd) => {
-                let most = upper_bound(&Raw(func), Raw(func).term(other));
+                let most = upper_bound(&Raw(body), Raw(body).term(other));
                 address.plus(0, i64::try_from(most).unwrap_or(i64::MAX))
             }
             (None, _) => Derived { offsets: None, ..address },
         };
-        self.define(func.dfg.first_result(inst), address);
+        self.define(op.result.unwrap(), Trace::Address(address));
     }
 
-    fn scan_bulk(&mut self, func: &Function, effects: &Effects, inst: Inst) {
-        let bulk = effects.bulk(func, inst);
+    fn scan_bulk(&mut self, Subject { func, body, .. }: Subject<'_>, inst: Inst) {
+        let bulk = body.bulk(inst);
         let mut touches = self.touch(func, bulk.to, 0, bulk.size);
         match bulk.kind {
-            BulkKind::Fill => self.escape(func, bulk.from),
+            BulkKind::Fill => self.escape(bulk.from),
             _ => touches |= self.touch(func, bulk.from, 0, bulk.size),
         }
-        self.escape(func, func.dfg.inst_args(inst)[2]);
+        self.escape(body.operand(&body[inst], 2));
         if touches {
             self.users.push(inst);
         }
-        if let (Some(to), &[result]) = (self.derived(func, bulk.to), func.dfg.inst_results(inst))
+        if let (Some(to), Some(result)) = (self.derived(bulk.to), body[inst].result.expand())
             && bulk.kind != BulkKind::Compare
         {
-            self.returned[result] = to.slot.into();
+            self.define(result, Trace::Returned(to.slot));
         }
     }
 
-    fn scan_call(&mut self, func: &Function, effects: &Effects, call: Inst) {
-        let dfg = &func.dfg;
+    fn scan_call(&mut self, Subject { func, body, .. }: Subject<'_>, call: Inst, keeps: Arguments) {
         self.scan_annotations(func, call);
-        let keeps = effects.behaviour(func, call).keeps;
-        let first = dfg.inst_fixed_args(call).len();
-        let arguments = first..dfg.inst_args(call).len();
-        let is_tail = dfg.insts[call].opcode().is_return();
+        let (first, is_tail) =
+            (usize::from(body[call].is_indirect()), body[call].opcode.is_return());
         let mut lends = false;
-        for (index, value) in dfg.inst_values(call).enumerate() {
-            if arguments.contains(&index) && !keeps.contains(index - first) && !is_tail {
-                lends |= self.operand(func, value).is_some();
+        for (index, value) in body.operands(func, call).enumerate() {
+            if index >= first && !keeps.contains(index - first) && !is_tail {
+                lends |= self.operand(value).is_some();
             } else {
-                self.escape(func, value);
+                self.escape(value);
             }
+        }
+        if body.may_pass_values(&body[call]) {
+            body.for_each_passed(func, call, &mut |value| self.escape(value));
         }
         if lends {
             self.users.push(call);
+            self.any_is_lent = true;
         }
     }
 
@@ -281,27 +309,29 @@ impl Slots {
         }
     }
 
-    fn define(&mut self, value: Value, address: Derived) {
-        self.addresses.push(address);
-        self.derived[value] = self.addresses.len() as u32;
+    #[inline]
+    fn define(&mut self, value: Value, trace: Trace) {
+        self.traces.push(trace);
+        self.traced[value] = self.traces.len() as u32;
     }
 
     /// Notes a use of `value`, and says which slot it points into.
     #[inline]
-    fn operand(&mut self, func: &Function, value: Value) -> Option<Derived> {
-        let value = func.dfg.resolve_aliases(value);
-        if let Some(slot) = self.returned[value].expand() {
-            (self.state[slot].escapes, self.state[slot].escapes_early) = (true, true);
+    fn operand(&mut self, value: Value) -> Option<Derived> {
+        match self.trace(value)? {
+            Trace::Address(address) => Some(address),
+            Trace::Returned(slot) => {
+                (self.state[slot].escapes, self.state[slot].escapes_early) = (true, true);
+                None
+            }
         }
-        let index = self.derived[value].checked_sub(1)?;
-        Some(self.addresses[index as usize])
     }
 
     /// Notes an access, and says whether it is to a slot. One that is plainly out of bounds
     /// relies on the layout of the frame, which must then stay as it is.
     #[inline]
     fn touch(&mut self, func: &Function, address: Value, offset: i32, size: Size) -> bool {
-        let Some(address) = self.operand(func, address) else { return false };
+        let Some(address) = self.operand(address) else { return false };
         if let Some(start) = address.offset() {
             let start = i64::from(start) + i64::from(offset);
             let end = start + i64::from(size.bytes().unwrap_or(0));
@@ -312,8 +342,8 @@ impl Slots {
     }
 
     #[inline]
-    fn escape(&mut self, func: &Function, value: Value) {
-        if let Some(address) = self.operand(func, value) {
+    fn escape(&mut self, value: Value) {
+        if let Some(address) = self.operand(value) {
             self.state[address.slot].escapes = true;
             self.state[address.slot].escapes_early |= !self.in_dead_end;
         }
@@ -321,10 +351,9 @@ impl Slots {
 
     /// An escape through arithmetic, which may negate the address.
     #[inline]
-    fn escape_oddly(&mut self, func: &Function, value: Value) {
-        if let Some(address) = self.operand(func, value) {
-            self.state[address.slot].escapes = true;
-            self.state[address.slot].escapes_early |= !self.in_dead_end;
+    fn escape_oddly(&mut self, value: Value) {
+        self.escape(value);
+        if let Some(address) = self.derived(value) {
             self.state[address.slot].subtracted = true;
         }
     }

@@ -1,7 +1,8 @@
 //! Integer expressions, seen the same way whether they are CLIF values or value numbers.
 
+use crate::{Body, Form};
 use cranelift_codegen::ir::{
-    DataFlowGraph, Function, GlobalValue, InstructionData, Opcode, StackSlot, Type, Value, ValueDef,
+    DataFlowGraph, GlobalValue, InstructionData, Opcode, StackSlot, Type, Value,
 };
 use cranelift_entity::entity_impl;
 
@@ -39,13 +40,13 @@ pub trait Terms {
 
 /// A function's values as they are written, each a term of its own.
 #[derive(Clone, Copy)]
-pub struct Raw<'a>(pub &'a Function);
+pub struct Raw<'a>(pub &'a Body);
 
 impl Raw<'_> {
     /// The term for `value`.
     #[inline]
     pub fn term(&self, value: Value) -> Term {
-        Term(self.0.dfg.resolve_aliases(value).as_u32())
+        Term(self.0.resolve(value).as_u32())
     }
 
     /// The value behind `term`.
@@ -56,35 +57,26 @@ impl Raw<'_> {
 }
 
 impl Terms for Raw<'_> {
+    #[inline]
     fn shape(&self, term: Term) -> Shape {
-        let inst = match self.0.dfg.value_def(Self::value(term)) {
-            ValueDef::Result(inst, 0) => inst,
-            ValueDef::Param(block, _) if self.0.layout.entry_block() == Some(block) => {
-                return Shape::Argument;
-            }
-            _ => return Shape::Other,
-        };
-        match self.0.dfg.insts[inst] {
-            InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => {
-                Shape::Constant(imm.bits() as u64 & mask(self.ty(term)))
-            }
-            InstructionData::StackAddr { stack_slot, offset, .. } => {
-                Shape::Slot(stack_slot, offset.into())
-            }
-            InstructionData::UnaryGlobalValue { opcode: Opcode::SymbolValue, global_value } => {
-                Shape::Symbol(global_value)
-            }
-            InstructionData::Unary { opcode, arg } => Shape::Unary(opcode, self.term(arg)),
-            InstructionData::Binary { opcode, args: [a, b] } => {
-                Shape::Binary(opcode, self.term(a), self.term(b))
-            }
+        let (body, value) = (self.0, Self::value(term));
+        let op = body.producer(value);
+        let operand = |index| Term(body.operand(op, index).as_u32());
+        match op.form {
+            Form::Constant(bits) => Shape::Constant(bits),
+            Form::Slot(slot, offset) => Shape::Slot(slot, offset),
+            Form::Symbol(symbol) => Shape::Symbol(symbol),
+            _ if op.has_more_results && op.result != body.resolve(value).into() => Shape::Other,
+            Form::Unary => Shape::Unary(op.opcode, operand(0)),
+            Form::Binary => Shape::Binary(op.opcode, operand(0), operand(1)),
+            _ if body.is_argument(value) => Shape::Argument,
             _ => Shape::Other,
         }
     }
 
     #[inline]
     fn ty(&self, term: Term) -> Type {
-        self.0.dfg.value_type(Self::value(term))
+        self.0.ty(Self::value(term))
     }
 }
 
@@ -99,7 +91,8 @@ pub fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
     }
 }
 
-fn mask(ty: Type) -> u64 {
+#[inline]
+pub(crate) fn mask(ty: Type) -> u64 {
     u64::MAX >> 64u32.saturating_sub(ty.bits()).min(63)
 }
 

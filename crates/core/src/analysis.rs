@@ -3,7 +3,7 @@
 use crate::{Flow, Frontiers, MemorySsa, Walker};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Function};
-use memssa_alias::{Environment, Mask, Oracle};
+use memssa_alias::{Body, Environment, Mask, Oracle};
 
 /// Everything known about a function. The buffers are reused from one function to the next.
 #[derive(Default)]
@@ -12,7 +12,7 @@ pub struct Analysis {
     pub flow: Flow,
     /// Its frontiers; see [`require_frontiers`](Self::require_frontiers).
     pub frontiers: Frontiers,
-    /// Effects, always current, and slots; see [`require_slots`](Self::require_slots).
+    /// The body, always current, and slots; see [`require_slots`](Self::require_slots).
     pub oracle: Oracle,
     /// The memory SSA; see [`require_ssa`](Self::require_ssa).
     pub ssa: MemorySsa,
@@ -38,6 +38,8 @@ pub(crate) struct Current {
 pub struct Graph<'a> {
     /// The function.
     pub func: &'a Function,
+    /// Its instructions and values, decoded.
+    pub body: &'a Body,
     /// Its flow graph.
     pub flow: &'a Flow,
     /// Its effects and slots.
@@ -48,9 +50,15 @@ pub struct Graph<'a> {
 
 impl Analysis {
     /// Starts on a new function.
-    pub fn start(&mut self, func: &Function, env: &Environment<'_>, has_stack_maps: bool) {
+    pub fn start(&mut self, func: &Function, env: &Environment<'_>) {
         self.current = Current::default();
-        self.oracle.start(func, env, has_stack_maps);
+        self.oracle.start(func, env);
+    }
+
+    /// Starts again on the same function, after edits that did not go through an [`Editor`](crate::Editor).
+    pub fn restart(&mut self, func: &Function, env: &Environment<'_>) {
+        self.current = Current::default();
+        self.oracle.reread(func, env);
     }
 
     /// Notes that blocks or edges have changed.
@@ -58,7 +66,7 @@ impl Analysis {
         self.current = Current::default();
     }
 
-    /// Notes that instructions have changed, other than through an [`Editor`](crate::Editor).
+    /// Notes that the slots and the memory SSA no longer describe the instructions.
     pub fn insts_changed(&mut self) {
         (self.current.slots, self.current.ssa) = (false, false);
     }
@@ -69,9 +77,10 @@ impl Analysis {
     }
 
     /// Brings the flow graph up to date.
+    #[inline]
     pub fn require_flow(&mut self, func: &Function) {
         if !core::mem::replace(&mut self.current.flow, true) {
-            self.flow.compute(func);
+            self.flow.compute(func, &self.oracle.body);
         }
     }
 
@@ -105,12 +114,14 @@ impl Analysis {
     /// The analyses, for reading, and the walker, for asking.
     #[inline]
     pub fn split<'a>(&'a mut self, func: &'a Function) -> (Graph<'a>, &'a mut Walker) {
-        (Graph { func, flow: &self.flow, oracle: &self.oracle, ssa: &self.ssa }, &mut self.walker)
+        let Self { flow, oracle, ssa, walker, .. } = self;
+        (Graph { func, body: &oracle.body, flow, oracle, ssa }, walker)
     }
 
     /// The analyses, for reading.
     #[inline]
     pub fn graph<'a>(&'a self, func: &'a Function) -> Graph<'a> {
-        Graph { func, flow: &self.flow, oracle: &self.oracle, ssa: &self.ssa }
+        let Self { flow, oracle, ssa, .. } = self;
+        Graph { func, body: &oracle.body, flow, oracle, ssa }
     }
 }

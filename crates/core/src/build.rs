@@ -14,13 +14,18 @@ use memssa_alias::{Direction, Effect, Mask, Oracle};
 /// What kind of access `inst` needs, and its mask.
 #[inline]
 pub(crate) fn classify(func: &Function, oracle: &Oracle, inst: Inst) -> Option<(Kind, Mask)> {
-    match oracle.effects.of(func, inst) {
+    match oracle.body[inst].effect {
         Effect::Pure | Effect::Unstable | Effect::Branch | Effect::Trap | Effect::Return => None,
-        Effect::Load => Some((Kind::Use, oracle.mask(func, inst, Effect::Load, Direction::Read))),
-        effect => [(Kind::Def, Direction::Write), (Kind::Use, Direction::Read)]
-            .into_iter()
-            .map(|(kind, direction)| (kind, oracle.mask(func, inst, effect, direction)))
-            .find(|&(_, mask)| mask != Mask::NONE),
+        Effect::Load | Effect::Store => {
+            let transfer = oracle.body.transfer(inst);
+            let kind = if transfer.writes { Kind::Def } else { Kind::Use };
+            Some((kind, oracle.place_of(&transfer).class.mask()))
+        }
+        _ => match oracle.mask(func, inst, Direction::Write) {
+            Mask::NONE => Some((Kind::Use, oracle.mask(func, inst, Direction::Read)))
+                .filter(|read| read.1 != Mask::NONE),
+            written => Some((Kind::Def, written)),
+        },
     }
 }
 
@@ -57,7 +62,7 @@ impl MemorySsa {
             if !frontiers.is_complete() && flow.predecessors(block).len() > 1 {
                 last = Some(self.create(Kind::Phi, block, None, Mask::ALL, None));
             }
-            for inst in func.layout.block_insts(block) {
+            for (inst, _) in oracle.body.ops(block) {
                 if let Some((kind, mask)) = classify(func, oracle, inst) {
                     last = Some(self.create(kind, block, Some(inst), mask, last));
                     if kind == Kind::Def {

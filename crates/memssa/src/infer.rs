@@ -24,8 +24,8 @@ pub fn group(
 ) {
     let record = |facts: &mut Facts, member: &Definition<'_>, behaviour: Option<&Behaviour>| {
         let behaviour = behaviour.filter(|&behaviour| *behaviour != Behaviour::UNKNOWN);
-        let found = behaviour.map(|behaviour| (member.func.signature.clone(), behaviour.clone()));
-        set_inferred(facts, member.name.clone(), found);
+        let found = behaviour.map(|behaviour| (&member.func.signature, behaviour));
+        set_inferred(facts, &member.name, found);
     };
     if !options.inference {
         return;

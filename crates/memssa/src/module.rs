@@ -138,7 +138,7 @@ impl<M: Module> OptimizingModule<M> {
             self.optimizer.infer(&[Definition::new(name_of(id), &ctx.func, facts)], isa);
         }
         compile(&mut self.inner, ctx)
-            .inspect_err(|_| set_inferred(self.facts_mut(), name_of(id).into(), None))?;
+            .inspect_err(|_| set_inferred(self.facts_mut(), &name_of(id).into(), None))?;
         if learns {
             self.learnt.insert(id);
         }

@@ -18,9 +18,9 @@ pub type Chunks = SmallVec<[(u32, Type); 16]>;
 /// The slots must have been scanned since `call` got its operands.
 pub fn expand(editor: &mut Editor<'_>, call: Inst, chunks: &[(u32, Type)]) {
     let (func, oracle) = (&*editor.func, &editor.analysis.oracle);
-    let bulk = oracle.effects.bulk(func, call);
-    let may_fault = [bulk.from, bulk.to]
-        .map(|at| !oracle.is_in_bounds(func, &oracle.place(func, at, 0, bulk.size)));
+    let bulk = editor.body().bulk(call);
+    let may_fault =
+        [bulk.from, bulk.to].map(|at| !oracle.is_in_bounds(func, &oracle.place(at, 0, bulk.size)));
     let order = oracle.target().order;
     let last = chunks.len().saturating_sub(1);
     let sequence =
@@ -31,8 +31,8 @@ pub fn expand(editor: &mut Editor<'_>, call: Inst, chunks: &[(u32, Type)]) {
     for at in sequence() {
         let (offset, ty) = chunks[at];
         values.push(if bulk.kind == BulkKind::Fill {
-            let byte = editor.func.dfg.value_type(bulk.from);
-            let known = memssa_alias::constant(&editor.func.dfg, bulk.from);
+            let byte = editor.body().ty(bulk.from);
+            let known = editor.body().constant(bulk.from);
             let code = &mut Code { editor, before: call };
             match known {
                 Some(byte) => code.constant(ty, u128::from(byte as u8) * (u128::MAX / 0xff)),

@@ -9,115 +9,114 @@
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Inst, InstructionData, StackSlot, Value, ValueDef};
-use cranelift_entity::{EntitySet, SecondaryMap, packed_option::PackedOption};
-use memssa_alias::{BulkKind, Effect};
+use cranelift_codegen::ir::{Inst, StackSlot, Value, ValueDef};
+use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
+use memssa_alias::{BulkKind, Effect, Form};
 use memssa_core::{Edge, Graph};
 
 #[derive(Default)]
 pub struct Dce {
     live: SecondaryMap<Value, bool>,
+    /// Live values whose operands, or arguments, have yet to be marked.
     pending: Vec<Value>,
-    /// The instructions that may be dead, in order.
-    candidates: Vec<(Inst, Effect)>,
+    /// The instructions that may be dead, last first.
+    candidates: Vec<Inst>,
     /// Where each edge's arguments start in `arguments`; Cranelift can only iterate over them.
     starts: SecondaryMap<Edge, u32>,
     arguments: Vec<PackedOption<Value>>,
-    used_slots: EntitySet<StackSlot>,
+    used_slots: SecondaryMap<StackSlot, bool>,
 }
 
 impl Dce {
     pub fn run(&mut self, cx: &mut Context<'_>) {
         cx.editor.require_flow();
-        self.mark(cx.editor.graph());
+        self.scan(cx.editor.graph());
+        self.propagate(cx.editor.graph());
         // Dead things use each other, so they go all together or not at all.
-        let accesses = self.candidates.iter().filter(|(_, effect)| *effect != Effect::Pure).count();
-        if cx.log.has_room(accesses + 1) {
+        let is_access = |&&inst: &&Inst| cx.editor.body()[inst].effect != Effect::Pure;
+        if cx.log.has_room(self.candidates.iter().filter(is_access).count() + 1) {
             self.sweep(cx);
             self.shrink_slots(cx);
         }
     }
 
-    fn mark(&mut self, graph: Graph<'_>) {
-        let Graph { func, flow, oracle, .. } = graph;
-        let dfg = &func.dfg;
+    /// Going backwards meets uses before definitions, so it marks all that no parameter needs.
+    fn scan(&mut self, graph: Graph<'_>) {
+        let Graph { func, body, flow, .. } = graph;
         self.live.clear();
-        self.live.resize(dfg.num_values());
+        self.live.resize(func.dfg.num_values());
+        self.used_slots.clear();
         self.candidates.clear();
         self.arguments.clear();
-        for &block in flow.order() {
-            for inst in func.layout.block_insts(block) {
-                let effect = oracle.effects.of(func, inst);
-                let may_go = match effect {
-                    Effect::Pure | Effect::Unstable => true,
-                    Effect::Load => !oracle.may_stop(func, inst, effect),
-                    Effect::Bulk => {
-                        oracle.effects.bulk(func, inst).kind == BulkKind::Compare
-                            && !oracle.may_stop(func, inst, effect)
+        for &block in flow.order().iter().rev() {
+            for (inst, op) in body.ops_backwards(block) {
+                if !self.is_needed(graph, inst) && may_go(graph, inst) {
+                    self.candidates.push(inst);
+                    continue;
+                }
+                body.operands(func, inst).for_each(|value| self.live[value] = true);
+                match op.form {
+                    Form::Slot(slot, _) => self.used_slots[slot] = true,
+                    // A `try_call`'s arguments on edges count as used, and so do its contexts.
+                    Form::Call(_) if op.opcode.is_branch() => {
+                        body.for_each_passed(func, inst, &mut |value| self.live[value] = true);
                     }
-                    Effect::Call => {
-                        oracle.effects.is_repeatable(func, inst)
-                            && !oracle.may_stop(func, inst, effect)
-                    }
-                    _ => false,
-                };
-                if may_go {
-                    self.candidates.push((inst, effect));
-                } else if dfg.insts[inst].exception_table().is_some() {
-                    // Its arguments on edges count as used, which also covers its contexts.
-                    dfg.inst_values(inst).for_each(|value| self.need(graph, value));
-                } else {
-                    dfg.inst_args(inst).iter().for_each(|&value| self.need(graph, value));
+                    _ => {}
                 }
             }
-            for (edge, call) in flow.successors(block).zip(memssa_core::branches(func, block)) {
-                self.starts[edge] = self.arguments.len() as u32;
-                self.arguments.extend(
-                    call.args(&dfg.value_lists).map(|arg| PackedOption::from(arg.as_value())),
-                );
+            if body.param_count(block) > 0 && flow.idom(block).is_some() {
+                self.pending
+                    .extend(func.dfg.block_params(block).iter().filter(|&&param| self.live[param]));
+                for &edge in flow.predecessors(block) {
+                    self.starts[edge] = self.arguments.len() as u32;
+                    let arguments = flow.call(func, edge).args(&func.dfg.value_lists);
+                    self.arguments
+                        .extend(arguments.map(|argument| PackedOption::from(argument.as_value())));
+                }
             }
         }
-        dfg.block_params(flow.order()[0]).iter().for_each(|&param| self.live[param] = true);
+    }
+
+    fn propagate(&mut self, Graph { func, body, flow, .. }: Graph<'_>) {
         while let Some(value) = self.pending.pop() {
-            match dfg.value_def(value) {
-                ValueDef::Result(inst, _) => {
-                    dfg.inst_args(inst).iter().for_each(|&v| self.need(graph, v))
+            let need = |value| {
+                if !core::mem::replace(&mut self.live[value], true) {
+                    self.pending.push(value);
                 }
+            };
+            match body.def(value) {
                 ValueDef::Param(block, index) => {
-                    for &edge in flow.predecessors(block) {
-                        if let Some(argument) =
-                            self.arguments[self.starts[edge] as usize + index].expand()
-                        {
-                            self.need(graph, argument);
-                        }
-                    }
+                    let edges = flow.predecessors(block).iter();
+                    let arguments = edges.filter_map(|&edge| {
+                        self.arguments[self.starts[edge] as usize + index].expand()
+                    });
+                    arguments.map(|argument| body.resolve(argument)).for_each(need);
                 }
-                ValueDef::Union(..) => {}
+                def => body.operands(func, def.unwrap_inst()).for_each(need),
             }
         }
     }
 
     #[inline]
-    fn need(&mut self, graph: Graph<'_>, value: Value) {
-        let value = graph.func.dfg.resolve_aliases(value);
-        if !core::mem::replace(&mut self.live[value], true) {
-            self.pending.push(value);
-        }
+    fn is_needed(&self, Graph { func, body, .. }: Graph<'_>, inst: Inst) -> bool {
+        let op = &body[inst];
+        op.result.expand().is_some_and(|result| self.live[result])
+            || (op.has_more_results
+                && func.dfg.inst_results(inst).iter().any(|&result| self.live[result]))
     }
 
     fn sweep(&mut self, cx: &mut Context<'_>) {
         let editor = &mut cx.editor;
         let mut swept = false;
-        self.used_slots.clear();
-        for &(inst, effect) in &self.candidates {
-            let dfg = &editor.func.dfg;
-            if dfg.inst_results(inst).iter().any(|&result| self.live[result]) {
-                if let InstructionData::StackAddr { stack_slot, .. } = dfg.insts[inst] {
-                    self.used_slots.insert(stack_slot);
+        for &inst in self.candidates.iter().rev() {
+            let op = &editor.body()[inst];
+            if self.is_needed(editor.graph(), inst) {
+                if let Form::Slot(slot, _) = op.form {
+                    self.used_slots[slot] = true;
                 }
                 continue;
             }
-            match effect {
+            match op.effect {
                 Effect::Load => _ = cx.log.allow_at(Counter::DeadLoad, inst),
                 Effect::Bulk | Effect::Call => _ = cx.log.allow(Counter::DeadCall),
                 _ => swept = true,
@@ -127,7 +126,9 @@ impl Dce {
         }
         for position in 1..editor.analysis.flow.order().len() {
             let block = editor.analysis.flow.order()[position];
-            if editor.func.dfg.block_params(block).iter().any(|&param| !self.live[param]) {
+            if editor.body().param_count(block) > 0
+                && editor.func.dfg.block_params(block).iter().any(|&param| !self.live[param])
+            {
                 editor.remove_params(block, |param| !self.live[param]);
                 editor.batch();
                 swept = true;
@@ -142,11 +143,22 @@ impl Dce {
         // Which slots are exposed does not change, so the last scan will do.
         let slots = &cx.editor.analysis.oracle.slots;
         for (slot, data) in &mut cx.editor.func.sized_stack_slots {
-            let is_unused =
-                data.size > 0 && !self.used_slots.contains(slot) && !slots.is_exposed(slot);
+            let is_unused = data.size > 0 && !self.used_slots[slot] && !slots.is_exposed(slot);
             if is_unused && cx.log.allow(Counter::DeadSlot) {
                 (data.size, data.align_shift) = (0, 0);
             }
         }
+    }
+}
+
+/// Whether `inst` does nothing but define its results.
+#[inline]
+fn may_go(Graph { func, body, oracle, .. }: Graph<'_>, inst: Inst) -> bool {
+    match body[inst].effect {
+        Effect::Pure | Effect::Unstable => true,
+        Effect::Load => !oracle.may_stop(func, inst),
+        Effect::Bulk => body.bulk(inst).kind == BulkKind::Compare && !oracle.may_stop(func, inst),
+        Effect::Call => oracle.is_repeatable(func, inst) && !oracle.may_stop(func, inst),
+        _ => false,
     }
 }

@@ -7,10 +7,9 @@
 use crate::variables::{Mention, Variables};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, Value};
-use cranelift_entity::SecondaryMap;
-use memssa_alias::{Effect, Map, Raw, Shape, Terms};
+use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
+use memssa_alias::{Effect, Map};
 use memssa_core::{Editor, Graph};
-use smallvec::SmallVec;
 
 /// Mending cannot be allowed to fail, so a block must have room for a parameter for each value.
 const MAX_VALUES: usize = 30_000;
@@ -34,7 +33,7 @@ pub struct Duplicator {
     /// The copies of the last block's values.
     copies: Map<Value, Value>,
     /// For each value that has been copied, its block.
-    homes: SecondaryMap<Value, Option<Block>>,
+    homes: SecondaryMap<Value, PackedOption<Block>>,
     values: usize,
     has_room: Option<bool>,
     sites: Vec<Site>,
@@ -47,25 +46,22 @@ pub struct Duplicator {
 /// How many instructions copying `block` adds, not counting constants, if it may be copied and
 /// they are at most `limit`. Facts name calls and volatile accesses, so those are never copied.
 pub fn cost(graph: Graph<'_>, block: Block, limit: usize, with_effects: bool) -> Option<usize> {
-    let Graph { func, oracle, .. } = graph;
+    let Graph { body, .. } = graph;
     let mut cost = 0;
-    for (count, inst) in func.layout.block_insts(block).enumerate() {
-        let effect = oracle.effects.of(func, inst);
-        let is_allowed = match effect {
+    for (count, (inst, op)) in body.ops(block).enumerate() {
+        let is_allowed = match op.effect {
             Effect::Pure | Effect::Branch => true,
             Effect::Trap | Effect::Load | Effect::Store => with_effects,
             _ => false,
         };
-        cost += usize::from(!func.dfg.inst_args(inst).is_empty());
+        cost += usize::from(op.has_operands());
         if !is_allowed || cost > limit || count > 3 * limit {
             return None;
         }
         // A copy's `can_move` is not checked against its anchor, so that must be an argument.
-        let is_argument =
-            |&value: &Value| Raw(func).shape(Raw(func).term(value)) == Shape::Argument;
-        if effect == Effect::Load
-            && oracle.effects.transfer(func, inst).flags.can_move()
-            && !func.dfg.inst_args(inst).iter().all(is_argument)
+        if op.effect == Effect::Load
+            && body.transfer(inst).flags.can_move()
+            && !body.is_argument(body.transfer(inst).address)
         {
             return None;
         }
@@ -79,11 +75,11 @@ impl Duplicator {
         if self.values > MAX_VALUES {
             self.mend(editor);
         }
-        let (dfg, layout) = (&editor.func.dfg, &editor.func.layout);
+        let (body, layout) = (editor.body(), &editor.func.layout);
         *self.has_room.get_or_insert_with(|| {
             // The second return from `setjmp` is an edge that we cannot see, let alone mend.
             !editor.analysis.oracle.effects.returns_twice()
-                && layout.blocks().all(|block| dfg.num_block_params(block) <= MAX_VALUES)
+                && layout.blocks().all(|block| body.param_count(block) <= MAX_VALUES)
         })
     }
 
@@ -97,7 +93,7 @@ impl Duplicator {
         let results =
             editor.func.layout.block_insts(original).flat_map(|inst| dfg.inst_results(inst));
         for &value in dfg.block_params(original).iter().chain(results) {
-            if self.homes[value].replace(original).is_none() {
+            if core::mem::replace(&mut self.homes[value], original.into()).is_none() {
                 self.values += 1;
                 self.sites.push(Site {
                     original: value,
@@ -129,21 +125,15 @@ impl Duplicator {
     }
 
     fn find_uses(&mut self, graph: Graph<'_>) {
-        let Graph { func, flow, .. } = graph;
+        let Graph { func, body, flow, .. } = graph;
         self.sites.retain(|site| flow.is_reachable(site.block));
         for &block in flow.order() {
-            for inst in func.layout.block_insts(block) {
-                let mut visit = |value| {
-                    let original = func.dfg.resolve_aliases(value);
-                    if self.homes[original].is_some_and(|home| home != block) {
+            for (inst, _) in body.ops(block) {
+                body.for_each_use(func, inst, |original| {
+                    if self.homes[original].expand().is_some_and(|home| home != block) {
                         self.sites.push(Site { original, block, what: What::Uses(inst) });
                     }
-                };
-                if func.dfg.insts[inst].opcode().is_branch() {
-                    func.dfg.inst_values(inst).for_each(visit);
-                } else {
-                    func.dfg.inst_args(inst).iter().for_each(|&value| visit(value));
-                }
+                });
             }
         }
         self.sites.sort_unstable_by_key(|site| (site.original, flow.position(site.block)));
@@ -185,14 +175,13 @@ impl Duplicator {
         }
         replacements.sort_unstable();
         for replacements in replacements.chunk_by(|a, b| a.0 == b.0) {
-            let (dfg, inst) = (&mut editor.func.dfg, replacements[0].0);
-            let replace = |value| {
+            let (body, inst) = (&editor.analysis.oracle.body, replacements[0].0);
+            editor.func.dfg.map_inst_values(inst, |value| {
                 let found =
-                    replacements.binary_search_by_key(&dfg.resolve_aliases(value), |entry| entry.1);
+                    replacements.binary_search_by_key(&body.resolve(value), |entry| entry.1);
                 found.map_or(value, |at| replacements[at].2)
-            };
-            let operands: SmallVec<[Value; 8]> = dfg.inst_values(inst).map(replace).collect();
-            dfg.overwrite_inst_values(inst, operands.into_iter());
+            });
+            editor.refresh(inst);
         }
         self.variables.pass_arguments(editor);
     }

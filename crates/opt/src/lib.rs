@@ -37,4 +37,3 @@ pub use passes::{Passes, UnknownPass};
 pub use pipeline::{Pipeline, Settings};
 pub use remarks::{Outcome, Remark};
 pub use stats::Stats;
-pub use survey::Survey;

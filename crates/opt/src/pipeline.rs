@@ -4,7 +4,8 @@ use crate::anchors::Anchors;
 use crate::log::Log;
 use crate::passes::{Buffers, SHIELD};
 use crate::stats::Counter;
-use crate::{Passes, Remark, Stats, Survey, remarks};
+use crate::survey::Survey;
+use crate::{Passes, Remark, Stats, remarks};
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -60,11 +61,11 @@ impl Pipeline {
     ) -> Result<Stats, String> {
         let Self { survey, anchors, analysis, buffers, remarks, .. } = self;
         remarks.clear();
-        survey.take(func);
+        analysis.start(func, &env);
+        survey.take(func, &analysis.oracle.body);
         if survey.has_nothing_to_gain(func) || func.layout.entry_block().is_none() {
             return Ok(Stats::default());
         }
-        analysis.start(func, &env, survey.has_stack_maps);
         analysis.walker.budget = Budget::new(survey.insts, settings.budget);
         analysis.walker.queries = 0;
         let mut log = Log {
@@ -80,7 +81,8 @@ impl Pipeline {
         let mut cx = Context { editor, log: &mut log, survey, anchors, self_checks };
 
         let mut is_prepared = false;
-        for pass in settings.passes.iter() {
+        let mut passes = settings.passes.iter().peekable();
+        while let Some(pass) = passes.next() {
             if pass.name == SHIELD {
                 // `shield` hides the regions, so whatever needs them comes first.
                 finish(&mut cx, remarks, &mut is_prepared);
@@ -90,6 +92,10 @@ impl Pipeline {
                 prepare(&mut cx);
             }
             (pass.run)(buffers, &mut cx);
+            if pass.name == SHIELD && (self_checks || passes.peek().is_some()) {
+                // It has changed what the flags mean, behind the editor's back.
+                cx.editor.restart();
+            }
             if let Some(isa) = settings.self_checks {
                 check(&mut cx, isa).map_err(|cause| format!("after {}: {cause}", pass.name))?;
             }
@@ -111,7 +117,7 @@ impl Pipeline {
     pub fn infer(&mut self, func: &Function, env: &Environment<'_>) -> Behaviour {
         // Inference itself gives up on a function that has stack maps.
         let effects = &mut self.analysis.oracle.effects;
-        effects.compute(func, env, false);
+        effects.compute(func, env);
         self.inference.run(func, effects)
     }
 }
@@ -143,12 +149,13 @@ fn check(cx: &mut Context<'_>, isa: &dyn TargetIsa) -> Result<(), String> {
     let editor = &mut cx.editor;
     cx.log.failure.take().map_or(Ok(()), Err)?;
     verify_function(editor.func, isa).map_err(|errors| format!("{errors}"))?;
-    if editor.analysis.has_ssa() {
-        verify::check_structure(editor.graph())?;
+    match editor.analysis.has_ssa() {
+        true => verify::check_structure(editor.graph())?,
+        false => verify::check_body(editor.graph())?,
     }
     // Analyses of its own, so that checking does not change what the next pass does.
     let mut fresh = Analysis::default();
-    fresh.start(editor.func, &editor.env, cx.survey.has_stack_maps);
+    fresh.start(editor.func, &editor.env);
     fresh.walker.budget = editor.analysis.walker.budget.clone();
     fresh.require_ssa(editor.func, &editor.env);
     let (graph, walker) = fresh.split(editor.func);

@@ -1,9 +1,9 @@
 //! The cost model's estimate of how many registers a loop has to spare.
 
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Type, Value, ValueDef};
+use cranelift_codegen::ir::{Opcode, Type, Value};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::{Effect, constant};
+use memssa_alias::{Body, Effect};
 use memssa_core::{Budget, Graph, Loop};
 
 /// The registers that the temporaries of a loop's body need.
@@ -22,15 +22,10 @@ fn class(ty: Type) -> usize {
 }
 
 /// The value that needs a register: a constant added to it is folded into each use.
-fn without_offset(dfg: &DataFlowGraph, value: Value) -> Value {
-    dfg.resolve_aliases(match dfg.value_def(value).inst().map(|inst| dfg.insts[inst]) {
-        Some(InstructionData::Binary { opcode: Opcode::Iadd, args: [base, offset] })
-            if constant(dfg, offset).is_some() =>
-        {
-            base
-        }
-        _ => value,
-    })
+fn without_offset(body: &Body, value: Value) -> Value {
+    let op = body.producer(value);
+    let is_offset = op.opcode == Opcode::Iadd && body.constant(body.operand(op, 1)).is_some();
+    if is_offset { body.operand(op, 0) } else { value }
 }
 
 impl Pressure {
@@ -60,7 +55,7 @@ impl Pressure {
     }
 
     fn measure(&mut self, graph: Graph<'_>, budget: &mut Budget, this: Loop) -> Option<[i32; 2]> {
-        let Graph { func, flow, oracle, .. } = graph;
+        let Graph { func, body, flow, oracle, .. } = graph;
         let (dfg, target) = (&func.dfg, oracle.target());
         self.touched.drain(..).for_each(|value| self.counted[value] = false);
         let (mut live, mut has_calls) = ([0; 2], false);
@@ -69,23 +64,19 @@ impl Pressure {
             if has_calls && live[0] >= target.saved_int_registers as i32 {
                 return None;
             }
-            for inst in func.layout.block_insts(block) {
+            for (inst, op) in body.ops(block) {
                 budget.try_spend(1).then_some(())?;
-                has_calls |= matches!(oracle.effects.of(func, inst), Effect::Call | Effect::Bulk);
-                for value in dfg.inst_args(inst).iter().map(|&value| without_offset(dfg, value)) {
+                has_calls |= matches!(op.effect, Effect::Call | Effect::Bulk);
+                for value in body.operands(func, inst).map(|value| without_offset(body, value)) {
                     // Constants and the addresses of slots are made again where they are needed.
-                    let home = match dfg.value_def(value) {
-                        ValueDef::Param(block, _) => Some(block),
-                        def => def
-                            .inst()
-                            .filter(|&inst| !dfg.inst_args(inst).is_empty())
-                            .and_then(|inst| func.layout.inst_block(inst)),
-                    };
-                    if home.is_some_and(|home| !flow.contains(this, home))
+                    let is_remade =
+                        body.def(value).inst().is_some_and(|inst| !body[inst].has_operands());
+                    if !is_remade
+                        && body.home(value).is_some_and(|home| !flow.contains(this, home))
                         && !core::mem::replace(&mut self.counted[value], true)
                     {
                         self.touched.push(value);
-                        live[class(dfg.value_type(value))] += 1;
+                        live[class(body.ty(value))] += 1;
                     }
                 }
             }

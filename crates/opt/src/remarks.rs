@@ -72,7 +72,7 @@ pub(crate) fn explain(remarks: &mut [Remark], notes: &Map<Inst, Note>, editor: &
             (Some(Note::Unprofitable), _) => {
                 ("loading again is cheaper than keeping the value", None)
             }
-            (None, Some(access)) => match graph.oracle.effects.of(graph.func, remark.inst) {
+            (None, Some(access)) => match graph.body[remark.inst].effect {
                 Effect::Load => why_load_stays(graph, &mut walker, access),
                 Effect::Store => why_store_stays(graph, &mut walker, remark.inst),
                 _ => ("it is volatile", None),
@@ -93,7 +93,7 @@ fn why_load_stays(graph: Graph<'_>, walker: &mut Walker, load: Access) -> Why {
         Clobber::Phi(_) => walker.blocker,
     };
     let blocker = def.map(|def| graph.ssa.inst(def));
-    let reason = match blocker.map(|inst| graph.oracle.effects.of(graph.func, inst)) {
+    let reason = match blocker.map(|inst| graph.body[inst].effect) {
         Some(Effect::Call | Effect::Bulk) => "a call may write these bytes",
         Some(Effect::Store) => "a store may write these bytes",
         Some(_) => "a barrier may write these bytes",
@@ -104,10 +104,9 @@ fn why_load_stays(graph: Graph<'_>, walker: &mut Walker, load: Access) -> Why {
 
 /// Follows the path after `store` for as long as there is only one.
 fn why_store_stays(graph: Graph<'_>, walker: &mut Walker, store: Inst) -> Why {
-    let Graph { func, oracle, .. } = graph;
+    let Graph { func, body, oracle, .. } = graph;
     let view = &mut RawView(graph);
-    let stored =
-        walker.locate(graph, view, &oracle.place_of(func, &oracle.effects.transfer(func, store)));
+    let stored = walker.locate(graph, view, &oracle.place_of(&body.transfer(store)));
     let after = |&inst: &Inst| match func.dfg.insts[inst] {
         InstructionData::Jump { destination, .. } => {
             func.layout.first_inst(destination.block(&func.dfg.value_lists))
@@ -116,15 +115,14 @@ fn why_store_stays(graph: Graph<'_>, walker: &mut Walker, store: Inst) -> Why {
     };
     let mut last = store;
     for inst in core::iter::successors(after(&store), after).take(MAX_INSTS) {
-        let effect = oracle.effects.of(func, inst);
         let mut is_read = false;
-        let wide = oracle.footprint(func, inst, effect, Direction::Read, |place| {
+        let wide = oracle.footprint(func, inst, Direction::Read, |place| {
             let read = walker.locate(graph, view, &place);
             is_read |= walker.addresses.alias(oracle, &stored, &read) != Alias::No;
         });
         if is_read || wide.meets(stored.mask()) {
             return ("these bytes may be read later", Some(inst));
-        } else if stored.mask().meets(Mask::SHARED) && oracle.may_stop(func, inst, effect) {
+        } else if stored.mask().meets(Mask::SHARED) && oracle.may_stop(func, inst) {
             return ("these bytes are visible where the function may end", Some(inst));
         }
         last = inst;

@@ -67,11 +67,7 @@ fn consider(graph: Graph<'_>, anchors: &Anchors, this: Loop) -> Option<Rotation>
     let header = flow.header(this);
     let mut inside = flow.successors(header).filter(|&edge| flow.contains(this, flow.target(edge)));
     let (Some(body), None) = (inside.next(), inside.next()) else { return None };
-    let is_brif = |block| {
-        func.layout
-            .last_inst(block)
-            .is_some_and(|last| func.dfg.insts[last].opcode() == Opcode::Brif)
-    };
+    let is_brif = |block| graph.body[graph.body.terminator(block)].opcode == Opcode::Brif;
     let (latches, entries): (SmallVec<[Edge; 2]>, SmallVec<[Edge; 2]>) =
         flow.predecessors(header).iter().copied().partition(|&edge| flow.retreats(edge));
     let leaves = |block| flow.successors(block).any(|edge| !flow.contains(this, flow.target(edge)));

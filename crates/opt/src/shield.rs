@@ -20,9 +20,12 @@
 
 use crate::pipeline::Context;
 use crate::stats::Counter;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode, Value, types};
+use cranelift_codegen::ir::{
+    AliasRegion, DataFlowGraph, Inst, InstBuilder, InstructionData, MemFlags, MemFlagsData, Opcode,
+    types,
+};
 use cranelift_entity::EntitySet;
-use memssa_alias::{Effect, flags};
+use memssa_alias::{Body, Effect, Form, Op, flags};
 use memssa_core::{Editor, Loop};
 
 pub fn run(cx: &mut Context<'_>) {
@@ -31,57 +34,43 @@ pub fn run(cx: &mut Context<'_>) {
     editor.require_flow();
     let mut watched = EntitySet::<Loop>::new();
     let mut has_stores = false;
-    let mut region = None;
-    // Most accesses have the same flags as the one before.
-    let mut last = None;
-
+    let mut shielded = Shielded::default();
     for position in 0..cx.editor.analysis.flow.order().len() {
         let block = cx.editor.analysis.flow.order()[position];
-        let mut next = cx.editor.func.layout.first_inst(block);
+        let mut next = Some(cx.editor.body().first(block));
         let mut watches = false;
         while let Some(inst) = next {
-            let func = &mut *cx.editor.func;
-            next = func.layout.next_inst(inst);
-            let effect = cx.editor.analysis.oracle.effects.of(func, inst);
-            if matches!(effect, Effect::Pure | Effect::Branch) {
-                if let InstructionData::Ternary { opcode: Opcode::Select, args } =
-                    func.dfg.insts[inst]
-                    && func.dfg.value_type(args[1]) == types::I128
-                {
-                    split_select(&mut cx.editor, inst, args);
+            let body = cx.editor.body();
+            let Op { effect, opcode, .. } = body[inst];
+            next = body.next(inst);
+            if let Effect::Pure | Effect::Branch = effect {
+                if opcode == Opcode::Select && body.ty(body[inst].result.unwrap()) == types::I128 {
+                    split_select(&mut cx.editor, inst);
                 }
                 continue;
             }
             // A constant load or a trap does not count: Cranelift may take either out of the loop.
             watches |=
                 matches!(effect, Effect::Store | Effect::Volatile | Effect::Bulk | Effect::Call);
-            watches |=
-                effect == Effect::Barrier && func.dfg.insts[inst].opcode() != Opcode::SetPinnedReg;
-            let Some(old) = func.dfg.insts[inst].memflags() else {
+            watches |= effect == Effect::Barrier && opcode != Opcode::SetPinnedReg;
+            if !matches!(effect, Effect::Load | Effect::Store | Effect::Volatile | Effect::Barrier)
+            {
+                continue;
+            }
+            let Some((data, is_tagged)) = shielded.tag(&mut cx.editor.func.dfg, inst, effect)
+            else {
                 continue;
             };
-            let data = func.dfg.mem_flags[old];
             watches |= !flags::is_constant(data);
             has_stores |= effect != Effect::Load;
-
-            let new = match last {
-                Some((same, new)) if same == old && effect != Effect::Volatile => Some(new),
-                _ => {
-                    let region = *region.get_or_insert_with(|| flags::shield_region(&mut func.dfg));
-                    let data =
-                        if effect == Effect::Volatile { flags::portable(data) } else { data };
-                    func.dfg.mem_flags.insert(data.with_alias_region(Some(region))).ok()
-                }
-            };
-            if let (Some(new), Some(flags)) = (new, func.dfg.insts[inst].memflags_mut()) {
-                *flags = new;
-                last = (effect != Effect::Volatile).then_some((old, new));
-            }
             // With no room for more flags, the access is fenced off instead.
-            if effect == Effect::Volatile || new.is_none() {
+            if effect == Effect::Volatile || !is_tagged {
                 fence(cx, inst);
                 fence(cx, next.expect("an access is no terminator"));
-            } else if effect == Effect::Store && !data.notrap() && stores_back(func, inst) {
+            } else if effect == Effect::Store
+                && !data.notrap()
+                && stores_back(cx.editor.body(), inst)
+            {
                 fence(cx, inst);
             }
         }
@@ -92,11 +81,51 @@ pub fn run(cx: &mut Context<'_>) {
     if has_stores {
         fence_cycles(cx, watched);
     }
-    // The regions no longer mean what they did.
-    cx.editor.analysis.oracle.effects.note_shield(cx.editor.func);
 }
 
-fn split_select(editor: &mut Editor<'_>, select: Inst, [condition, yes, no]: [Value; 3]) {
+/// Puts accesses into the shield's region.
+#[derive(Default)]
+struct Shielded {
+    region: Option<AliasRegion>,
+    /// The last flags met, as a handle and as data, and what they became. Most accesses have the
+    /// same as the one before.
+    last: Option<(MemFlags, MemFlagsData, MemFlags)>,
+}
+
+impl Shielded {
+    /// Gives the flags that `inst` had, if it has any, and whether there was room for the new ones.
+    #[inline]
+    fn tag(
+        &mut self,
+        dfg: &mut DataFlowGraph,
+        inst: Inst,
+        effect: Effect,
+    ) -> Option<(MemFlagsData, bool)> {
+        let handle = match &mut dfg.insts[inst] {
+            InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. } => flags,
+            other => other.memflags_mut()?,
+        };
+        let old = *handle;
+        if let Some((_, data, new)) =
+            self.last.filter(|last| last.0 == old && effect != Effect::Volatile)
+        {
+            *handle = new;
+            return Some((data, true));
+        }
+        let (region, data) =
+            (*self.region.get_or_insert_with(|| flags::shield_region(dfg)), dfg.mem_flags[old]);
+        let kept = if effect == Effect::Volatile { flags::portable(data) } else { data };
+        let Ok(new) = dfg.mem_flags.insert(kept.with_alias_region(Some(region))) else {
+            return Some((data, false));
+        };
+        *dfg.insts[inst].memflags_mut()? = new;
+        self.last = (effect != Effect::Volatile).then_some((old, data, new));
+        Some((data, true))
+    }
+}
+
+fn split_select(editor: &mut Editor<'_>, select: Inst) {
+    let [condition, yes, no] = editor.body().first_operands(&editor.body()[select]);
     let [yes, no] = [yes, no].map(|whole| editor.ins(select).isplit(whole));
     let low = editor.ins(select).select(condition, yes.0, no.0);
     let high = editor.ins(select).select(condition, yes.1, no.1);
@@ -105,19 +134,16 @@ fn split_select(editor: &mut Editor<'_>, select: Inst, [condition, yes, no]: [Va
 
 /// Whether `store` writes a loaded value to the address that it came from, as far as Cranelift's
 /// own numbering might find.
-fn stores_back(func: &Function, store: Inst) -> bool {
-    let dfg = &func.dfg;
-    let InstructionData::Store { opcode: Opcode::Store, args: [value, to], offset, .. } =
-        dfg.insts[store]
-    else {
-        return false;
-    };
-    dfg.value_def(value).inst().is_some_and(|load| match dfg.insts[load] {
-        InstructionData::Load { arg: from, offset: same, .. } => {
-            same == offset && dfg.resolve_aliases(from) == dfg.resolve_aliases(to)
-        }
-        _ => false,
-    })
+fn stores_back(body: &Body, store: Inst) -> bool {
+    let written = body.transfer(store);
+    let load = body
+        .def(written.value)
+        .inst()
+        .filter(|&load| matches!(body[load].form, Form::Transfer { .. }));
+    body[store].opcode == Opcode::Store
+        && load
+            .map(|load| body.transfer(load))
+            .is_some_and(|read| (read.address, read.offset) == (written.address, written.offset))
 }
 
 fn fence_cycles(cx: &mut Context<'_>, mut watched: EntitySet<Loop>) {

@@ -22,9 +22,9 @@ use crate::gvn::{fold, fold_unary, holds};
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Function, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{Block, Opcode, Value};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::constant;
+use memssa_alias::{Body, Form};
 use memssa_core::{Graph, branches};
 use smallvec::SmallVec;
 
@@ -37,56 +37,54 @@ const MAX_PARAMS: usize = 32;
 struct Constants(SmallVec<[(Value, u64); 16]>);
 
 impl Constants {
-    fn get(&self, func: &Function, value: Value) -> Option<u64> {
-        let value = func.dfg.resolve_aliases(value);
+    fn get(&self, body: &Body, value: Value) -> Option<u64> {
+        let value = body.resolve(value);
         self.0
             .iter()
             .find(|known| known.0 == value)
             .map(|known| known.1)
-            .or_else(|| constant(&func.dfg, value))
+            .or_else(|| body.constant(value))
     }
 
     /// Takes successor `index` of `from` and runs the block there. Gives that block and the
     /// successor that it takes, if it has constant parameters and they decide that.
-    fn step(&mut self, func: &Function, from: Block, index: usize) -> Option<(Block, usize)> {
+    fn step(&mut self, graph: Graph<'_>, from: Block, index: usize) -> Option<(Block, usize)> {
+        let Graph { func, body, flow, .. } = graph;
         let (dfg, call) = (&func.dfg, branches(func, from)[index]);
         let block = call.block(&dfg.value_lists);
         let arguments = call.args(&dfg.value_lists).zip(dfg.block_params(block));
         let passed = arguments
-            .filter_map(|(argument, &param)| Some((param, self.get(func, argument.as_value()?)?)));
+            .filter_map(|(argument, &param)| Some((param, self.get(body, argument.as_value()?)?)));
         let passed: SmallVec<[_; 8]> = passed.collect();
         self.0.extend(passed);
         self.0.first()?;
-        for inst in func.layout.block_insts(block) {
-            let get = |value| self.get(func, value);
-            let bits = match dfg.insts[inst] {
-                InstructionData::Jump { .. } => return Some((block, 0)),
-                InstructionData::Brif { arg, .. } => {
-                    return Some((block, usize::from(get(arg)? == 0)));
-                }
-                InstructionData::BranchTable { arg, .. } => {
-                    let case = get(arg)? as usize + 1;
+        for (_, op) in body.ops(block) {
+            let get = |index| self.get(body, body.operand(op, index));
+            let ty = || body.ty(body.operand(op, 0));
+            let bits = match (op.form, op.opcode) {
+                (Form::Jump(_), _) => return Some((block, 0)),
+                (Form::Brif(_), _) => return Some((block, usize::from(get(0)? == 0))),
+                (_, Opcode::BrTable) => {
+                    let case = get(0)? as usize + 1;
                     return Some((
                         block,
-                        if case < branches(func, block).len() { case } else { 0 },
+                        if case < flow.successors(block).len() { case } else { 0 },
                     ));
                 }
-                InstructionData::Unary { opcode, arg } => get(arg)
-                    .and_then(|x| fold_unary(opcode, dfg.value_type(arg), x))
-                    .map(|bits| bits as u64),
-                InstructionData::Binary { opcode, args: [a, b] } => {
-                    get(a).zip(get(b)).and_then(|(x, y)| fold(opcode, dfg.value_type(a), x, y))
+                (Form::Unary, opcode) => {
+                    get(0).and_then(|x| fold_unary(opcode, ty(), x)).map(|bits| bits as u64)
                 }
-                InstructionData::IntCompare { cond, args: [a, b], .. } => {
-                    get(a).zip(get(b)).map(|(x, y)| holds(cond, dfg.value_type(a), x, y).into())
+                (Form::Binary, opcode) => {
+                    get(0).zip(get(1)).and_then(|(x, y)| fold(opcode, ty(), x, y))
                 }
-                InstructionData::Ternary { opcode: Opcode::Select, args: [condition, yes, no] } => {
-                    get(condition).and_then(|bits| get(if bits != 0 { yes } else { no }))
+                (Form::Compare(condition), _) => {
+                    get(0).zip(get(1)).map(|(x, y)| holds(condition, ty(), x, y).into())
                 }
+                (_, Opcode::Select) => get(0).and_then(|bits| get(if bits != 0 { 1 } else { 2 })),
                 _ => None,
             };
-            if let Some(bits) = bits {
-                let (result, ty) = (dfg.first_result(inst), dfg.value_type(dfg.first_result(inst)));
+            if let (Some(bits), Some(result)) = (bits, op.result.expand()) {
+                let ty = body.ty(result);
                 self.0.extend(
                     (ty.is_int() && ty.bits() <= 64)
                         .then(|| (result, bits & u64::MAX >> (64 - ty.bits()))),
@@ -122,19 +120,18 @@ impl Threader {
     }
 
     fn find_paths(&mut self, graph: Graph<'_>, mut allowance: usize) {
-        let Graph { func, flow, .. } = graph;
+        let Graph { func, body, flow, .. } = graph;
         self.costs.clear();
         let mut cost = |block| {
             *self.costs[block].get_or_insert_with(|| {
-                let fits =
-                    !flow.is_cycle_entry(block) && func.dfg.num_block_params(block) <= MAX_PARAMS;
+                let fits = !flow.is_cycle_entry(block) && body.param_count(block) <= MAX_PARAMS;
                 let cost = fits.then(|| duplicate::cost(graph, block, MAX_INSTS, false));
                 cost.flatten().map_or(u8::MAX, |cost| cost as u8)
             })
         };
         for &join in flow.order() {
             if flow.predecessors(join).len() < 2
-                || func.dfg.num_block_params(join) == 0
+                || body.param_count(join) == 0
                 || cost(join) == u8::MAX
             {
                 continue;
@@ -146,7 +143,7 @@ impl Threader {
                 while taken.len() < MAX_HOPS {
                     let next = cost(branches(func, at.0)[at.1].block(&func.dfg.value_lists));
                     let Some(step) =
-                        (next != u8::MAX).then(|| constants.step(func, at.0, at.1)).flatten()
+                        (next != u8::MAX).then(|| constants.step(graph, at.0, at.1)).flatten()
                     else {
                         break;
                     };
@@ -187,13 +184,11 @@ impl Threader {
 
     fn merge_blocks(&mut self, cx: &mut Context<'_>) {
         cx.editor.require_flow();
-        let Graph { func, flow, .. } = cx.editor.graph();
+        let Graph { func, body, flow, .. } = cx.editor.graph();
         let is_absorbed = |block: Block| match *flow.predecessors(block) {
             [edge] => {
                 let from = flow.source(edge);
-                func.layout
-                    .last_inst(from)
-                    .is_some_and(|last| func.dfg.insts[last].opcode() == Opcode::Jump)
+                body[body.terminator(from)].opcode == Opcode::Jump
                     && func.layout.is_cold(from) == func.layout.is_cold(block)
             }
             _ => false,

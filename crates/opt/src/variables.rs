@@ -219,7 +219,7 @@ impl Variables {
             mention.source = self.find(flow, ty, mention.block, 0);
         }
         while let Some(&(block, ..)) = self.params.get(next) {
-            let params = editor.func.dfg.num_block_params(block) + self.added[block] as usize;
+            let params = editor.body().param_count(block) + self.added[block] as usize;
             if params > max_params || self.steps > allowance {
                 return false;
             }
@@ -263,7 +263,7 @@ impl Variables {
 
     pub fn create_params(&mut self, editor: &mut Editor<'_>) {
         for &(block, ty, version) in &self.params {
-            self.values[version] = editor.func.dfg.append_block_param(block, ty).into();
+            self.values[version] = editor.add_param(block, ty).into();
         }
     }
 
@@ -300,7 +300,7 @@ impl Variables {
             return zero;
         }
         let entry = editor.analysis.flow.order()[0];
-        let before = editor.func.layout.first_inst(entry).expect("a block has a terminator");
+        let before = editor.body().first(entry);
         let zero = Code { editor, before }.constant(ty, 0);
         self.zeros.push((ty, zero));
         zero

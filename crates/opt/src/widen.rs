@@ -24,7 +24,7 @@ use crate::stats::Counter;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Endianness, Function, Inst, InstBuilder, Opcode, Type, Value, types};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::{BulkKind, Effect, Target, Transfer, constant, flags};
+use memssa_alias::{BulkKind, Effect, Target, Transfer, flags};
 use memssa_core::{Editor, Graph};
 
 /// Past this many loads and stores, the C library's wider ones win.
@@ -81,28 +81,27 @@ impl Widener {
     }
 
     fn scan(&mut self, graph: Graph<'_>) {
-        let Graph { func, flow, oracle, .. } = graph;
+        let Graph { func, body, flow, oracle, .. } = graph;
         self.stores.clear();
         self.stretches.clear();
+        self.stretches.resize(func.dfg.num_insts());
         let (mut stretch, mut run) = (0, 0);
         for &block in flow.order() {
             let mut open: Option<(Value, usize)> = None;
-            for inst in func.layout.block_insts(block) {
-                match oracle.effects.of(func, inst) {
+            for (inst, op) in body.ops(block) {
+                match op.effect {
                     Effect::Pure => continue,
-                    Effect::Load
-                        if func.dfg.insts[inst].memflags_trap_code(&func.dfg).is_none() =>
-                    {
+                    Effect::Load if body.transfer(inst).flags.notrap() => {
                         self.stretches[inst] = stretch + 1;
                         open = None;
                         continue;
                     }
                     Effect::Store => {
-                        let store = oracle.effects.transfer(func, inst);
-                        let address = func.dfg.resolve_aliases(store.address);
+                        let store = body.transfer(inst);
+                        let address = store.address;
                         let overlaps = |&(_, offset, other): &(u32, i32, Inst)| {
                             let distance = i64::from(store.offset) - i64::from(offset);
-                            let size = oracle.effects.transfer(func, other).format.ty.bytes();
+                            let size = body.transfer(other).format.ty.bytes();
                             distance < size.into() && -distance < store.format.ty.bytes().into()
                         };
                         let is_plain = store.flags.notrap()
@@ -123,7 +122,7 @@ impl Widener {
                     effect => {
                         open = None;
                         if effect == Effect::Bulk {
-                            let bulk = oracle.effects.bulk(func, inst);
+                            let bulk = body.bulk(inst);
                             let chunks = bulk
                                 .size
                                 .bytes()
@@ -139,11 +138,11 @@ impl Widener {
 
     /// Makes one store of two, the first of which is at the lower offset.
     fn merge(&mut self, cx: &mut Context<'_>, first: Inst, second: Inst) -> Option<Inst> {
-        let Graph { func, oracle, .. } = cx.editor.graph();
-        let [low, high] = [first, second].map(|store| oracle.effects.transfer(func, store));
+        let Graph { func, body, oracle, .. } = cx.editor.graph();
+        let [low, high] = [first, second].map(|store| body.transfer(store));
         let ty = joined_type(oracle.target(), &low, &high)?;
         let [low_bits, high_bits] = [low, high].map(|store| {
-            constant(&func.dfg, store.value)
+            body.constant(store.value)
                 .map(|bits| u128::from(bits) & emit::low_bits(store.format.ty.bits()))
         });
         let later = later_of(func, first, second);
@@ -156,7 +155,7 @@ impl Widener {
                 Code { editor: &mut cx.editor, before: later }.constant(ty, bits)
             }
             (None, Some(0)) if low.format.ty.is_int() => {
-                let whole = func.dfg.value_type(low.value);
+                let whole = body.ty(low.value);
                 cx.log.allow_at(Counter::MergedStore, first).then_some(())?;
                 let code = &mut Code { editor: &mut cx.editor, before: later };
                 let narrow = coerce::truncate(code, low.value, whole, low.format);
@@ -182,25 +181,23 @@ impl Widener {
         graph: Graph<'_>,
         stores: [&Transfer; 2],
     ) -> Option<[Inst; 2]> {
-        let Graph { func, flow, oracle, .. } = graph;
-        let dfg = &func.dfg;
-        let loads = stores.map(|store| {
-            dfg.value_def(store.value).inst().filter(|&load| self.stretches[load] > 0)
-        });
+        let Graph { func, body, flow, oracle, .. } = graph;
+        let loads = stores
+            .map(|store| body.def(store.value).inst().filter(|&load| self.stretches[load] > 0));
         let loads = [loads[0]?, loads[1]?];
-        let [low, high] = loads.map(|load| oracle.effects.transfer(func, load));
+        let [low, high] = loads.map(|load| body.transfer(load));
         joined_type(oracle.target(), &low, &high)?;
         let is_copy = [low.format, high.format] == stores.map(|store| store.format)
-            && loads.iter().all(|&load| dfg.insts[load].opcode() == Opcode::Load)
+            && loads.iter().all(|&load| body[load].opcode == Opcode::Load)
             && self.stretches[loads[0]] == self.stretches[loads[1]]
-            && dfg.resolve_aliases(low.address) == dfg.resolve_aliases(high.address);
+            && low.address == high.address;
         is_copy.then_some(())?;
         if self.uses.is_empty() {
-            self.uses.resize(dfg.num_values());
-            for inst in flow.order().iter().flat_map(|&block| func.layout.block_insts(block)) {
-                for value in dfg.inst_values(inst).map(|value| dfg.resolve_aliases(value)) {
-                    self.uses[value] = self.uses[value].saturating_add(1);
-                }
+            self.uses.resize(func.dfg.num_values());
+            for (inst, _) in flow.order().iter().flat_map(|&block| body.ops(block)) {
+                body.for_each_use(func, inst, |value| {
+                    self.uses[value] = self.uses[value].saturating_add(1)
+                });
             }
         }
         (self.uses[low.value] <= 1 && self.uses[high.value] <= 1).then_some(loads)
@@ -208,7 +205,7 @@ impl Widener {
 
     fn merge_loads(&mut self, editor: &mut Editor<'_>, loads: [Inst; 2], ty: Type) -> Value {
         editor.batch();
-        let low = editor.analysis.oracle.effects.transfer(editor.func, loads[0]);
+        let low = editor.body().transfer(loads[0]);
         let later = later_of(editor.func, loads[0], loads[1]);
         let value = editor.ins(later).load(ty, flags::portable(low.flags), low.address, low.offset);
         self.stretches[editor.func.dfg.value_def(value).unwrap_inst()] = self.stretches[later];

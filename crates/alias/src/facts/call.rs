@@ -111,6 +111,12 @@ impl Arguments {
         self.0 |= 1 << index.min(Self::LAST);
     }
 
+    /// Adds the position of each bit.
+    #[inline]
+    pub fn insert_all(&mut self, bits: u16) {
+        self.0 |= u32::from(bits);
+    }
+
     /// Takes `index` out, if the set can tell it from the others.
     pub fn remove(&mut self, index: usize) {
         if index < Self::LAST {

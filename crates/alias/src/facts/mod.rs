@@ -25,7 +25,7 @@ pub struct Facts(Arc<ModuleTables>);
 #[derive(Clone, Debug, Default)]
 pub struct ModuleTables {
     declared: Map<Name, CallFacts>,
-    inferred: Map<Name, (Signature, Behaviour)>,
+    inferred: Map<Name, (Signature, Arc<Behaviour>)>,
     signatures: Map<Signature, CallFacts>,
     /// The `user_id` of each volatile region.
     pub volatile_regions: BTreeSet<u32>,
@@ -77,7 +77,7 @@ impl ModuleTables {
     }
 
     /// What was worked out from a callee's body. It says nothing of a call with other parameters.
-    pub fn inferred(&self, name: NameRef<'_>, called_as: &Signature) -> Option<&Behaviour> {
+    pub fn inferred(&self, name: NameRef<'_>, called_as: &Signature) -> Option<&Arc<Behaviour>> {
         let (signature, behaviour) = self.inferred.get(&name)?;
         (signature == called_as).then_some(behaviour)
     }
@@ -190,10 +190,14 @@ pub fn function_tables(facts: &FunctionFacts) -> &FunctionTables {
 }
 
 /// Records, or with `None` forgets, what was worked out from the body of `name`.
-pub fn set_inferred(facts: &mut Facts, name: Name, found: Option<(Signature, Behaviour)>) {
+pub fn set_inferred(facts: &mut Facts, name: &Name, found: Option<(&Signature, &Behaviour)>) {
     let inferred = &mut Arc::make_mut(&mut facts.0).inferred;
     match found {
-        Some(found) => inferred.insert(name, found),
-        None => inferred.remove(&name),
+        Some((signature, found)) => {
+            let mut behaviour = Behaviour::UNKNOWN;
+            behaviour.narrow(found);
+            inferred.insert(name.clone(), (signature.clone(), Arc::new(behaviour)))
+        }
+        None => inferred.remove(name),
     };
 }

@@ -271,6 +271,13 @@ impl Walker {
         }
     }
 
+    /// Like [`record`](Self::record) for a store, whose location the caller already has.
+    #[inline]
+    pub fn record_store(&mut self, graph: Graph<'_>, def: Access, location: &Location) {
+        self.written.set(def, self.generation, location);
+        self.index.record_write(graph.oracle.target(), def, location);
+    }
+
     /// What last wrote `location`, as of `state`, which must be the last state recorded.
     pub fn nearest(
         &mut self,

@@ -185,10 +185,9 @@ impl Walker {
         let direction =
             if ssa.kind(access) == Kind::Use { Direction::Read } else { Direction::Write };
         let mut locations = SmallVec::<[Location; 2]>::new();
-        let wide =
-            oracle.footprint(func, inst, oracle.effects.of(func, inst), direction, |place| {
-                locations.push(self.locate(graph, view, &place));
-            });
+        let wide = oracle.footprint(func, inst, direction, |place| {
+            locations.push(self.locate(graph, view, &place));
+        });
         if wide != Mask::NONE {
             locations.push(Location::ANY_SHARED);
         }

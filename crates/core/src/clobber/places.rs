@@ -30,6 +30,14 @@ impl Written {
     pub fn clear(&mut self) {
         self.locations.clear();
     }
+
+    /// Notes that `def` writes just `location`.
+    #[inline]
+    pub fn set(&mut self, def: Access, generation: u64, location: &Location) {
+        let start = self.locations.len() as u32;
+        self.locations.push(*location);
+        self.by_def[def] = Footprint { generation, wide: Mask::NONE, locations: start..start + 1 };
+    }
 }
 
 impl Walker {
@@ -91,8 +99,7 @@ impl Walker {
     ) -> Footprint {
         let Graph { func, oracle, ssa, .. } = graph;
         let (inst, start) = (ssa.inst(def), self.written.locations.len() as u32);
-        let effect = oracle.effects.of(func, inst);
-        let wide = oracle.footprint(func, inst, effect, Direction::Write, |place| {
+        let wide = oracle.footprint(func, inst, Direction::Write, |place| {
             let location = self.locate(graph, view, &place);
             self.written.locations.push(location);
         });

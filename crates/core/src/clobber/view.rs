@@ -33,34 +33,29 @@ pub struct RawView<'a>(pub Graph<'a>);
 impl Terms for RawView<'_> {
     #[inline]
     fn shape(&self, term: Term) -> Shape {
-        Raw(self.0.func).shape(term)
+        Raw(self.0.body).shape(term)
     }
 
     #[inline]
     fn ty(&self, term: Term) -> Type {
-        Raw(self.0.func).ty(term)
+        Raw(self.0.body).ty(term)
     }
 }
 
 impl View for RawView<'_> {
     #[inline]
     fn term(&mut self, value: Value) -> Term {
-        Raw(self.0.func).term(value)
+        Raw(self.0.body).term(value)
     }
 
     #[inline]
     fn position(&self, term: Term) -> u32 {
-        let block = match self.0.func.dfg.value_def(Raw::value(term)) {
-            ValueDef::Result(inst, _) => self.0.func.layout.inst_block(inst),
-            ValueDef::Param(block, _) => Some(block),
-            ValueDef::Union(..) => None,
-        };
-        block.map_or(u32::MAX, |block| self.0.flow.position(block))
+        self.0.body.home(Raw::value(term)).map_or(u32::MAX, |block| self.0.flow.position(block))
     }
 
     #[inline]
     fn parameter(&self, term: Term) -> Option<(Block, usize)> {
-        match self.0.func.dfg.value_def(Raw::value(term)) {
+        match self.0.body.def(Raw::value(term)) {
             ValueDef::Param(block, index) => Some((block, index)),
             _ => None,
         }

@@ -5,6 +5,7 @@
 use super::{Edge, Ends, Flow};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Function};
+use memssa_alias::Body;
 
 const NONE: u32 = u32::MAX;
 
@@ -34,18 +35,18 @@ pub struct Scratch {
 }
 
 impl Flow {
-    pub(super) fn find_dominators(&mut self, func: &Function, entry: Block) {
-        self.search(func, entry);
+    pub(super) fn find_dominators(&mut self, func: &Function, body: &Body, entry: Block) {
+        self.search(func, body, entry);
         self.link_predecessors();
         self.find_idoms();
         self.assign_positions();
     }
 
     /// Numbers the blocks depth first, using `position` for the number.
-    fn search(&mut self, func: &Function, entry: Block) {
+    fn search(&mut self, func: &Function, body: &Body, entry: Block) {
         self.scratch.vertices.clear();
         self.scratch.postorder.clear();
-        self.open(func, entry, NONE);
+        self.open(func, body, entry, NONE);
         while let Some((number, end)) = self.scratch.open.last_mut() {
             let number = *number;
             if *end == self.nodes[self.scratch.vertices[number as usize].block].successors.start {
@@ -57,20 +58,19 @@ impl Flow {
             *end -= 1;
             let successor = self.edges[Edge(*end)].to;
             if self.nodes[successor].position == NONE {
-                self.open(func, successor, number);
+                self.open(func, body, successor, number);
             }
         }
     }
 
     #[inline]
-    fn open(&mut self, func: &Function, block: Block, parent: u32) {
+    fn open(&mut self, func: &Function, body: &Body, block: Block, parent: u32) {
         let number = self.scratch.vertices.len() as u32;
         let start = self.edges.len() as u32;
-        for call in crate::branches(func, block) {
-            let to = call.block(&func.dfg.value_lists);
+        body.for_each_successor(func, block, |to| {
             self.edges.push(Ends { from: block, to });
             self.nodes[to].predecessors.end += 1;
-        }
+        });
         let node = &mut self.nodes[block];
         node.position = number;
         node.successors = start..self.edges.len() as u32;

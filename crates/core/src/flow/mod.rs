@@ -19,6 +19,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function};
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl, packed_option::PackedOption};
+use memssa_alias::Body;
 
 /// One successor of one branch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,7 +76,7 @@ pub struct Flow {
 
 impl Flow {
     /// Analyses `func`.
-    pub fn compute(&mut self, func: &Function) {
+    pub fn compute(&mut self, func: &Function, body: &Body) {
         self.nodes.clear();
         self.nodes.resize(func.dfg.num_blocks());
         self.edges.clear();
@@ -83,7 +84,7 @@ impl Flow {
         self.loops.clear();
         self.is_reducible = true;
         if let Some(entry) = func.layout.entry_block() {
-            self.find_dominators(func, entry);
+            self.find_dominators(func, body, entry);
             self.find_loops();
         }
     }

@@ -3,11 +3,12 @@
 //! A new def places every phi that it needs first, and only then relinks, so linking never creates
 //! a phi. A removed def forwards to its reaching state, and the phis that it leaves trivial go too.
 
-use super::{Editor, retire};
+use super::Editor;
 use crate::build::classify;
 use crate::{Access, Analysis, Flow, Kind, MemorySsa};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Function, Inst};
+use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
+use memssa_alias::Oracle;
 use smallvec::{SmallVec, smallvec};
 
 impl Editor<'_> {
@@ -16,8 +17,9 @@ impl Editor<'_> {
     pub fn insert(&mut self, inst: Inst, before: Inst) {
         self.func.layout.insert_inst(inst, before);
         let Analysis { oracle, current, .. } = self.analysis;
+        oracle.body.insert(self.func, &oracle.effects, inst);
         let users = oracle.slots.users().len();
-        let keeps_classes = !current.slots || oracle.slots.add(self.func, &oracle.effects, inst);
+        let keeps_classes = !current.slots || oracle.add_slot_user(self.func, inst);
         current.slot_users &= oracle.slots.users().len() == users;
         if !keeps_classes {
             // A slot has changed class, and so have all its accesses.
@@ -31,11 +33,12 @@ impl Editor<'_> {
     /// Moves `inst`, which is no terminator, to just before `before`.
     pub fn move_before(&mut self, inst: Inst, before: Inst) {
         let Analysis { oracle, current, .. } = self.analysis;
-        let is_slot = |&operand| oracle.slots.derived(self.func, operand).is_some();
-        current.slot_users &= !self.func.dfg.inst_args(inst).iter().any(is_slot);
+        let is_slot = |operand| oracle.slots.derived(operand).is_some();
+        current.slot_users &= !oracle.body.operands(self.func, inst).any(is_slot);
         self.analysis.detach(inst);
         self.func.layout.remove_inst(inst);
         self.func.layout.insert_inst(inst, before);
+        self.analysis.oracle.body.moved(self.func, inst);
         if self.analysis.has_ssa() {
             self.analysis.attach(self.func, inst);
         }
@@ -45,7 +48,31 @@ impl Editor<'_> {
     #[inline]
     pub fn remove(&mut self, inst: Inst) {
         self.analysis.detach(inst);
-        retire(self.func, inst);
+        self.retire(inst);
+    }
+
+    /// Takes `inst` out of the layout for good.
+    ///
+    /// Cranelift later rewrites the operands of every instruction ever made, so a dead one must not
+    /// go on naming lists that have been reused.
+    #[inline]
+    pub(super) fn retire(&mut self, inst: Inst) {
+        self.func.layout.remove_inst(inst);
+        self.func.dfg.insts[inst] = InstructionData::NullAry { opcode: Opcode::Nop };
+        self.analysis.oracle.body.remove(inst);
+    }
+
+    /// Takes in a direct change to the operands, flags or destinations of `inst`. One that changes
+    /// an address must be part of a [batch](Self::batch).
+    pub fn refresh(&mut self, inst: Inst) {
+        let Oracle { body, effects, .. } = &mut self.analysis.oracle;
+        body.refresh(self.func, effects, inst);
+    }
+
+    /// Makes `value` operand `index` of `inst`, on the same terms.
+    pub fn set_operand(&mut self, inst: Inst, index: usize, value: Value) {
+        self.func.dfg.inst_args_mut(inst)[index] = value;
+        self.refresh(inst);
     }
 }
 

@@ -4,13 +4,13 @@
 //! that many can be made before one rebuild. A phi's inputs follow its edges: redirecting an edge
 //! sets an input, and gathering edges moves the phi.
 
-use super::{Editor, branches, copy_srcloc, retire};
+use super::{Editor, branches, copy_srcloc};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, JumpTableData,
-    Opcode, Type, Value,
+    Block, BlockArg, BlockCall, DataFlowGraph, Inst, InstructionData, JumpTableData, Opcode, Type,
+    Value,
 };
-use memssa_alias::Map;
+use memssa_alias::{Map, Oracle};
 use smallvec::SmallVec;
 
 type Arguments = SmallVec<[BlockArg; 8]>;
@@ -20,7 +20,7 @@ impl Editor<'_> {
     pub fn redirect_edge(&mut self, from: Block, index: usize, to: Block, arguments: &[BlockArg]) {
         let call = self.func.dfg.block_call(to, arguments);
         self.edit_branches(from, |calls, _| calls[index] = call);
-        self.analysis.flow_changed();
+        self.branch_changed(from);
     }
 
     /// Replaces the `brif` or `br_table` that ends `from` by a jump along its edge `index`.
@@ -29,7 +29,7 @@ impl Editor<'_> {
         let destination = destination.deep_clone(&mut self.func.dfg.value_lists);
         let branch = self.terminator(from);
         self.func.dfg.insts[branch] = InstructionData::Jump { opcode: Opcode::Jump, destination };
-        self.analysis.flow_changed();
+        self.branch_changed(from);
     }
 
     /// Turns the jump that ends `from` into a `brif` that goes to `to` if `condition` holds.
@@ -38,7 +38,7 @@ impl Editor<'_> {
         let branch = self.terminator(from);
         self.func.dfg.insts[branch] =
             InstructionData::Brif { opcode: Opcode::Brif, arg: condition, blocks };
-        self.analysis.flow_changed();
+        self.branch_changed(from);
     }
 
     /// Puts a new block, which only jumps on, into successor `index` of `from`.
@@ -52,7 +52,7 @@ impl Editor<'_> {
         for (at, argument) in arguments.iter_mut().enumerate() {
             if argument.as_value().is_none() {
                 let ty = self.func.dfg.value_type(self.func.dfg.block_params(to)[at]);
-                let param = self.func.dfg.append_block_param(block, ty);
+                let param = self.add_param(block, ty);
                 handed.push(core::mem::replace(argument, param.into()));
             }
         }
@@ -68,7 +68,7 @@ impl Editor<'_> {
         let is_cold = edges.iter().all(|&(from, _)| self.func.layout.is_cold(from));
         let block = self.new_block_before(to, is_cold);
         let types: SmallVec<[Type; 8]> = self.func.dfg.block_param_types(to).collect();
-        let params = types.into_iter().map(|ty| self.func.dfg.append_block_param(block, ty).into());
+        let params = types.into_iter().map(|ty| self.add_param(block, ty).into());
         let params: Arguments = params.collect();
         self.append_jump(block, to, &params, self.terminator(first));
         for &(from, index) in edges {
@@ -81,14 +81,8 @@ impl Editor<'_> {
     pub fn split_block(&mut self, at: Inst) -> Block {
         let old = self.func.layout.inst_block(at).expect("the instruction is in a block");
         let new = self.func.dfg.make_block();
-        let is_first = self.func.layout.first_inst(old) == Some(at);
-        if is_first {
-            // The layout cannot split off all of a block.
-            self.func.layout.insert_block_after(new, old);
-            move_insts(self.func, old, new);
-        } else {
-            self.func.layout.split_block(new, at);
-        }
+        self.func.layout.insert_block_after(new, old);
+        self.move_tail(at, new);
         if self.func.layout.is_cold(old) {
             self.func.layout.set_cold(new);
         }
@@ -108,8 +102,9 @@ impl Editor<'_> {
             let param = params.as_slice(&self.func.dfg.value_lists)[at];
             self.redirect(param, argument.as_value().expect("a jump passes only values"));
         }
-        retire(self.func, self.terminator(from));
-        move_insts(self.func, to, from);
+        self.analysis.oracle.body.define_params(&self.func.dfg, to);
+        self.retire(self.terminator(from));
+        self.move_tail(self.body().first(to), from);
         self.func.layout.remove_block(to);
         self.analysis.flow_changed();
     }
@@ -128,27 +123,27 @@ impl Editor<'_> {
         for at in 0..self.func.dfg.num_block_params(original) {
             let param = self.func.dfg.block_params(original)[at];
             let ty = self.func.dfg.value_type(param);
-            copies.insert(param, self.func.dfg.append_block_param(block, ty));
+            copies.insert(param, self.add_param(block, ty));
         }
         let mut next = self.func.layout.first_inst(original);
         while let Some(inst) = next {
             let copy = self.copy_inst(inst, copies);
-            self.func.layout.append_inst(copy, block);
-            next = self.func.layout.next_inst(inst);
+            self.append(copy, block);
+            next = self.body().next(inst);
         }
         self.retarget(from, index, block);
         block
     }
 
     /// Makes a copy of `inst`, in no block yet, that uses and adds to `copies`.
-    pub fn copy_inst(&mut self, inst: Inst, copies: &mut Map<Value, Value>) -> Inst {
+    fn copy_inst(&mut self, inst: Inst, copies: &mut Map<Value, Value>) -> Inst {
         let func = &mut self.func.stencil;
         let copy = func.dfg.clone_inst(inst);
         unshare_tables(&mut func.dfg, copy);
-        let operands = func.dfg.inst_values(inst).map(|value| func.dfg.resolve_aliases(value));
-        let operands: SmallVec<[Value; 8]> =
-            operands.map(|value| copies.get(&value).copied().unwrap_or(value)).collect();
-        func.dfg.overwrite_inst_values(copy, operands.into_iter());
+        func.dfg.map_inst_values(copy, |value| {
+            let value = self.analysis.oracle.body.resolve(value);
+            copies.get(&value).copied().unwrap_or(value)
+        });
         let results = func.dfg.inst_results(inst).iter().copied();
         copies.extend(results.zip(func.dfg.inst_results(copy).iter().copied()));
 
@@ -173,10 +168,32 @@ impl Editor<'_> {
             next = self.func.layout.next_block(block);
             if !self.analysis.flow.is_reachable(block) {
                 while let Some(inst) = self.func.layout.first_inst(block) {
-                    retire(self.func, inst);
+                    self.retire(inst);
                 }
                 self.func.layout.remove_block(block);
             }
+        }
+    }
+
+    fn branch_changed(&mut self, block: Block) {
+        self.refresh(self.terminator(block));
+        self.analysis.flow_changed();
+    }
+
+    fn append(&mut self, inst: Inst, block: Block) {
+        self.func.layout.append_inst(inst, block);
+        let Oracle { body, effects, .. } = &mut self.analysis.oracle;
+        body.insert(self.func, effects, inst);
+    }
+
+    /// Moves `first`, and the rest of its block, to the end of `to`.
+    fn move_tail(&mut self, first: Inst, to: Block) {
+        let mut next = Some(first);
+        while let Some(inst) = next {
+            next = self.body().next(inst);
+            self.func.layout.remove_inst(inst);
+            self.func.layout.append_inst(inst, to);
+            self.analysis.oracle.body.moved(self.func, inst);
         }
     }
 
@@ -199,15 +216,8 @@ impl Editor<'_> {
         let destination = self.func.dfg.block_call(to, arguments);
         let jump =
             self.func.dfg.make_inst(InstructionData::Jump { opcode: Opcode::Jump, destination });
-        self.func.layout.append_inst(jump, block);
+        self.append(jump, block);
         copy_srcloc(self.func, like, jump);
-    }
-}
-
-fn move_insts(func: &mut Function, from: Block, to: Block) {
-    while let Some(inst) = func.layout.first_inst(from) {
-        func.layout.remove_inst(inst);
-        func.layout.append_inst(inst, to);
     }
 }
 

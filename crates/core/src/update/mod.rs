@@ -9,17 +9,15 @@ mod accesses;
 mod blocks;
 mod values;
 
-use values::retire;
-
 use crate::{Analysis, Graph, Walker};
 use cranelift_codegen::ir::{
     Block, BlockCall, DataFlowGraph, Function, InsertBuilder, Inst, InstInserterBase,
 };
-use memssa_alias::Environment;
+use memssa_alias::{Body, Environment};
 
 /// A function and its analyses, kept in step.
 pub struct Editor<'a> {
-    /// The function. Whoever changes it directly must tell the analysis.
+    /// The function. Whoever changes an instruction directly must [`refresh`](Self::refresh) it.
     pub func: &'a mut Function,
     /// Its analyses.
     pub analysis: &'a mut Analysis,
@@ -50,6 +48,11 @@ impl<'a> Editor<'a> {
         self.analysis.insts_changed();
     }
 
+    /// Reads the function again, after edits that did not go through this editor.
+    pub fn restart(&mut self) {
+        self.analysis.restart(self.func, &self.env);
+    }
+
     /// Brings the flow graph up to date.
     pub fn require_flow(&mut self) {
         self.analysis.require_flow(self.func);
@@ -66,6 +69,12 @@ impl<'a> Editor<'a> {
     /// Brings every analysis up to date.
     pub fn require_ssa(&mut self) {
         self.analysis.require_ssa(self.func, &self.env);
+    }
+
+    /// The instructions and values, which are always current.
+    #[inline]
+    pub fn body(&self) -> &Body {
+        &self.analysis.oracle.body
     }
 
     /// The analyses as they stand.
@@ -99,7 +108,7 @@ impl<'a> Editor<'a> {
     /// The last instruction of `block`.
     #[inline]
     pub fn terminator(&self, block: Block) -> Inst {
-        self.func.layout.last_inst(block).expect("a block has a terminator")
+        self.body().terminator(block)
     }
 }
 

@@ -4,29 +4,10 @@ use super::Editor;
 use crate::Edge;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Opcode, Value,
-    ValueLabelAssignments, ValueListPool,
+    Block, BlockArg, BlockCall, DataFlowGraph, Inst, Type, Value, ValueLabelAssignments,
+    ValueListPool,
 };
 use smallvec::SmallVec;
-
-/// Takes `inst` out of the layout for good.
-///
-/// Cranelift later rewrites the operands of every instruction ever made, so a dead one must not
-/// go on naming lists that have been reused.
-#[inline]
-pub fn retire(func: &mut Function, inst: Inst) {
-    func.layout.remove_inst(inst);
-    func.dfg.insts[inst] = InstructionData::NullAry { opcode: Opcode::Nop };
-}
-
-/// Makes the detached value `old` stand for `new`.
-#[inline]
-fn alias(dfg: &mut DataFlowGraph, old: Value, new: Value) {
-    dfg.change_to_alias(old, new);
-    if dfg.values_labels.is_some() {
-        move_labels(dfg, old);
-    }
-}
 
 /// Cranelift drops the debugger's labels of an alias, so they move to what it stands for.
 #[cold]
@@ -47,14 +28,14 @@ impl Editor<'_> {
     /// Deletes `inst`, and makes its results stand for `values`, which must dominate it.
     #[inline]
     pub fn replace(&mut self, inst: Inst, values: &[Value]) {
-        if let (&[result], &[value]) = (self.func.dfg.inst_results(inst), values) {
+        if let (Some(result), &[value]) = (self.body()[inst].only_result(), values) {
             self.func.dfg.clear_results(inst);
-            alias(&mut self.func.dfg, result, value);
+            self.redirect(result, value);
         } else {
             let results = SmallVec::<[Value; 4]>::from_slice(self.func.dfg.inst_results(inst));
             self.func.dfg.clear_results(inst);
             for (&result, &value) in results.iter().zip(values) {
-                alias(&mut self.func.dfg, result, value);
+                self.redirect(result, value);
             }
         }
         self.remove(inst);
@@ -62,7 +43,7 @@ impl Editor<'_> {
 
     /// The destinations of the branch that ends `block`, for changing, and the pool of their lists.
     #[inline]
-    pub fn edit_branches<T>(
+    pub(super) fn edit_branches<T>(
         &mut self,
         block: Block,
         edit: impl FnOnce(&mut [BlockCall], &mut ValueListPool) -> T,
@@ -72,6 +53,13 @@ impl Editor<'_> {
         let calls = dfg.insts[branch]
             .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
         edit(calls, &mut dfg.value_lists)
+    }
+
+    /// Gives `block` one more parameter. Every edge into it must then [`pass`](Self::pass) a value.
+    pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
+        let param = self.func.dfg.append_block_param(block, ty);
+        self.analysis.oracle.body.add_param(&self.func.dfg, block, param);
+        param
     }
 
     /// Passes one more argument along `edge`.
@@ -100,6 +88,7 @@ impl Editor<'_> {
         for (&param, _) in params.iter().zip(&stays).filter(|(_, stays)| **stays) {
             dfg.attach_block_param(block, param);
         }
+        self.analysis.oracle.body.define_params(dfg, block);
         for at in 0..self.analysis.flow.predecessors(block).len() {
             let edge = self.analysis.flow.predecessors(block)[at];
             let (from, index) = (self.analysis.flow.source(edge), self.analysis.flow.index(edge));
@@ -115,6 +104,9 @@ impl Editor<'_> {
 
     /// Points every alias straight at what it stands for, so that a long chain is followed once.
     pub fn shorten_aliases(&mut self) {
+        if !self.body().has_alias_chains() {
+            return;
+        }
         let dfg = &mut self.func.dfg;
         let next = |dfg: &DataFlowGraph, value| dfg.value_alias_dest_for_serialization(value);
         for index in 0..dfg.num_values() as u32 {
@@ -134,6 +126,10 @@ impl Editor<'_> {
     /// Makes `old`, a parameter or result that has been detached, stand for `new`.
     #[inline]
     pub fn redirect(&mut self, old: Value, new: Value) {
-        alias(&mut self.func.dfg, old, new);
+        self.func.dfg.change_to_alias(old, new);
+        self.analysis.oracle.body.redirect(old, new);
+        if self.func.dfg.values_labels.is_some() {
+            move_labels(&mut self.func.dfg, old);
+        }
     }
 }

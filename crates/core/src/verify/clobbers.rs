@@ -127,18 +127,18 @@ impl Naive<'_> {
     }
 
     fn translate(&mut self, edge: Edge, spelling: &Spelling) -> Option<Spelling> {
-        let Graph { func, flow, oracle, .. } = self.graph;
+        let Graph { func, body, flow, oracle, .. } = self.graph;
         let Spelling { location, passed } = spelling;
         let params = func.dfg.block_params(flow.target(edge));
         let mut replacements = Vec::new();
         for leaf in self.addresses.leaves(location.base).filter(|leaf| !passed.contains(leaf)) {
             if let Some(index) = params.iter().position(|&param| param == Raw::value(leaf)) {
                 replacements
-                    .push((leaf, Raw(func).term(flow.argument(func, edge, index).as_value()?)));
+                    .push((leaf, Raw(body).term(flow.argument(func, edge, index).as_value()?)));
             }
         }
         for &(_, new) in &replacements {
-            let base = self.addresses.of(oracle, &Raw(func), new).base;
+            let base = self.addresses.of(oracle, &Raw(body), new).base;
             if passed.contains(&new)
                 || self.addresses.leaves(base).any(|leaf| passed.contains(&leaf))
             {
@@ -146,7 +146,7 @@ impl Naive<'_> {
             }
         }
         replacements.first()?;
-        let sum = self.addresses.substitute(oracle, &Raw(func), location.base, &replacements)?;
+        let sum = self.addresses.substitute(oracle, &Raw(body), location.base, &replacements)?;
         let address = Address { offset: sum.offset.wrapping_add(location.offset), ..sum };
         let location = self.addresses.locate(func, oracle, address, location.size, location.class);
         Some(Spelling { location, passed: passed.clone() })
@@ -167,12 +167,11 @@ impl Naive<'_> {
     }
 
     fn footprint(&mut self, inst: Inst, direction: Direction) -> (Mask, Vec<Location>) {
-        let Graph { func, oracle, .. } = self.graph;
+        let Graph { func, body, oracle, .. } = self.graph;
         let mut locations = Vec::new();
-        let effect = oracle.effects.of(func, inst);
-        let wide = oracle.footprint(func, inst, effect, direction, |place| {
+        let wide = oracle.footprint(func, inst, direction, |place| {
             let Place { address, offset, size, class } = place;
-            let sum = self.addresses.of(oracle, &Raw(func), Raw(func).term(address));
+            let sum = self.addresses.of(oracle, &Raw(body), Raw(body).term(address));
             let address = Address { offset: sum.offset.wrapping_add(offset), ..sum };
             locations.push(self.addresses.locate(func, oracle, address, size, class));
         });

@@ -9,7 +9,7 @@ mod structure;
 mod tests;
 
 pub use clobbers::{check_answer, check_clobbers, check_uses};
-pub use structure::check_structure;
+pub use structure::{check_body, check_structure};
 
 use alloc::string::String;
 

@@ -1,5 +1,6 @@
 //! Checks the shape of the graph:
 //!
+//! - the decoded body is what decoding the function again would give;
 //! - the flow graph agrees with Cranelift's on edges and dominators;
 //! - accesses match the instructions that touch memory one to one, in order, in both directions;
 //! - each names the state just before it, which therefore dominates it;
@@ -16,9 +17,16 @@ use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::Block;
 use memssa_alias::{Direction, Mask};
 
+/// Checks the one analysis that is always current.
+pub fn check_body(Graph { func, body, oracle, .. }: Graph<'_>) -> Verdict {
+    let stale = body.find_stale(func, &oracle.effects);
+    stale.map_or(Ok(()), |block| Err(alloc::format!("the decoded copy of {block} is out of date")))
+}
+
 /// Checks everything but clobbers.
 pub fn check_structure(graph: Graph<'_>) -> Verdict {
     let Graph { func, flow, ssa, .. } = graph;
+    check_body(graph)?;
     let cfg = ControlFlowGraph::with_function(func);
     let dominators = DominatorTree::with_function(func, &cfg);
     let mut edges = 0;
@@ -59,9 +67,8 @@ fn check_block(graph: Graph<'_>, block: Block) -> Verdict {
     let mut listed = listed.into_iter().skip(usize::from(ssa.phi(block).is_some()));
     let mut state = ssa.entry(block);
     for inst in func.layout.block_insts(block) {
-        let effect = oracle.effects.of(func, inst);
-        let reads = oracle.mask(func, inst, effect, Direction::Read);
-        let writes = oracle.mask(func, inst, effect, Direction::Write);
+        let reads = oracle.mask(func, inst, Direction::Read);
+        let writes = oracle.mask(func, inst, Direction::Write);
         let Some(access) = ssa.access(inst) else {
             ensure!(reads | writes == Mask::NONE, "{inst} touches memory but has no access");
             continue;

@@ -34,7 +34,7 @@ fn analyse(func: &Function) -> Analysis {
     let (module, function) = (&Default::default(), &Default::default());
     let env = Environment { target: Target::default(), module, function, distinct_symbols: true };
     let mut analysis = Analysis::default();
-    analysis.start(func, &env, false);
+    analysis.start(func, &env);
     analysis.require_ssa(func, &env);
     analysis.walker.budget = Budget::new(func.dfg.num_insts(), 100);
     let (graph, walker) = analysis.split(func);
@@ -112,16 +112,15 @@ fn a_corrupted_graph_is_rejected() {
 
 #[test]
 fn a_graph_that_the_function_has_left_behind_is_rejected() {
-    let analysis = analyse(&parse(DIAMOND));
     for (old, new, expected) in [
         ("block1, block2", "block2, block1", "block0 has the wrong edges"),
         ("nop", "store.i64 v0, v0", "inst4 touches memory but has no access"),
         ("store.i64 v0, v0+8", "nop", "inst2 has the wrong kind"),
     ] {
-        assert_rejects(
-            check_structure(analysis.graph(&parse(&DIAMOND.replace(old, new)))),
-            expected,
-        );
+        let (mut analysis, changed) = (analyse(&parse(DIAMOND)), parse(&DIAMOND.replace(old, new)));
+        assert_rejects(check_structure(analysis.graph(&changed)), "decoded copy");
+        analysis.oracle.body.compute(&changed, &analysis.oracle.effects);
+        assert_rejects(check_structure(analysis.graph(&changed)), expected);
     }
 }
 

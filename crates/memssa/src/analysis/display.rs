@@ -3,7 +3,6 @@
 use core::fmt;
 use memssa_core::print::{self, Notes};
 use memssa_core::{Budget, Graph, Kind, RawView, Walker};
-use memssa_opt::Survey;
 
 /// Prints a function with its memory SSA in comments. States are `entry`, `m1`, `m2` and so on.
 ///
@@ -55,10 +54,8 @@ impl fmt::Display for Display<'_> {
             }
         }
         if self.numbers && !flow.order().is_empty() {
-            let mut survey = Survey::default();
-            survey.take(func);
             walker.budget = budget;
-            memssa_opt::annotate(graph, &mut walker, !survey.has_spectre_guards, &mut notes);
+            memssa_opt::annotate(graph, &mut walker, &mut notes);
         }
         print::write(f, graph, &notes)
     }

@@ -152,7 +152,8 @@ impl Editor<'_> {
         let results = graph.func.dfg.inst_results(inst);
         require!(types(results) == types(values), "the values do not match the results of {inst}");
         // Whatever used the results now uses these, which may be a way out for a slot's address.
-        let is_address = |&value: &Value| graph.oracle.slots.leads_to_slot(graph.func, value);
+        let is_address =
+            |&value: &Value| graph.oracle.slots.behind(graph.body.resolve(value)).is_some();
         if results.iter().chain(values).any(is_address) {
             self.inner.batch();
         }
@@ -281,9 +282,7 @@ impl Editor<'_> {
     /// Changes the function in any other way, for instance to declare a slot or a callee. If the
     /// result does not verify, the change is undone.
     pub fn change<T>(&mut self, change: impl FnOnce(&mut Function) -> T) -> Result<T, Error> {
-        let made = self.checked(|inner| change(inner.func));
-        self.setting.start(self.inner.func, self.inner.analysis);
-        made
+        self.checked(|inner| change(inner.func))
     }
 
     fn flow(&mut self) -> core_ssa::Graph<'_> {
@@ -298,11 +297,12 @@ impl Editor<'_> {
     ) -> Result<T, Error> {
         let before = self.inner.func.clone();
         let made = edit(&mut self.inner);
-        self.inner.analysis.flow_changed();
-        verify_function(self.inner.func, &self.setting.flags).map(|()| made).map_err(|errors| {
+        let verdict = verify_function(self.inner.func, &self.setting.flags).map_err(|errors| {
             *self.inner.func = before;
             Error::InvalidEdit(format!("{errors}"))
-        })
+        });
+        self.inner.restart();
+        verdict.map(|()| made)
     }
 
     /// The block that `edge` reaches. Its branch is first given a table that no other shares.

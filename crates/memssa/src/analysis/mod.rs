@@ -84,7 +84,6 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::Flags;
 use memssa_alias::{Environment, Target};
 use memssa_core::{self as core_ssa, Analysis, Graph, Kind};
-use memssa_opt::Survey;
 
 /// A function and its memory SSA. `F` is `&Function` to look, or `&mut Function` to edit too.
 ///
@@ -113,12 +112,6 @@ impl Setting {
         let Self { target, module, function, distinct_symbols, .. } = self;
         Environment { target: *target, module, function, distinct_symbols: *distinct_symbols }
     }
-
-    fn start(&self, func: &Function, analysis: &mut Analysis) {
-        let mut survey = Survey::default();
-        survey.take(func);
-        analysis.start(func, &self.environment(), survey.has_stack_maps);
-    }
 }
 
 impl<F: Borrow<Function>> MemorySsa<F> {
@@ -143,7 +136,7 @@ impl<F: Borrow<Function>> MemorySsa<F> {
             budget: options.budget,
         };
         let mut analysis = Analysis::default();
-        setting.start(func.borrow(), &mut analysis);
+        analysis.start(func.borrow(), &setting.environment());
         analysis.require_ssa(func.borrow(), &setting.environment());
         Self { func, analysis, setting, has_optimised_uses: false }
     }

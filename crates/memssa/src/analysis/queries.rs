@@ -10,10 +10,10 @@ use memssa_core::{self as core_ssa, Budget, Graph, Kind, RawView, Walker, verify
 impl<F: Borrow<Function>> MemorySsa<F> {
     /// The bytes of a plain load or store of known size. A volatile access has none.
     pub fn location(&self, inst: Inst) -> Option<Location> {
-        let Graph { func, oracle, ssa, .. } = self.graph();
+        let Graph { body, oracle, ssa, .. } = self.graph();
         ssa.access(inst)?;
-        matches!(oracle.effects.of(func, inst), Effect::Load | Effect::Store).then_some(())?;
-        let transfer = oracle.effects.transfer(func, inst);
+        matches!(body[inst].effect, Effect::Load | Effect::Store).then_some(())?;
+        let transfer = body.transfer(inst);
         let (size, region) =
             (transfer.format.size().bytes()?, oracle.effects.region(transfer.flags));
         Some(Location { address: transfer.address, offset: transfer.offset, size, region })
@@ -98,7 +98,7 @@ fn locate(
 ) -> Option<memssa_alias::Location> {
     let &Location { address, offset, size, region } = location;
     legality::defining_block(graph, address)?;
-    let mut place = graph.oracle.place(graph.func, address, offset.into(), Size::of(size.into()));
+    let mut place = graph.oracle.place(address, offset.into(), Size::of(size.into()));
     let flags = cranelift_codegen::ir::MemFlagsData::new().with_alias_region(region);
     if let (Class::Untagged, Some(region)) = (place.class, graph.oracle.effects.region(flags)) {
         place.class = Class::Region(region);

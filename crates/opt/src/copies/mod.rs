@@ -55,7 +55,7 @@ impl Copies {
         let mut changed = false;
         for at in 0..self.readers.len() {
             let reader = self.readers[at];
-            changed |= match cx.editor.analysis.oracle.effects.of(cx.editor.func, reader) {
+            changed |= match cx.editor.body()[reader].effect {
                 Effect::Bulk => self.forward_to_copy(cx, reader),
                 Effect::Load => forward_to_load(cx, reader),
                 _ => forward_to_callee(cx, reader),
@@ -66,11 +66,7 @@ impl Copies {
             self.changes.drain(..).for_each(|(call, libcall, from)| {
                 call_instead(&mut cx.editor, call, libcall, from)
             });
-            cx.editor.analysis.oracle.start(
-                cx.editor.func,
-                &cx.editor.env,
-                cx.survey.has_stack_maps,
-            );
+            cx.editor.restart();
         }
         if changed {
             cx.editor.batch();
@@ -78,25 +74,26 @@ impl Copies {
     }
 
     fn find_readers(&mut self, graph: Graph<'_>, has_libcalls: bool) {
-        let Graph { func, flow, oracle, .. } = graph;
+        let Graph { func, body, flow, oracle, .. } = graph;
         self.readers.clear();
         let mut filled = EntitySet::new();
         let mut consider = |inst| {
-            let is_reader = match oracle.effects.of(func, inst) {
+            let is_reader = match body[inst].effect {
                 Effect::Bulk => {
-                    let bulk = oracle.effects.bulk(func, inst);
-                    filled.extend(oracle.slots.derived(func, bulk.to).map(|to| to.slot));
+                    let bulk = body.bulk(inst);
+                    filled.extend(oracle.derived(bulk.to).map(|to| to.slot));
                     matches!(bulk.kind, BulkKind::Copy | BulkKind::Move)
                 }
                 Effect::Load if !filled.is_empty() => {
-                    let address =
-                        oracle.slots.derived(func, oracle.effects.transfer(func, inst).address);
+                    let address = oracle.derived(body.transfer(inst).address);
                     address.is_some_and(|address| {
                         filled.contains(address.slot) && oracle.slots.is_private(address.slot)
                     })
                 }
-                Effect::Call => (0..func.dfg.inst_variable_args(inst).len())
-                    .any(|index| lent(graph, inst, index).is_some()),
+                Effect::Call if oracle.slots.any_is_lent() => {
+                    let mut arguments = body.arguments(func, inst).enumerate();
+                    arguments.any(|(index, argument)| lent(graph, inst, index, argument).is_some())
+                }
                 _ => false,
             };
             self.readers.extend(is_reader.then_some(inst));
@@ -104,8 +101,8 @@ impl Copies {
         if has_libcalls {
             flow.order()
                 .iter()
-                .flat_map(|&block| func.layout.block_insts(block))
-                .for_each(consider);
+                .flat_map(|&block| body.ops(block))
+                .for_each(|(inst, _)| consider(inst));
         } else {
             oracle.slots.users().iter().for_each(|&inst| consider(inst));
         }
@@ -113,16 +110,16 @@ impl Copies {
 
     fn forward_to_copy(&mut self, cx: &mut Context<'_>, call: Inst) -> Option<()> {
         let (graph, walker) = cx.editor.split();
-        let Graph { func, oracle, .. } = graph;
-        let bulk = oracle.effects.bulk(func, call);
-        let read = oracle.place(func, bulk.from, 0, bulk.size);
+        let Graph { body, oracle, .. } = graph;
+        let bulk = body.bulk(call);
+        let read = oracle.place(bulk.from, 0, bulk.size);
         match origin(graph, walker, call, &read)? {
             Origin::Fill(byte) => cx
                 .log
                 .allow(Counter::CopyOfFill)
                 .then(|| self.changes.push((call, LibCall::Memset, byte))),
             Origin::Copy(place) => {
-                let [from, to] = [place, oracle.place(func, bulk.to, 0, bulk.size)];
+                let [from, to] = [place, oracle.place(bulk.to, 0, bulk.size)];
                 let [from, to] =
                     [from, to].map(|place| walker.locate(graph, &mut RawView(graph), &place));
                 let may_overlap = bulk.kind == BulkKind::Copy
@@ -131,7 +128,7 @@ impl Copies {
                 (!may_overlap || matches!(read.class, Class::Private(_))).then_some(())?;
                 cx.log.allow(Counter::CopyOfCopy).then_some(())?;
                 let from = address_of(&mut cx.editor, &place, call);
-                cx.editor.func.dfg.inst_args_mut(call)[1] = from;
+                cx.editor.set_operand(call, 1, from);
                 self.changes.extend(may_overlap.then_some((call, LibCall::Memmove, from)));
                 Some(())
             }
@@ -141,9 +138,8 @@ impl Copies {
 
 fn forward_to_load(cx: &mut Context<'_>, load: Inst) -> Option<()> {
     let (graph, walker) = cx.editor.split();
-    let transfer = graph.oracle.effects.transfer(graph.func, load);
-    let Origin::Copy(place) =
-        origin(graph, walker, load, &graph.oracle.place_of(graph.func, &transfer))?
+    let transfer = graph.body.transfer(load);
+    let Origin::Copy(place) = origin(graph, walker, load, &graph.oracle.place_of(&transfer))?
     else {
         return None;
     };
@@ -156,19 +152,17 @@ fn forward_to_load(cx: &mut Context<'_>, load: Inst) -> Option<()> {
     let opcode = dfg.insts[load].opcode();
     dfg.insts[load] =
         InstructionData::Load { opcode, arg: place.address, flags, offset: offset.into() };
+    cx.editor.refresh(load);
     Some(())
 }
 
 /// The bytes of a private slot that `call` reads through an argument, if it would do the same with
 /// them anywhere else.
-fn lent(graph: Graph<'_>, call: Inst, index: usize) -> Option<Place> {
+fn lent(graph: Graph<'_>, call: Inst, index: usize, argument: Value) -> Option<Place> {
     let Graph { func, oracle, .. } = graph;
-    let argument = func.dfg.inst_variable_args(call)[index];
-    let address = oracle
-        .slots
-        .derived(func, argument)
-        .filter(|address| oracle.slots.is_private(address.slot))?;
-    let callee = oracle.effects.behaviour(func, call);
+    let address =
+        oracle.derived(argument).filter(|address| oracle.slots.is_private(address.slot))?;
+    let callee = oracle.behaviour(call);
     let only_reads =
         callee.reads.arguments.contains(index) && !callee.writes.arguments.contains(index);
     (only_reads && !callee.needs_address.contains(index)).then_some(())?;
@@ -176,7 +170,7 @@ fn lent(graph: Graph<'_>, call: Inst, index: usize) -> Option<Place> {
         Some(span) => (span.start.into(), (span.end - span.start).into()),
         None => (-i64::from(address.offset()?), func.sized_stack_slots[address.slot].size.into()),
     };
-    let place = oracle.place(func, argument, offset, Size::of(size));
+    let place = oracle.place(argument, offset, Size::of(size));
     extent(graph, &place)?.is_exact.then_some(place)
 }
 
@@ -184,7 +178,8 @@ fn forward_to_callee(cx: &mut Context<'_>, call: Inst) -> Option<()> {
     let mut changed = None;
     for index in 0..cx.editor.func.dfg.inst_variable_args(call).len() {
         let (graph, walker) = cx.editor.split();
-        let Some(read) = lent(graph, call, index) else { continue };
+        let argument = graph.func.dfg.inst_variable_args(call)[index];
+        let Some(read) = lent(graph, call, index, argument) else { continue };
         let Some(Origin::Copy(place)) = origin(graph, walker, call, &read) else { continue };
         // The callee must write neither the origin nor, through another argument, the temporary.
         let def = graph.ssa.access(call).filter(|&access| graph.ssa.kind(access) == Kind::Def);
@@ -195,7 +190,8 @@ fn forward_to_callee(cx: &mut Context<'_>, call: Inst) -> Option<()> {
         if !is_written && cx.log.allow(Counter::ArgumentOfCopy) {
             let start = Place { offset: place.offset.wrapping_sub(read.offset), ..place };
             let address = address_of(&mut cx.editor, &start, call);
-            cx.editor.func.dfg.inst_variable_args_mut(call)[index] = address;
+            let first = usize::from(cx.editor.body()[call].is_indirect());
+            cx.editor.set_operand(call, first + index, address);
             changed = Some(());
         }
     }

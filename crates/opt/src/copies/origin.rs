@@ -16,7 +16,7 @@ pub enum Origin {
 
 /// The origin of `read` as of `reader`. A frontend may have spelt the copy as loads and stores.
 pub fn origin(graph: Graph<'_>, walker: &mut Walker, reader: Inst, read: &Place) -> Option<Origin> {
-    let Graph { func, flow, oracle, ssa } = graph;
+    let Graph { func, flow, oracle, ssa, .. } = graph;
     let view = &mut RawView(graph);
     let (state, size) =
         (ssa.reaching(ssa.access(reader)?), read.size.bytes().filter(|&size| size > 0)?);
@@ -72,27 +72,21 @@ pub fn origin(graph: Graph<'_>, walker: &mut Walker, reader: Inst, read: &Place)
 
 /// Where `def` got what it writes, and the access that read it.
 fn source_of(graph: Graph<'_>, def: Access) -> Option<(Origin, Access)> {
-    let Graph { func, oracle, ssa, .. } = graph;
+    let Graph { body, oracle, ssa, .. } = graph;
     let inst = ssa.inst(def);
-    if oracle.effects.of(func, inst) == Effect::Bulk {
-        let bulk = oracle.effects.bulk(func, inst);
-        let copied = Origin::Copy(oracle.place(func, bulk.from, 0, bulk.size));
+    if body[inst].effect == Effect::Bulk {
+        let bulk = body.bulk(inst);
+        let copied = Origin::Copy(oracle.place(bulk.from, 0, bulk.size));
         return Some((
             if bulk.kind == BulkKind::Fill { Origin::Fill(bulk.from) } else { copied },
             def,
         ));
     }
-    let is = |inst, opcode, effect| {
-        func.dfg.insts[inst].opcode() == opcode && oracle.effects.of(func, inst) == effect
-    };
-    let stored =
-        is(inst, Opcode::Store, Effect::Store).then(|| oracle.effects.transfer(func, inst))?;
-    let load = func
-        .dfg
-        .value_def(stored.value)
-        .inst()
-        .filter(|&load| is(load, Opcode::Load, Effect::Load))?;
-    let loaded = oracle.effects.transfer(func, load);
+    let is = |inst, opcode, effect| body[inst].opcode == opcode && body[inst].effect == effect;
+    let stored = is(inst, Opcode::Store, Effect::Store).then(|| body.transfer(inst))?;
+    let load =
+        body.def(stored.value).inst().filter(|&load| is(load, Opcode::Load, Effect::Load))?;
+    let loaded = body.transfer(load);
     (loaded.format == stored.format)
-        .then_some((Origin::Copy(oracle.place_of(func, &loaded)), ssa.access(load)?))
+        .then_some((Origin::Copy(oracle.place_of(&loaded)), ssa.access(load)?))
 }

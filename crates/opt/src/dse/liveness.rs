@@ -58,19 +58,19 @@ impl Liveness {
     }
 
     pub fn compute(&mut self, graph: Graph<'_>, budget: &mut Budget) {
-        let Graph { func, flow, oracle, .. } = graph;
+        let Graph { func, body, flow, oracle, .. } = graph;
         recycle(&mut self.needed);
         self.blocks.clear();
         self.round = 0;
         let mut events = core::mem::take(&mut self.events);
         events.clear();
         for &inst in oracle.slots.users() {
-            let Some(block) = func.layout.inst_block(inst) else { continue };
-            let effect = oracle.effects.of(func, inst);
+            let Some(block) = body.block(inst) else { continue };
+            let effect = body[inst].effect;
             // What a callee may write, it may also leave alone.
             for (direction, writes) in [(Direction::Read, false), (Direction::Write, true)] {
                 if !writes || effect != Effect::Call {
-                    oracle.footprint(func, inst, effect, direction, |place| {
+                    oracle.footprint(func, inst, direction, |place| {
                         events.extend(extent(graph, &place).map(|extent| Event {
                             inst,
                             block,

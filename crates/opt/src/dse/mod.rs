@@ -26,7 +26,7 @@ use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::ir::{Block, Inst, InstBuilder, Opcode, TrapCode, types};
+use cranelift_codegen::ir::{Block, Inst, InstBuilder, TrapCode, types};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Alias, BulkKind, Direction, Effect, Location, Mask, Object, Size, flags};
 use memssa_core::{Editor, Graph, RawView, Walker};
@@ -87,7 +87,7 @@ impl Dse {
     }
 
     fn block(&mut self, graph: Graph<'_>, walker: &mut Walker, block: Block) {
-        let Graph { func, flow, oracle, .. } = graph;
+        let Graph { func, body, flow, oracle, .. } = graph;
         self.set.clear();
         if !flow.successors(block).any(|edge| flow.retreats(edge)) {
             for (index, edge) in flow.successors(block).enumerate() {
@@ -102,18 +102,18 @@ impl Dse {
         }
 
         let mut next = Next::Unknown;
-        for inst in func.layout.block_insts(block).rev() {
-            match oracle.effects.of(func, inst) {
+        for (inst, op) in body.ops_backwards(block) {
+            match op.effect {
                 Effect::Pure | Effect::Unstable | Effect::Branch => {}
                 Effect::Store => next = self.store(graph, walker, inst, next),
                 Effect::Bulk => next = self.libcall(graph, walker, inst, next),
                 Effect::Return => self.set.leave_function(),
                 effect => {
-                    let may_stop = oracle.may_stop(func, inst, effect);
+                    let may_stop = oracle.may_stop(func, inst);
                     if may_stop || effect != Effect::Load || !matches!(next, Next::Libcall(_)) {
                         next = Next::Unknown;
                     }
-                    self.observe(graph, walker, inst, effect, may_stop);
+                    self.observe(graph, walker, inst, may_stop);
                 }
             }
         }
@@ -124,19 +124,12 @@ impl Dse {
 
     /// Takes out of the set whatever `inst` may see.
     #[inline]
-    fn observe(
-        &mut self,
-        graph: Graph<'_>,
-        walker: &mut Walker,
-        inst: Inst,
-        effect: Effect,
-        may_stop: bool,
-    ) {
+    fn observe(&mut self, graph: Graph<'_>, walker: &mut Walker, inst: Inst, may_stop: bool) {
         if may_stop {
             self.set.expose(Mask::SHARED);
         }
         if !self.set.is_empty() {
-            let wide = graph.oracle.footprint(graph.func, inst, effect, Direction::Read, |place| {
+            let wide = graph.oracle.footprint(graph.func, inst, Direction::Read, |place| {
                 let read = walker.locate(graph, &mut RawView(graph), &place);
                 self.set.read(graph.oracle, &walker.addresses, &read);
             });
@@ -145,9 +138,9 @@ impl Dse {
     }
 
     fn store(&mut self, graph: Graph<'_>, walker: &mut Walker, store: Inst, next: Next) -> Next {
-        let Graph { func, oracle, .. } = graph;
-        let transfer = oracle.effects.transfer(func, store);
-        let location = walker.locate(graph, &mut RawView(graph), &oracle.place_of(func, &transfer));
+        let Graph { func, body, oracle, .. } = graph;
+        let transfer = body.transfer(store);
+        let location = walker.locate(graph, &mut RawView(graph), &oracle.place_of(&transfer));
         let is_unread = self.liveness.needed(store).is_some_and(|bytes| bytes.is_empty());
         let (counter, after) = if oracle.may_trap(func, &transfer) {
             self.set.expose(Mask::SHARED);
@@ -175,10 +168,10 @@ impl Dse {
     }
 
     fn libcall(&mut self, graph: Graph<'_>, walker: &mut Walker, call: Inst, next: Next) -> Next {
-        let Graph { func, oracle, .. } = graph;
-        let bulk = oracle.effects.bulk(func, call);
-        let may_stop = oracle.may_stop(func, call, Effect::Bulk);
-        let places = [bulk.from, bulk.to].map(|address| oracle.place(func, address, 0, bulk.size));
+        let Graph { func, body, oracle, .. } = graph;
+        let bulk = body.bulk(call);
+        let may_stop = oracle.may_stop(func, call);
+        let places = [bulk.from, bulk.to].map(|address| oracle.place(address, 0, bulk.size));
         let is_copy = matches!(bulk.kind, BulkKind::Copy | BulkKind::Move);
         let source = is_copy.then(|| walker.locate(graph, &mut RawView(graph), &places[0]));
         let written = walker.locate(graph, &mut RawView(graph), &places[1]);
@@ -225,7 +218,7 @@ impl Dse {
             self.set.write(oracle.target(), &written);
             self.set.summary.is_unproven |= may_stop;
         }
-        self.observe(graph, walker, call, Effect::Bulk, false);
+        self.observe(graph, walker, call, false);
         let is_judged = self.verdicts.last().is_some_and(|verdict| verdict.inst == call);
         // Whatever becomes of a copy, something is left there or next that faults on its source.
         let may_lose_fault = is_judged && !oracle.is_in_bounds(func, &places[1]);
@@ -248,11 +241,11 @@ impl Dse {
 
 fn apply(editor: &mut Editor<'_>, verdict: &Verdict) {
     let &Verdict { inst, ref needed, must_probe, .. } = verdict;
-    if editor.func.dfg.insts[inst].opcode() != Opcode::Call {
+    if editor.body()[inst].effect == Effect::Store {
         return editor.remove(inst);
     }
     editor.batch();
-    let bulk = editor.analysis.oracle.effects.bulk(editor.func, inst);
+    let bulk = editor.body().bulk(inst);
     let size = bulk.size.bytes().expect("only a libcall of known size is judged");
     let lost_ends =
         [(0, needed.is_empty() || needed.start > 0), (size.wrapping_sub(1), needed.end < size)];
@@ -271,12 +264,12 @@ fn apply(editor: &mut Editor<'_>, verdict: &Verdict) {
         editor.redirect(result, bulk.to);
     }
     let length = editor.ins(inst).iconst(pointer, needed.len() as i64);
-    editor.func.dfg.inst_args_mut(inst)[2] = length;
+    editor.set_operand(inst, 2, length);
     let addresses =
         if bulk.kind == BulkKind::Fill { &[bulk.to][..] } else { &[bulk.to, bulk.from] };
     for (index, &address) in addresses.iter().enumerate().filter(|_| needed.start > 0) {
         let skipped = editor.ins(inst).iconst(pointer, i64::from(needed.start));
         let moved = editor.ins(inst).iadd(address, skipped);
-        editor.func.dfg.inst_args_mut(inst)[index] = moved;
+        editor.set_operand(inst, index, moved);
     }
 }

@@ -97,10 +97,9 @@ impl Numberer<'_> {
     /// A trial costs a pass over the whole loop. In a large one that calls out, memory is sure to
     /// change and little else is ever found.
     fn is_promising(&self, blocks: &[Block]) -> bool {
-        let Graph { func, ssa, .. } = self.known.graph;
-        let calls_out = |access| {
-            ssa.kind(access) == Kind::Def && func.dfg.insts[ssa.inst(access)].opcode().is_call()
-        };
+        let Graph { body, ssa, .. } = self.known.graph;
+        let calls_out =
+            |access| ssa.kind(access) == Kind::Def && body[ssa.inst(access)].opcode.is_call();
         blocks.len() <= SMALL_LOOP
             || !blocks.iter().flat_map(|&block| ssa.accesses(block)).any(calls_out)
     }

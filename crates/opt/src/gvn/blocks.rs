@@ -8,7 +8,7 @@ use crate::emit::Emit;
 use crate::stats::Counter;
 use core::hash::{BuildHasher, Hash, Hasher};
 use cranelift_codegen::ir::{Block, FuncRef, Inst, InstructionData, Opcode, Value, types};
-use memssa_alias::{BulkKind, Effect, Mask, Term};
+use memssa_alias::{BulkKind, Effect, Mask, Op, Term, flags};
 use memssa_core::{Access, Edge, Graph, Kind, Loop, View};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -85,18 +85,20 @@ impl Numberer<'_> {
 
     /// Puts what `block` defines back in TOP.
     pub fn reset_block(&mut self, block: Block) {
-        let Graph { func, flow, ssa, .. } = self.known.graph;
+        let Graph { func, body, flow, ssa, .. } = self.known.graph;
         let numbering = &mut *self.known.numbering;
         flow.successors(block).for_each(|edge| numbering.dead_edges[edge] = false);
         if !core::mem::take(&mut numbering.reached[block]) {
             return;
         }
-        let results = func.layout.block_insts(block).flat_map(|inst| func.dfg.inst_results(inst));
-        results.for_each(|&value| numbering.values[value] = None.into());
-        func.dfg
-            .block_params(block)
-            .iter()
-            .for_each(|&value| numbering.values[value] = None.into());
+        let mut reset = |value| numbering.values[value] = None.into();
+        for (inst, op) in body.ops(block) {
+            match op.has_more_results {
+                true => func.dfg.inst_results(inst).iter().copied().for_each(&mut reset),
+                false => op.result.expand().into_iter().for_each(&mut reset),
+            }
+        }
+        func.dfg.block_params(block).iter().copied().for_each(reset);
         for access in ssa.accesses(block) {
             numbering.idle[access] = false;
             if let Some(class) = numbering.states[access].take()
@@ -124,7 +126,7 @@ impl Numberer<'_> {
     }
 
     pub fn number_block(&mut self, block: Block) {
-        let graph @ Graph { func, flow, ssa, .. } = self.known.graph;
+        let graph @ Graph { body, flow, ssa, .. } = self.known.graph;
         if !self.is_reached(block) {
             return flow
                 .successors(block)
@@ -139,24 +141,24 @@ impl Numberer<'_> {
         {
             self.learn_from(edge);
         }
-        if func.dfg.num_block_params(block) > 0 {
+        if body.param_count(block) > 0 {
             self.number_params(block);
         }
         if let Some(phi) = ssa.phi(block) {
             self.number_phi(block, phi);
         }
-        for inst in func.layout.block_insts(block) {
-            self.number_inst(block, inst);
+        for (inst, op) in body.ops(block) {
+            self.number_inst(block, inst, op);
         }
     }
 
     /// Takes in that control came along `edge`.
     fn learn_from(&mut self, edge: Edge) {
-        let Graph { func, flow, oracle, .. } = self.known.graph;
-        let branch = func.layout.last_inst(flow.source(edge)).expect("an edge leaves a branch");
-        match (func.dfg.insts[branch], flow.index(edge)) {
-            (InstructionData::Brif { arg, .. }, index) => {
-                let condition = self.known.operand(arg);
+        let Graph { body, flow, oracle, .. } = self.known.graph;
+        let branch = &body[body.terminator(flow.source(edge))];
+        match (branch.opcode, flow.index(edge)) {
+            (Opcode::Brif, index) => {
+                let condition = self.known.operand(body.operand(branch, 0));
                 let numbering = &mut *self.known.numbering;
                 numbering.facts.learn(
                     &mut numbering.table,
@@ -165,8 +167,8 @@ impl Numberer<'_> {
                     index == 0,
                 );
             }
-            (InstructionData::BranchTable { arg, .. }, index @ 1..) => {
-                let selector = self.known.operand(arg);
+            (Opcode::BrTable, index @ 1..) => {
+                let selector = self.known.operand(body.operand(branch, 0));
                 let case = self.known.numbering.table.constant(types::I32, index as u128 - 1);
                 self.known.numbering.facts.set(selector, Fact::Is(case));
             }
@@ -186,7 +188,7 @@ impl Numberer<'_> {
             for (argument, &param) in arguments.zip(func.dfg.block_params(block)) {
                 // What a `try_call` defines on an edge equals nothing else.
                 let term = match argument.as_value() {
-                    Some(value) => self.known.term(value),
+                    Some(value) => self.known.term(self.known.graph.body.resolve(value)),
                     None => self.known.opaque(param, block),
                 };
                 self.known.numbering.arguments.push(term);
@@ -268,36 +270,26 @@ impl Numberer<'_> {
     }
 
     #[inline]
-    fn number_inst(&mut self, block: Block, inst: Inst) {
-        let graph @ Graph { func, oracle, ssa, .. } = self.known.graph;
-        let effect = oracle.effects.of(func, inst);
-        let results = if let Effect::Store | Effect::Branch = effect {
-            &[]
-        } else {
-            func.dfg.inst_results(inst)
-        };
-        let (first, step) = match (effect, results) {
-            (Effect::Pure | Effect::Trap, &[result]) => {
-                let number = match self.number_operation(inst, effect, result) {
-                    Some(number) => self.known.numbering.facts.apply(number),
-                    None => self.known.opaque(result, block),
-                };
-                self.known.numbering.values[result] = number.into();
-                let may_trap = effect == Effect::Trap;
-                return self.known.numbering.steps.push(Step::Operation {
-                    inst,
-                    result,
-                    number,
-                    may_trap,
-                });
+    fn number_inst(&mut self, block: Block, inst: Inst, op: &Op) {
+        let graph @ Graph { ssa, .. } = self.known.graph;
+        let (first, step) = match (op.effect, op.result.expand()) {
+            (Effect::Pure | Effect::Trap, Some(result)) => {
+                let number = self.number_operation(inst, result);
+                if !op.has_more_results {
+                    let (number, may_trap) =
+                        (self.assign(block, result, number), op.effect == Effect::Trap);
+                    return self.known.numbering.steps.push(Step::Operation {
+                        inst,
+                        result,
+                        number,
+                        may_trap,
+                    });
+                }
+                (number, Step::Results(inst, Some(Counter::RedundantValue)))
             }
-            (Effect::Pure, &[result, ..]) => (
-                self.number_operation(inst, effect, result),
-                Step::Results(inst, Some(Counter::RedundantValue)),
-            ),
-            (Effect::Load, &[result]) => {
-                let constant =
-                    self.known.evaluate(inst, effect, result, |known, value| known.operand(value));
+            (Effect::Load, Some(result)) => {
+                let is_constant = flags::is_constant(graph.body.transfer(inst).flags);
+                let constant = is_constant.then(|| self.number_operation(inst, result)).flatten();
                 let (number, content) = if constant.is_none() {
                     self.number_load(inst).unzip()
                 } else {
@@ -306,8 +298,11 @@ impl Numberer<'_> {
                 (number, Step::Load(inst, content.into()))
             }
             (Effect::Store, _) => return self.number_store(inst),
-            (Effect::Branch | Effect::Trap, _) => return self.number_test(block, inst),
-            _ => {
+            (Effect::Branch | Effect::Trap, _) if op.has_operands() => {
+                return self.number_test(block, inst);
+            }
+            (Effect::Pure | Effect::Branch | Effect::Trap | Effect::Return, _) => return,
+            (effect, _) => {
                 let number = self.number_call(inst, effect);
                 let def = ssa.access(inst).filter(|&access| ssa.kind(access) == Kind::Def);
                 if let Some(def) = def {
@@ -319,14 +314,34 @@ impl Numberer<'_> {
                 (number, Step::Results(inst, may_go.then_some(Counter::RedundantCall)))
             }
         };
-        self.known.numbering.steps.extend(results.first().map(|_| step));
-        for (index, &result) in results.iter().enumerate() {
+        if let Some(result) = op.result.expand() {
+            self.known.numbering.steps.push(step);
+            self.assign(block, result, first);
+        }
+        if op.has_more_results {
+            self.number_later_results(block, inst, first);
+        }
+    }
+
+    /// Gives `value`, which is defined in `block`, its number, or else a class of its own.
+    #[inline(always)]
+    fn assign(&mut self, block: Block, value: Value, number: Option<Term>) -> Term {
+        let number = match number {
+            Some(number) => self.known.numbering.facts.apply(number),
+            None => self.known.opaque(value, block),
+        };
+        self.known.numbering.values[value] = number.into();
+        number
+    }
+
+    fn number_later_results(&mut self, block: Block, inst: Inst, first: Option<Term>) {
+        let Graph { func, body, .. } = self.known.graph;
+        for (index, &result) in func.dfg.inst_results(inst).iter().enumerate().skip(1) {
             let table = &mut self.known.numbering.table;
             let term = match first {
-                Some(first) if index == 0 => self.known.numbering.facts.apply(first),
                 Some(first) => table.intern(
                     Expr::Result(first, index as u16),
-                    func.dfg.value_type(result),
+                    body.ty(result),
                     table[first].position,
                 ),
                 None => self.known.opaque(result, block),
@@ -336,9 +351,8 @@ impl Numberer<'_> {
     }
 
     #[inline]
-    fn number_operation(&mut self, inst: Inst, effect: Effect, result: Value) -> Option<Term> {
-        let term =
-            self.known.evaluate(inst, effect, result, |known, value| known.operand(value))?;
+    fn number_operation(&mut self, inst: Inst, result: Value) -> Option<Term> {
+        let term = self.known.evaluate(inst, result, |known, value| known.operand(value))?;
         let super::Numbering { table, facts, .. } = &mut *self.known.numbering;
         Some(match table.parts(term) {
             Some((Opcode::Icmp, _)) if table[term].ty == types::I8 => facts
@@ -353,12 +367,11 @@ impl Numberer<'_> {
 
     /// Finds the dead edges of a branch, or whether a conditional trap can fire.
     fn number_test(&mut self, block: Block, inst: Inst) {
-        let Graph { func, flow, oracle, .. } = self.known.graph;
-        let Some(&tested) = func.dfg.inst_args(inst).first() else { return };
-        let tested = self.known.operand(tested);
+        let Graph { body, flow, oracle, .. } = self.known.graph;
+        let tested = self.known.operand(body.operand(&body[inst], 0));
         let super::Numbering { table, facts, dead_edges, steps, .. } = &mut *self.known.numbering;
         let edges = flow.successors(block);
-        let taken = match func.dfg.insts[inst].opcode() {
+        let taken = match body[inst].opcode {
             Opcode::Brif => facts.truth(table, tested).map(|holds| usize::from(!holds)),
             Opcode::BrTable => {
                 table.int(tested).map(|case| (case as usize + 1).min(edges.len()) % edges.len())
@@ -384,12 +397,12 @@ impl Numberer<'_> {
 
     /// The number of a call's first result, if it depends only on the arguments and on memory.
     fn number_call(&mut self, call: Inst, effect: Effect) -> Option<Term> {
-        let graph @ Graph { func, oracle, ssa, .. } = self.known.graph;
-        let ty = func.dfg.value_type(*func.dfg.inst_results(call).first()?);
+        let graph @ Graph { func, body, oracle, ssa, .. } = self.known.graph;
+        let ty = body.ty(body[call].result.expand()?);
         match effect {
-            Effect::Bulk if oracle.effects.bulk(func, call).kind == BulkKind::Compare => {}
-            Effect::Bulk => return Some(self.known.operand(oracle.effects.bulk(func, call).to)),
-            Effect::Call if oracle.effects.is_repeatable(func, call) => {}
+            Effect::Bulk if body.bulk(call).kind == BulkKind::Compare => {}
+            Effect::Bulk => return Some(self.known.operand(body.bulk(call).to)),
+            Effect::Call if oracle.is_repeatable(func, call) => {}
             _ => return None,
         }
         let state = match ssa.access(call) {

@@ -14,9 +14,9 @@ use crate::emit::{Code, Emit};
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Inst, InstBuilder, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{Block, Inst, InstBuilder, Opcode, Value};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::{Base, Extension, Format, Map, Term, recycle};
+use memssa_alias::{Base, Effect, Extension, Format, Map, Op, Term, recycle};
 use smallvec::SmallVec;
 
 /// What rebuilding a load's value may cost; enough to assemble it from four stores.
@@ -91,13 +91,12 @@ impl Eliminator {
     }
 
     fn params(&mut self, cx: &mut Context<'_>, numbering: &Numbering, block: Block) {
-        for index in 0..cx.editor.func.dfg.num_block_params(block) {
+        for index in 0..cx.editor.body().param_count(block) {
             let param = cx.editor.func.dfg.block_params(block)[index];
             let term = numbering.values[param].expect("the block was reached");
             let is_known = self.get(term).is_some() || numbering.table.bits(term).is_some();
             if is_known && cx.log.allow(Counter::RedundantParam) {
-                let first =
-                    cx.editor.func.layout.first_inst(block).expect("a block has a terminator");
+                let first = cx.editor.body().first(block);
                 let value = self.build(cx, &numbering.table, term, first);
                 self.replaced_params.push((param, value));
             } else {
@@ -128,9 +127,8 @@ impl Eliminator {
             None => {
                 table.bits(number)?;
                 // A constant is already as simple as it gets, and an `i128` is two of them joined.
-                let dfg = &cx.editor.func.dfg;
-                let is_computed =
-                    !dfg.inst_args(inst).is_empty() && dfg.insts[inst].opcode() != Opcode::Iconcat;
+                let op = &cx.editor.body()[inst];
+                let is_computed = op.has_operands() && op.opcode != Opcode::Iconcat;
                 (is_computed && cx.log.allow(Counter::FoldedConstant))
                     .then(|| self.build(cx, table, number, inst))?
             }
@@ -171,7 +169,7 @@ impl Eliminator {
         load: Inst,
         content: Option<Term>,
     ) {
-        let (table, result) = (&numbering.table, cx.editor.func.dfg.first_result(load));
+        let (table, result) = (&numbering.table, cx.editor.body()[load].result.unwrap());
         let term = numbering.values[result].expect("the block was reached");
         let counter = match table[content.unwrap_or(term)].expr {
             _ if self.get(term).is_none() && table.bits(term).is_none() => Counter::CoercedLoad,
@@ -203,10 +201,10 @@ impl Eliminator {
     ) -> Option<Value> {
         let Expr::Load(base, offset, order, class) = table[content].expr else { return None };
         let (graph, class) = (cx.editor.graph(), class.expand()?);
-        let transfer = graph.oracle.effects.transfer(graph.func, load);
+        let transfer = graph.body.transfer(load);
         // The content may have come from elsewhere, through a store in another byte order.
         let format = Format { order, ..transfer.format };
-        let ty = graph.func.dfg.value_type(transfer.value);
+        let ty = graph.body.ty(transfer.value);
         let block = graph.flow.order()[self.position as usize];
         coerce::is_coercible(graph.oracle.target(), format).then_some(())?;
 
@@ -216,7 +214,7 @@ impl Eliminator {
             && let Ok(distance) = i32::try_from(offset.wrapping_sub(cover.offset))
             && coerce::can_extract(graph.oracle.target(), cover.format, distance, format)
         {
-            let whole = graph.func.dfg.value_type(cover.value);
+            let whole = graph.body.ty(cover.value);
             cx.log.allow_at(Counter::CoercedLoad, load).then_some(())?;
             let code = &mut Code { editor: &mut cx.editor, before: load };
             let bytes = coerce::truncate(code, cover.value, whole, cover.format);
@@ -289,8 +287,9 @@ impl Eliminator {
 
 /// Whether the value of `load` is stored again at once.
 fn is_copied(cx: &Context<'_>, load: Inst) -> bool {
-    let func = &*cx.editor.func;
-    let value = func.dfg.first_result(load);
-    let later = core::iter::successors(Some(load), |&inst| func.layout.next_inst(inst));
-    later.take(COPY_DISTANCE).any(|inst| matches!(func.dfg.insts[inst], InstructionData::Store { args, .. } if args[0] == value))
+    let body = cx.editor.body();
+    let stores_it =
+        |op: &Op| op.effect == Effect::Store && body[load].result == body.operand(op, 0).into();
+    let later = core::iter::successors(Some(load), |&inst| body.next(inst));
+    later.take(COPY_DISTANCE).any(|inst| stores_it(&body[inst]))
 }

@@ -35,12 +35,11 @@ fn address(location: &Location) -> Address {
 impl Numberer<'_> {
     /// The number of the result, and of the bytes before any extension.
     pub fn number_load(&mut self, load: Inst) -> Option<(Term, Term)> {
-        let graph @ Graph { func, oracle, ssa, .. } = self.known.graph;
-        let (access, transfer) = (ssa.access(load)?, oracle.effects.transfer(func, load));
+        let graph @ Graph { body, oracle, ssa, .. } = self.known.graph;
+        let (access, transfer) = (ssa.access(load)?, body.transfer(load));
         let (format, state) = (transfer.format, ssa.reaching(access));
         format.size().bytes()?;
-        let location =
-            self.walker.locate(graph, &mut self.known, &oracle.place_of(func, &transfer));
+        let location = self.walker.locate(graph, &mut self.known, &oracle.place_of(&transfer));
 
         // Bytes that one `readonly` load has read stay as they are, whatever is called.
         let frozen = (transfer.flags.readonly() && !oracle.effects.returns_twice())
@@ -57,10 +56,10 @@ impl Numberer<'_> {
         let content = numbering.facts.apply(content);
         numbering.table.put_in_memory(content);
 
-        let ty = func.dfg.value_type(transfer.value);
+        let ty = body.ty(transfer.value);
         let result = match transfer.extension {
             Extension::Zero | Extension::Sign if ty.is_vector() => {
-                numbering.table.operation(func.dfg.insts[load].opcode(), ty, &[content], 0)
+                numbering.table.operation(body[load].opcode, ty, &[content], 0)
             }
             extension => coerce::extend(&mut numbering.table, content, extension, ty),
         };
@@ -68,12 +67,10 @@ impl Numberer<'_> {
     }
 
     pub fn number_store(&mut self, store: Inst) {
-        let graph @ Graph { func, oracle, ssa, .. } = self.known.graph;
-        let (def, transfer) =
-            (ssa.access(store).expect("a store is a def"), oracle.effects.transfer(func, store));
+        let graph @ Graph { func, body, oracle, ssa, .. } = self.known.graph;
+        let (def, transfer) = (ssa.access(store).expect("a store is a def"), body.transfer(store));
         let (format, state) = (transfer.format, ssa.reaching(def));
-        let location =
-            self.walker.locate(graph, &mut self.known, &oracle.place_of(func, &transfer));
+        let location = self.walker.locate(graph, &mut self.known, &oracle.place_of(&transfer));
         let before = self.known.numbering.states[state].expect("a dominating state has a class");
         let value = self.known.term(transfer.value);
         let table = &mut self.known.numbering.table;
@@ -96,11 +93,11 @@ impl Numberer<'_> {
         }
         let position = self.walker.position(&self.known, &location);
         let table = &mut self.known.numbering.table;
-        let parts = table.pair(before, value);
-        let expr = Expr::Store(location.base, location.offset, format.order, parts);
-        let class = table.intern(expr, types::INVALID, position.max(table[parts].position));
+        let expr = Expr::Store(location.base, location.offset, format.order, [before, value]);
+        let position = position.max(table[before].position).max(table[value].position);
+        let class = table.intern(expr, types::INVALID, position);
         self.join_class(def, class);
-        self.walker.record(graph, &mut self.known, def);
+        self.walker.record_store(graph, def, &location);
     }
 
     fn was_stored(&mut self, clobber: Clobber, location: &Location) -> bool {
@@ -238,8 +235,8 @@ impl Numberer<'_> {
     /// and how many.
     #[inline]
     fn written(&mut self, def: Access, location: &Location) -> Option<(i32, u32)> {
-        let graph @ Graph { func, oracle, ssa, .. } = self.known.graph;
-        if !matches!(oracle.effects.of(func, ssa.inst(def)), Effect::Store | Effect::Bulk) {
+        let graph @ Graph { body, oracle, ssa, .. } = self.known.graph;
+        if !matches!(body[ssa.inst(def)].effect, Effect::Store | Effect::Bulk) {
             return None;
         }
         let (_, &[written]) = self.walker.written_by(graph, &mut self.known, def) else {
@@ -273,10 +270,10 @@ impl Numberer<'_> {
         format: Format,
         depth: u32,
     ) -> Option<Term> {
-        let graph @ Graph { func, oracle, ssa, .. } = self.known.graph;
+        let graph @ Graph { body, oracle, ssa, .. } = self.known.graph;
         let inst = ssa.inst(def);
-        if oracle.effects.of(func, inst) == Effect::Store {
-            let stored = oracle.effects.transfer(func, inst);
+        if body[inst].effect == Effect::Store {
+            let stored = body.transfer(inst);
             coerce::can_extract(oracle.target(), stored.format, offset as i32, format)
                 .then_some(())?;
             let value = self.known.term(stored.value);
@@ -284,14 +281,14 @@ impl Numberer<'_> {
             let value = coerce::truncate(table, value, table[value].ty, stored.format);
             return Some(coerce::extract(table, value, stored.format, offset, format));
         }
-        let bulk = oracle.effects.bulk(func, inst);
+        let bulk = body.bulk(inst);
         if bulk.kind == BulkKind::Fill {
             coerce::is_coercible(oracle.target(), format).then_some(())?;
             let byte = self.known.term(bulk.from);
             let table = &mut self.known.numbering.table;
             return Some(coerce::repeat(table, byte, table[byte].ty, format));
         }
-        let source = oracle.place(func, bulk.from, offset.into(), format.size());
+        let source = oracle.place(bulk.from, offset.into(), format.size());
         let source = self.walker.locate(graph, &mut self.known, &source);
         Some(self.content_at(ssa.reaching(def), &source, format, depth.checked_sub(1)?))
     }

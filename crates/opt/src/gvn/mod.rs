@@ -40,6 +40,7 @@ pub use simplify::{fold, fold_unary, holds};
 
 use crate::pipeline::Context;
 use crate::stats::Counter;
+use crate::survey::Survey;
 use alloc::format;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, FuncRef, Inst, Value};
@@ -135,7 +136,10 @@ impl Numbering {
 }
 
 /// Numbers a function, and notes the value numbers and memory classes for the printer.
-pub fn annotate(graph: Graph<'_>, walker: &mut Walker, learns: bool, notes: &mut Notes) {
+pub fn annotate(graph: Graph<'_>, walker: &mut Walker, notes: &mut Notes) {
+    let mut survey = Survey::default();
+    survey.take(graph.func, graph.body);
+    let learns = !survey.has_spectre_guards;
     let mut numbering = Numbering::default();
     numbering.start(graph, walker, learns).number_function();
     walker.clear();

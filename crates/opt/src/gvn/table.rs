@@ -44,14 +44,14 @@ pub enum Expr {
     Op(Opcode, u32, Operands),
     /// A later result of the operation or call.
     Result(Term, u16),
-    /// A list, for the arguments of calls and the parts of a store.
+    /// A list, for the arguments of a call.
     Pair(Term, Term),
     /// What the bytes at an address hold in a class of states. With no class, they never change.
     Load(Base, i64, Endianness, PackedOption<Term>),
     /// A memory state that equals nothing else we know of.
     State(Access),
-    /// The state made by storing a value at an address, given as a pair of state and value.
-    Store(Base, i64, Endianness, Term),
+    /// The state made by a store at an address, from the state before and the value.
+    Store(Base, i64, Endianness, [Term; 2]),
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +71,7 @@ pub struct Table {
     in_memory: Vec<Term>,
     /// By width and value.
     small: [[PackedOption<Term>; SMALL]; 4],
+    slots: SecondaryMap<StackSlot, PackedOption<Term>>,
     opaque_values: SecondaryMap<Value, PackedOption<Term>>,
     opaque_states: SecondaryMap<Access, PackedOption<Term>>,
 }
@@ -95,6 +96,7 @@ impl Table {
         self.terms.clear();
         self.in_memory.clear();
         self.small = Default::default();
+        self.slots.clear();
         self.opaque_values.clear();
         self.opaque_values.resize(values);
         self.opaque_states.clear();
@@ -123,11 +125,34 @@ impl Table {
         }
     }
 
-    /// A third of all instructions make a small integer, so those skip the hash table.
+    /// The number of a constant with no bits beyond its type's.
     #[inline]
     pub fn intern_constant(&mut self, bits: u128, ty: Type) -> Term {
-        let expr = Expr::Constant(bits as u64, (bits >> 64) as u64);
-        if bits >= SMALL as u128 || !is_word(ty) {
+        match is_word(ty) {
+            true => self.word(ty, bits as u64),
+            false => self.intern(Expr::Constant(bits as u64, (bits >> 64) as u64), ty, 0),
+        }
+    }
+
+    /// The number of a slot's address. Most are of its start, and skip the hash table.
+    #[inline]
+    pub fn slot(&mut self, slot: StackSlot, offset: i32, ty: Type) -> Term {
+        let expr = Expr::Slot(slot, offset);
+        if offset != 0 || ty != types::I64 {
+            return self.intern(expr, ty, 0);
+        }
+        Self::own(
+            &mut self.terms,
+            &mut self.slots[slot],
+            Data { expr, ty, was_in_memory: false, position: 0 },
+        )
+    }
+
+    /// The number of an `iconst`. A third of all instructions make a small one, so those skip the hash table too.
+    #[inline]
+    pub fn word(&mut self, ty: Type, bits: u64) -> Term {
+        let expr = Expr::Constant(bits, 0);
+        if bits >= SMALL as u64 {
             return self.intern(expr, ty, 0);
         }
         let known = &mut self.small[ty.log2_lane_bits() as usize - 3][bits as usize];

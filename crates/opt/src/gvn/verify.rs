@@ -49,7 +49,7 @@ impl Numberer<'_> {
     /// A state shares a class only as a no-op store, as one of several equal stores, or as a phi
     /// whose reachable inputs are all in it.
     fn is_justified(&self, state: Access) -> bool {
-        let Graph { func, flow, oracle, ssa } = self.known.graph;
+        let Graph { body, flow, ssa, .. } = self.known.graph;
         let numbering = &*self.known.numbering;
         let Some(class) = numbering.states[state].expand() else { return false };
         let has_leader = numbering.leaders[class]
@@ -66,11 +66,9 @@ impl Numberer<'_> {
                     inputs.peek().is_some()
                         && inputs.all(|&edge| numbering.states[ssa.input(edge)] == class.into())
                 }
-                _ if oracle.effects.of(func, ssa.inst(state)) != Effect::Store => false,
+                _ if body[ssa.inst(state)].effect != Effect::Store => false,
                 _ if numbering.idle[state] => before == class.into(),
-                Expr::Store(.., parts) => {
-                    matches!(numbering.table[parts].expr, Expr::Pair(reaching, _) if before == reaching.into())
-                }
+                Expr::Store(.., [reaching, _]) => before == reaching.into(),
                 _ => false,
             }
     }

@@ -6,8 +6,10 @@
 use super::Numbering;
 use super::table::{Expr, is_word};
 use crate::emit::Emit;
-use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Type, Value, ValueDef};
-use memssa_alias::{Effect, Mask, Shape, Term, Terms, flags};
+use cranelift_codegen::ir::{
+    Block, Endianness, Inst, InstructionData, Opcode, Type, Value, ValueDef,
+};
+use memssa_alias::{Effect, Form, Mask, Shape, Term, Terms, flags};
 use memssa_core::{Access, Edge, Graph, View};
 
 /// How many instructions deep to evaluate an address that this pass has not reached.
@@ -29,8 +31,8 @@ impl Known<'_> {
     /// `value` in a class of its own. It is defined in `block`.
     #[inline]
     pub fn opaque(&mut self, value: Value, block: Block) -> Term {
-        let Graph { func, flow, .. } = self.graph;
-        self.numbering.table.opaque(value, func.dfg.value_type(value), flow.position(block))
+        let Graph { body, flow, .. } = self.graph;
+        self.numbering.table.opaque(value, body.ty(value), flow.position(block))
     }
 
     /// Whether the loop that `back_edge` closes has yet to have its assumptions tried. A walk gets
@@ -52,59 +54,62 @@ impl Known<'_> {
     }
 
     fn peek_slowly(&mut self, value: Value, depth: u32) -> Term {
-        let func = self.graph.func;
-        let value = func.dfg.resolve_aliases(value);
+        let body = self.graph.body;
+        let value = body.resolve(value);
         if let Some(term) = self.numbering.values[value].expand() {
             return term;
+        } else if let (ValueDef::Result(inst, 0), 1..) = (body.def(value), depth)
+            && let Some(term) = self.evaluate(inst, value, |known, x| known.peek(x, depth - 1))
+        {
+            return term;
         }
-        let block = match func.dfg.value_def(value) {
-            ValueDef::Result(inst, index) => {
-                if index == 0
-                    && depth > 0
-                    && let Some(term) = self.evaluate(
-                        inst,
-                        self.graph.oracle.effects.of(func, inst),
-                        value,
-                        |known, x| known.peek(x, depth - 1),
-                    )
-                {
-                    return term;
-                }
-                func.layout.inst_block(inst).expect("a value in use is defined")
-            }
-            def => def.unwrap_block(),
-        };
-        self.opaque(value, block)
+        self.opaque(value, body.home(value).expect("a value in use is defined"))
     }
 
     /// The number of `result`, the first of `inst`, if it depends only on the operands.
-    #[inline]
+    #[inline(always)]
     pub fn evaluate(
         &mut self,
         inst: Inst,
-        effect: Effect,
         result: Value,
         mut operand: impl FnMut(&mut Self, Value) -> Term,
     ) -> Option<Term> {
-        use InstructionData::*;
-        let Graph { func, oracle, .. } = self.graph;
-        let (dfg, data) = (&func.dfg, &func.dfg.insts[inst]);
-        match *data {
-            Load { flags, .. } if !flags::is_constant(dfg.mem_flags[flags]) => return None,
-            UnaryImm { imm, .. } => {
-                return Some(
-                    self.numbering.table.constant(dfg.value_type(result), imm.bits() as u128),
-                );
+        let Graph { func, body, .. } = self.graph;
+        let (op, ty) = (&body[inst], body.ty(result));
+        let mut nth = |index| operand(self, body.operand(op, index));
+        Some(match op.form {
+            Form::Constant(bits) => self.numbering.table.word(ty, bits),
+            Form::Slot(slot, offset) => self.numbering.table.slot(slot, offset, ty),
+            Form::Symbol(symbol) => self.numbering.table.intern(Expr::Symbol(symbol), ty, 0),
+            Form::Compare(condition) => {
+                let (x, y) = (nth(0), nth(1));
+                self.numbering.table.compare(condition, ty, x, y)
             }
-            _ if !matches!(effect, Effect::Pure | Effect::Trap | Effect::Load) => return None,
-            _ => {}
-        }
-        let (ty, arguments) = (dfg.value_type(result), data.arguments(&dfg.value_lists));
-        let mut operands = [Term::from_u32(0); 3];
-        operands.iter_mut().zip(arguments).for_each(|(term, &value)| *term = operand(self, value));
-        let operands = operands.get(..arguments.len())?;
-        let table = &mut self.numbering.table;
-        let immediate = match *data {
+            Form::Binary if !op.has_more_results => {
+                let operands = [nth(0), nth(1)];
+                self.numbering.table.op(op.opcode, ty, &operands, 0)
+            }
+            Form::Transfer { flags, .. } if !flags::is_constant(flags) => return None,
+            _ if !matches!(op.effect, Effect::Pure | Effect::Trap | Effect::Load) => return None,
+            _ => {
+                let count = body.operands(func, inst).len();
+                let operands: [Term; 3] =
+                    core::array::from_fn(|at| if at < count { nth(at) } else { Term::from_u32(0) });
+                return self.evaluate_on(inst, ty, operands.get(..count)?);
+            }
+        })
+    }
+
+    /// The same for the less common instructions, given the numbers of their operands.
+    fn evaluate_on(&mut self, inst: Inst, ty: Type, operands: &[Term]) -> Option<Term> {
+        use InstructionData::*;
+        let Graph { func, body, oracle, .. } = self.graph;
+        let (dfg, table, opcode) = (&func.dfg, &mut self.numbering.table, body[inst].opcode);
+        let immediate = match dfg.insts[inst] {
+            Unary { .. } | Ternary { .. } if !body[inst].has_more_results => {
+                return Some(table.op(opcode, ty, operands, 0));
+            }
+            Unary { .. } | Binary { .. } | Ternary { .. } | IntAddTrap { .. } | NullAry { .. } => 0,
             UnaryIeee16 { imm, .. } => return Some(table.constant(ty, imm.bits().into())),
             UnaryIeee32 { imm, .. } => return Some(table.constant(ty, imm.bits().into())),
             UnaryIeee64 { imm, .. } => return Some(table.constant(ty, imm.bits().into())),
@@ -114,28 +119,11 @@ impl Known<'_> {
                     Err(_) => constant_handle.as_u32(),
                 }
             }
-            StackAddr { stack_slot, offset, .. } => {
-                return Some(table.intern(Expr::Slot(stack_slot, offset.into()), ty, 0));
-            }
-            UnaryGlobalValue { opcode: Opcode::SymbolValue, global_value } => {
-                return Some(table.intern(Expr::Symbol(global_value), ty, 0));
-            }
-            IntCompare { cond, .. } => {
-                return Some(table.compare(cond, ty, operands[0], operands[1]));
-            }
-            Unary { opcode, .. } | Binary { opcode, .. } | Ternary { opcode, .. } => {
-                if dfg.inst_results(inst).len() == 1 {
-                    return Some(table.op(opcode, ty, operands, 0));
-                }
-                0
-            }
-            BinaryImm8 { opcode: opcode @ Opcode::Extractlane, imm, .. }
-            | TernaryImm8 { opcode, imm, .. } => {
+            BinaryImm8 { opcode: Opcode::Extractlane, imm, .. } | TernaryImm8 { imm, .. } => {
                 return Some(table.op(opcode, ty, operands, imm));
             }
-            LoadNoOffset { opcode, flags, .. } => {
-                let is_big = dfg.mem_flags[flags].explicit_endianness()
-                    == Some(cranelift_codegen::ir::Endianness::Big);
+            LoadNoOffset { flags, .. } => {
+                let is_big = dfg.mem_flags[flags].explicit_endianness() == Some(Endianness::Big);
                 if !is_big || table[operands[0]].ty.lane_count() == ty.lane_count() {
                     return Some(table.op(opcode, ty, operands, 0));
                 }
@@ -150,14 +138,13 @@ impl Known<'_> {
             }
             BinaryImm8 { imm, .. } => imm.into(),
             FloatCompare { cond, .. } => cond as u32,
-            IntAddTrap { .. } | NullAry { .. } => 0,
             Shuffle { imm, .. } => imm.as_u32(),
             UnaryGlobalValue { global_value, .. } => global_value.as_u32(),
             FuncAddr { func_ref, .. } => func_ref.as_u32(),
             DynamicStackAddr { dynamic_stack_slot, .. } => dynamic_stack_slot.as_u32(),
             _ => return None,
         };
-        Some(table.operation(data.opcode(), ty, operands, immediate))
+        Some(table.operation(opcode, ty, operands, immediate))
     }
 }
 
@@ -201,7 +188,7 @@ impl View for Known<'_> {
     #[inline]
     fn parameter(&self, term: Term) -> Option<(Block, usize)> {
         let Expr::Opaque(value) = self.numbering.table[term].expr else { return None };
-        match self.graph.func.dfg.value_def(value) {
+        match self.graph.body.def(value) {
             ValueDef::Param(block, index) => Some((block, index)),
             _ => None,
         }

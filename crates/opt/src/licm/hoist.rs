@@ -5,7 +5,7 @@ use super::summary::Summaries;
 use crate::log::Note;
 use crate::pipeline::Context;
 use crate::stats::Counter;
-use cranelift_codegen::ir::{Block, Function, Inst, Value, ValueDef};
+use cranelift_codegen::ir::{Block, Inst, MemFlagsData, Opcode, Value, ValueDef};
 use memssa_alias::{Effect, Location, Transfer, flags};
 use memssa_core::{Editor, Graph, Kind, Loop, RawView, Walker};
 use smallvec::SmallVec;
@@ -28,7 +28,7 @@ pub fn run(cx: &mut Context<'_>, summaries: &mut Summaries) {
             .accesses(block)
             .filter(|&access| ssa.kind(access) == Kind::Use && !written.meets(ssa.mask(access)));
         for load in uses.map(|access| ssa.inst(access)).collect::<SmallVec<[Inst; 16]>>() {
-            if cx.editor.analysis.oracle.effects.of(cx.editor.func, load) == Effect::Load {
+            if cx.editor.body()[load].effect == Effect::Load {
                 hoist(cx, summaries, load, block);
             }
         }
@@ -37,8 +37,8 @@ pub fn run(cx: &mut Context<'_>, summaries: &mut Summaries) {
 
 fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Block) {
     let (graph, walker) = cx.editor.split();
-    let Graph { func, flow, oracle, .. } = graph;
-    let transfer = oracle.effects.transfer(func, load);
+    let Graph { func, body, flow, oracle, .. } = graph;
+    let transfer = body.transfer(load);
     // Cranelift hoists a constant load by itself, and a cold one is better left.
     if flags::is_constant(transfer.flags) || func.is_effectively_cold(block) {
         return;
@@ -51,7 +51,7 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
         else {
             break;
         };
-        let location = walker.locate(graph, &mut RawView(graph), &oracle.place_of(func, &transfer));
+        let location = walker.locate(graph, &mut RawView(graph), &oracle.place_of(&transfer));
         if summaries.loops[this].written.meets(oracle, &walker.addresses, &location) {
             break;
         }
@@ -76,7 +76,7 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
             }
             break;
         }
-        at = func.layout.last_inst(before).expect("a block has a terminator");
+        at = body.terminator(before);
         best = Some((at, recipe, is_moved_as_it_is));
         level = flow.outer(this).filter(|&outer| flow.innermost(before) == Some(outer));
     }
@@ -90,10 +90,11 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
     }
 }
 
-fn set_flags(editor: &mut Editor<'_>, load: Inst, flags: cranelift_codegen::ir::MemFlagsData) {
+fn set_flags(editor: &mut Editor<'_>, load: Inst, flags: MemFlagsData) {
     let dfg = &mut editor.func.dfg;
     let flags = dfg.mem_flags.insert_unchecked(flags);
     dfg.insts[load].memflags_mut().into_iter().for_each(|old| *old = flags);
+    editor.refresh(load);
 }
 
 /// The instructions in `this` that compute `value`, if it is the same in every iteration.
@@ -109,29 +110,23 @@ fn add_to_recipe(
     depth: usize,
     recipe: &mut Recipe,
 ) -> Option<()> {
-    let Graph { func, flow, oracle, .. } = graph;
-    let inst = match func.dfg.value_def(value) {
+    let Graph { func, body, flow, .. } = graph;
+    let inst = match body.def(value) {
         ValueDef::Param(block, _) => return (!flow.contains(this, block)).then_some(()),
         def => def.inst()?,
     };
-    if !flow.contains(this, func.layout.inst_block(inst)?) || recipe.contains(&inst) {
+    if !flow.contains(this, body.block(inst)?) || recipe.contains(&inst) {
         return Some(());
     }
-    let is_movable = match oracle.effects.of(func, inst) {
-        Effect::Load => flags::is_constant(oracle.effects.transfer(func, inst).flags),
-        effect => effect == Effect::Pure && !is_guard(func, inst),
+    let is_movable = match body[inst].effect {
+        Effect::Load => flags::is_constant(body.transfer(inst).flags),
+        effect => effect == Effect::Pure && body[inst].opcode != Opcode::SelectSpectreGuard,
     };
     let depth = depth.checked_sub(1).filter(|_| is_movable)?;
-    func.dfg
-        .inst_args(inst)
-        .iter()
-        .try_for_each(|&operand| add_to_recipe(graph, this, operand, depth, recipe))?;
+    body.operands(func, inst)
+        .try_for_each(|operand| add_to_recipe(graph, this, operand, depth, recipe))?;
     recipe.push(inst);
     (recipe.len() <= MAX_ADDRESS_INSTS).then_some(())
-}
-
-fn is_guard(func: &Function, inst: Inst) -> bool {
-    func.dfg.insts[inst].opcode() == cranelift_codegen::ir::Opcode::SelectSpectreGuard
 }
 
 /// Whether `location` can be read at the end of `block`: it is inside a slot, or was just accessed.
@@ -142,8 +137,8 @@ pub fn is_accessible(
     location: &Location,
     mut block: Block,
 ) -> bool {
-    let Graph { func, flow, oracle, ssa } = graph;
-    if oracle.is_in_bounds(func, &oracle.place_of(func, transfer)) {
+    let Graph { func, body, flow, oracle, ssa } = graph;
+    if oracle.is_in_bounds(func, &oracle.place_of(transfer)) {
         return true;
     }
     let mut next = ssa.last(block);
@@ -155,10 +150,10 @@ pub fn is_accessible(
             continue;
         };
         let inst = ssa.inst(access);
-        if !matches!(oracle.effects.of(func, inst), Effect::Load | Effect::Store) {
+        if !matches!(body[inst].effect, Effect::Load | Effect::Store) {
             return false;
         }
-        let place = oracle.place_of(func, &oracle.effects.transfer(func, inst));
+        let place = oracle.place_of(&body.transfer(inst));
         let witness = walker.locate(graph, &mut RawView(graph), &place);
         if let Some(start @ 0..) = walker.addresses.alias(oracle, &witness, location).distance()
             && location.size.bytes().map(|size| start as u32 + size) <= witness.size.bytes()

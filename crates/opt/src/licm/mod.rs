@@ -29,6 +29,7 @@ use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Opcode};
+use memssa_alias::Effect;
 use memssa_core::{Graph, Loop};
 use smallvec::SmallVec;
 
@@ -55,19 +56,19 @@ impl Licm {
 
 /// The block that does nothing but enter `this`, if there is one.
 fn preheader(graph: Graph<'_>, this: Loop) -> Option<Block> {
-    let Graph { func, flow, .. } = graph;
+    let Graph { body, flow, .. } = graph;
     let header = flow.header(this);
     let idom = flow.idom(header).filter(|_| !flow.is_irreducible_entry(header))?;
-    let only_jumps = func.dfg.insts[func.layout.last_inst(idom)?].opcode() == Opcode::Jump;
+    let only_jumps = body[body.terminator(idom)].opcode == Opcode::Jump;
     only_jumps.then_some(idom)
 }
 
 fn make_preheaders(cx: &mut Context<'_>) {
-    let graph @ Graph { func, flow, .. } = cx.editor.graph();
+    let graph @ Graph { body, flow, .. } = cx.editor.graph();
     let has_accesses = |this: Loop| {
-        let mut insts = flow.blocks(this).flat_map(|block| func.layout.block_insts(block));
+        let mut insts = flow.blocks(this).flat_map(|block| body.ops(block));
         !flow.is_innermost(this)
-            || insts.any(|inst| func.dfg.insts[inst].load_store_offset().is_some())
+            || insts.any(|(_, op)| matches!(op.effect, Effect::Load | Effect::Store))
     };
     let lacking = flow.loops().filter(|&this| {
         !flow.is_irreducible_entry(flow.header(this))

@@ -81,13 +81,12 @@ impl Promoter {
         this: Loop,
         at: usize,
     ) -> Option<Plan> {
-        let Graph { func, oracle, .. } = graph;
+        let Graph { func, body, oracle, .. } = graph;
         let written = &summaries.loops[this].written;
         let (location, store) = written.locations[at];
-        let is_there = func.layout.inst_block(store).is_some()
-            && oracle.effects.of(func, store) == Effect::Store;
+        let is_there = body[store].effect == Effect::Store;
         (is_there && !written.wide.meets(location.mask())).then_some(())?;
-        let model = oracle.effects.transfer(func, store);
+        let model = body.transfer(store);
         coerce::is_coercible(oracle.target(), model.format).then_some(())?;
         let (before, recipe) =
             (preheader(graph, this)?, hoist::recipe(graph, this, model.address)?);
@@ -107,7 +106,7 @@ impl Promoter {
         (has_loads || exits.is_some()).then_some(())?;
 
         // A store that is sure to run shows that the bytes can be read, if it cannot trap.
-        let leader = oracle.effects.transfer(func, first);
+        let leader = body.transfer(first);
         let may_trap = oracle.may_trap(func, &leader);
         // Certainty is counted from the nearest header, so an inner loop's says nothing here.
         let is_safe = (!(leader.writes && may_trap)
@@ -128,7 +127,7 @@ impl Promoter {
         this: Loop,
         location: &Location,
     ) -> Option<bool> {
-        let Graph { func, flow, oracle, ssa } = graph;
+        let Graph { func, body, flow, oracle, ssa } = graph;
         self.accesses.clear();
         let mut is_seen = false;
         for block in flow.blocks(this) {
@@ -136,14 +135,14 @@ impl Promoter {
             for access in ssa.accesses(block).filter(|&access| ssa.kind(access) != Kind::Phi) {
                 walker.budget.try_spend(1).then_some(())?;
                 let inst = ssa.inst(access);
-                let effect = oracle.effects.of(func, inst);
+                let effect = body[inst].effect;
                 if let Effect::Load | Effect::Store = effect {
-                    let transfer = oracle.effects.transfer(func, inst);
-                    let other = walker.locate(
-                        graph,
-                        &mut RawView(graph),
-                        &oracle.place_of(func, &transfer),
-                    );
+                    if !ssa.mask(access).meets(location.mask()) {
+                        continue;
+                    }
+                    let transfer = body.transfer(inst);
+                    let other =
+                        walker.locate(graph, &mut RawView(graph), &oracle.place_of(&transfer));
                     if other == *location && coerce::is_coercible(oracle.target(), transfer.format)
                     {
                         self.accesses.push((inst, block, transfer.writes));
@@ -155,7 +154,7 @@ impl Promoter {
                 {
                     return None;
                 }
-                let wide = oracle.footprint(func, inst, effect, Direction::Read, |place| {
+                let wide = oracle.footprint(func, inst, Direction::Read, |place| {
                     let other = walker.locate(graph, &mut RawView(graph), &place);
                     is_seen |= walker.addresses.alias(oracle, &other, location) != Alias::No;
                 });
@@ -172,20 +171,18 @@ impl Promoter {
         this: Loop,
         location: &Location,
     ) -> Option<SmallVec<[(Block, usize); MAX_EXITS]>> {
-        let Graph { func, flow, oracle, .. } = graph;
+        let Graph { func, body, flow, oracle, .. } = graph;
         let stores = || self.accesses.iter().filter(|access| access.2);
-        stores()
-            .all(|store| !oracle.may_trap(func, &oracle.effects.transfer(func, store.0)))
-            .then_some(())?;
+        stores().all(|store| !oracle.may_trap(func, &body.transfer(store.0))).then_some(())?;
         let edges = flow.blocks(this).flat_map(|block| flow.successors(block));
         let exits = edges.filter(|&edge| !flow.contains(this, flow.target(edge)));
         let exits: SmallVec<_> =
             exits.take(MAX_EXITS + 1).map(|edge| (flow.source(edge), flow.index(edge))).collect();
         let is_unseen = matches!(location.class, Class::Private(_)) || {
-            let mut insts = flow.blocks(this).flat_map(|block| func.layout.block_insts(block));
+            let mut insts = flow.blocks(this).flat_map(|block| body.ops(block));
             exits.iter().all(|&(exit, _)| stores().any(|store| flow.dominates(store.1, exit)))
                 && finite::provably_ends(graph, this)
-                && !insts.any(|inst| super::summary::may_stop(graph, inst))
+                && !insts.any(|(inst, _)| super::summary::may_stop(graph, inst))
         };
         (is_unseen && exits.len() <= MAX_EXITS).then_some(exits)
     }
@@ -219,8 +216,7 @@ impl Promoter {
 
         let jump = editor.terminator(plan.before);
         plan.recipe.iter().for_each(|&inst| editor.move_before(inst, jump));
-        let trap =
-            editor.analysis.oracle.effects.transfer(editor.func, plan.first).flags.trap_code();
+        let trap = editor.body().transfer(plan.first).flags.trap_code();
         let flags = flags::portable(model.flags);
         let initial = editor.ins_like(jump, plan.first).load(
             model.format.ty,
@@ -239,7 +235,7 @@ impl Promoter {
             while let Some(&(inst, _, writes)) =
                 accesses.next_if(|access| access.1 == mention.block)
             {
-                let transfer = editor.analysis.oracle.effects.transfer(editor.func, inst);
+                let transfer = editor.body().transfer(inst);
                 let ty = editor.func.dfg.value_type(transfer.value);
                 let code = &mut Code { editor, before: inst };
                 if let (false, Some(current)) = (writes, current) {

@@ -94,7 +94,7 @@ impl Summaries {
 
     /// Marks the blocks that every path passes before it can stop, leave or go round any cycle.
     fn find_certain(&mut self, graph: Graph<'_>, this: Loop) {
-        let Graph { func, flow, ssa, .. } = graph;
+        let Graph { flow, ssa, .. } = graph;
         let (mut open_edges, mut is_clean) = (0, true);
         for block in flow.blocks(this) {
             if block != flow.header(this) {
@@ -106,7 +106,7 @@ impl Summaries {
             self.certainty[block] = Certainty { is_reached: open_edges == 0, is_clean };
             let strays = |edge| flow.retreats(edge) || !flow.contains(this, flow.target(edge));
             if flow.successors(block).any(strays)
-                || func.layout.block_insts(block).any(|inst| may_stop(graph, inst))
+                || graph.body.ops(block).any(|(inst, _)| may_stop(graph, inst))
             {
                 return;
             }
@@ -125,12 +125,11 @@ impl Summaries {
         may_trap: bool,
     ) -> bool {
         let Graph { func, oracle, .. } = graph;
-        let Some(block) = func.layout.inst_block(at) else { return false };
+        let Some(block) = graph.body.block(at) else { return false };
         let Certainty { is_reached, is_clean } = self.certainty[block];
-        let writes = |inst| {
-            oracle.mask(func, inst, oracle.effects.of(func, inst), Direction::Write) != Mask::NONE
-        };
-        let mut earlier = func.layout.block_insts(block).take_while(|&inst| inst != at);
+        let writes = |inst| oracle.mask(func, inst, Direction::Write) != Mask::NONE;
+        let mut earlier =
+            graph.body.ops(block).map(|(inst, _)| inst).take_while(|&inst| inst != at);
         is_reached
             && (is_clean || !may_trap)
             && earlier.all(|inst| {
@@ -143,11 +142,9 @@ impl Summaries {
 /// map it, so an access after it says nothing of the point before.
 #[inline]
 pub fn may_stop(graph: Graph<'_>, inst: Inst) -> bool {
-    let Graph { func, oracle, .. } = graph;
-    match oracle.effects.of(func, inst) {
-        Effect::Call => {
-            oracle.effects.behaviour(func, inst).acts || oracle.may_stop(func, inst, Effect::Call)
-        }
-        effect => oracle.may_stop(func, inst, effect),
+    let Graph { func, body, oracle, .. } = graph;
+    match body[inst].effect {
+        Effect::Call => oracle.behaviour(inst).acts || oracle.may_stop(func, inst),
+        _ => oracle.may_stop(func, inst),
     }
 }

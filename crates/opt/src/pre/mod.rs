@@ -59,12 +59,12 @@ impl Pre {
         cx.editor.require_ssa();
         let (graph, walker) = cx.editor.split();
         self.search.start(graph, walker);
-        let Graph { func, flow, oracle, ssa } = graph;
+        let Graph { body, flow, ssa, .. } = graph;
         let accesses = flow.order()[1..].iter().flat_map(|&block| ssa.accesses(block));
         let uses =
             accesses.filter(|&access| ssa.kind(access) == Kind::Use).map(|access| ssa.inst(access));
         self.loads.clear();
-        self.loads.extend(uses.filter(|&inst| oracle.effects.of(func, inst) == Effect::Load));
+        self.loads.extend(uses.filter(|&inst| body[inst].effect == Effect::Load));
 
         for at in 0..self.loads.len() {
             let (graph, walker) = cx.editor.split();
@@ -89,7 +89,7 @@ impl Pre {
     }
 
     fn apply(&mut self, editor: &mut Editor<'_>, load: Inst, source: Source) {
-        let transfer = editor.analysis.oracle.effects.transfer(editor.func, load);
+        let transfer = editor.body().transfer(load);
         let format = transfer.format;
         let mut inserted = SmallVec::<[Value; 2]>::new();
         for at in 0..self.search.insertions.len() {
@@ -98,7 +98,7 @@ impl Pre {
         }
         let search = &mut self.search;
         for join in search.joins.iter_mut().filter(|join| join.same_as.is_none()) {
-            let param = editor.func.dfg.append_block_param(join.block, format.ty);
+            let param = editor.add_param(join.block, format.ty);
             join.param = Some(param);
             search.made.insert((join.block, join.location, format), param);
         }
@@ -154,7 +154,7 @@ impl Pre {
 
 /// The bytes, in `format`, that lie `offset` into what a load or store transfers.
 fn provide(editor: &mut Editor<'_>, access: Inst, offset: u32, format: Format) -> Value {
-    let transfer = editor.analysis.oracle.effects.transfer(editor.func, access);
+    let transfer = editor.body().transfer(access);
     let ty = editor.func.dfg.value_type(transfer.value);
     let before = editor.func.layout.next_inst(access).expect("an access is no terminator");
     let code = &mut Code { editor, before };

@@ -8,8 +8,8 @@
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value, ValueDef};
-use memssa_alias::{Effect, Map, constant, recycle};
+use cranelift_codegen::ir::{Block, Inst, Opcode, Value, ValueDef};
+use memssa_alias::{Effect, Form, Map, recycle};
 use memssa_core::Graph;
 use smallvec::SmallVec;
 
@@ -34,17 +34,16 @@ fn key(opcode: Opcode, [a, b]: [Value; 2]) -> Key {
 
 impl Operations {
     pub fn run(&mut self, cx: &mut Context<'_>) {
-        let graph @ Graph { func, flow, oracle, .. } = cx.editor.graph();
+        let graph @ Graph { body, flow, .. } = cx.editor.graph();
         recycle(&mut self.done);
         self.candidates.clear();
-        for inst in flow.order().iter().flat_map(|&block| func.layout.block_insts(block)) {
-            if let InstructionData::Binary { opcode, args } = func.dfg.insts[inst]
-                && (opcode == Opcode::Imul
-                    || args.iter().all(|&operand| constant(&func.dfg, operand).is_none()))
-                && oracle.effects.of(func, inst) == Effect::Pure
-                && func.dfg.inst_results(inst).len() == 1
+        for (inst, op) in flow.order().iter().flat_map(|&block| body.ops(block)) {
+            if let (Form::Binary, Effect::Pure, false) = (op.form, op.effect, op.has_more_results)
+                && let operands = body.first_operands(op)
+                && (op.opcode == Opcode::Imul
+                    || operands.iter().all(|&operand| body.constant(operand).is_none()))
             {
-                let key = key(opcode, args.map(|operand| func.dfg.resolve_aliases(operand)));
+                let key = key(op.opcode, operands);
                 let twins = self.done.entry(key).or_default();
                 twins.extend((twins.len() < MAX_TWINS).then_some(inst));
                 self.candidates.extend(join_of(graph, key.1).map(|join| (inst, key, join)));
@@ -56,7 +55,7 @@ impl Operations {
             };
             if cx.log.allow(Counter::JoinedOperation) {
                 let ty = cx.editor.func.dfg.value_type(values[0]);
-                let param = cx.editor.func.dfg.append_block_param(join, ty);
+                let param = cx.editor.add_param(join, ty);
                 for (at, value) in values.into_iter().enumerate() {
                     cx.editor.pass(cx.editor.analysis.flow.predecessors(join)[at], value);
                 }
@@ -72,30 +71,27 @@ impl Operations {
         (opcode, operands): Key,
         join: Block,
     ) -> Option<SmallVec<[Value; 4]>> {
-        let Graph { func, flow, oracle, .. } = graph;
+        let Graph { func, body, flow, oracle, .. } = graph;
         // A slot's address that is passed along an edge escapes.
-        let is_possible = func.dfg.num_block_params(join) < MAX_PARAMS
-            && oracle.slots.derived(func, func.dfg.first_result(inst)).is_none();
+        let is_possible = body.param_count(join) < MAX_PARAMS
+            && oracle.derived(body[inst].result.expand()?).is_none();
         is_possible.then_some(())?;
         let on_edge = |&edge| {
-            let [a, b] = operands.map(|operand| match func.dfg.value_def(operand) {
+            let [a, b] = operands.map(|operand| match body.def(operand) {
                 ValueDef::Param(block, index) if block == join => {
                     flow.argument(func, edge, index).as_value()
                 }
                 _ => Some(operand),
             });
-            let twins = self
-                .done
-                .get(&key(opcode, [a?, b?].map(|operand| func.dfg.resolve_aliases(operand))))?;
+            let twins =
+                self.done.get(&key(opcode, [a?, b?].map(|operand| body.resolve(operand))))?;
             let reaches = |twin| {
-                func.layout
-                    .inst_block(twin)
-                    .is_some_and(|block| flow.dominates(block, flow.source(edge)))
+                body.block(twin).is_some_and(|block| flow.dominates(block, flow.source(edge)))
             };
             twins
                 .iter()
                 .find(|&&twin| twin != inst && reaches(twin))
-                .map(|&twin| func.dfg.first_result(twin))
+                .and_then(|&twin| body[twin].result.expand())
         };
         flow.predecessors(join).iter().map(on_edge).collect()
     }
@@ -103,19 +99,12 @@ impl Operations {
 
 /// The join whose parameter is the later of the operands, if the other is one too or comes before.
 fn join_of(graph: Graph<'_>, operands: [Value; 2]) -> Option<Block> {
-    let Graph { func, flow, .. } = graph;
-    let homes = operands.map(|operand| home(func, operand));
+    let Graph { body, flow, .. } = graph;
+    let homes =
+        operands.map(|operand| Some((body.home(operand)?, body.def(operand).inst().is_some())));
     let (join, is_not_param) = homes
         .into_iter()
         .flatten()
         .max_by_key(|&(block, is_not_param)| (flow.position(block), is_not_param))?;
     (!is_not_param && (2..=MAX_EDGES).contains(&flow.predecessors(join).len())).then_some(join)
-}
-
-/// The block that defines `value`, and whether an instruction does.
-fn home(func: &Function, value: Value) -> Option<(Block, bool)> {
-    match func.dfg.value_def(value) {
-        ValueDef::Param(block, _) => Some((block, false)),
-        def => Some((func.layout.inst_block(def.inst()?)?, true)),
-    }
 }

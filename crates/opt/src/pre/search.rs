@@ -64,7 +64,7 @@ pub struct Search {
 
 impl Search {
     pub fn start(&mut self, graph: Graph<'_>, walker: &mut Walker) {
-        let Graph { func, flow, oracle, ssa } = graph;
+        let Graph { body, flow, oracle, ssa, .. } = graph;
         recycle(&mut self.made);
         recycle(&mut self.counts);
         self.pressure.clear();
@@ -72,9 +72,9 @@ impl Search {
         self.locations.resize(ssa.count());
         for access in flow.order().iter().flat_map(|&block| ssa.accesses(block)) {
             if ssa.kind(access) != Kind::Phi
-                && matches!(oracle.effects.of(func, ssa.inst(access)), Effect::Load | Effect::Store)
+                && matches!(body[ssa.inst(access)].effect, Effect::Load | Effect::Store)
             {
-                let place = oracle.place_of(func, &oracle.effects.transfer(func, ssa.inst(access)));
+                let place = oracle.place_of(&body.transfer(ssa.inst(access)));
                 let location = walker.locate(graph, &mut RawView(graph), &place);
                 self.locations[access] = Some(location);
                 *self.counts.entry((location.base, location.offset >> 3)).or_default() += 1;
@@ -93,7 +93,7 @@ impl Search {
 
     /// Plans how to do without `load`.
     pub fn plan(&mut self, graph: Graph<'_>, walker: &mut Walker, load: Inst) -> Option<Source> {
-        let Graph { func, flow, oracle, ssa } = graph;
+        let Graph { func, body, flow, oracle, ssa } = graph;
         let access = ssa.access(load)?;
         let (location, block) = (self.locations[access]?, ssa.block(access));
         let view = RawView(graph);
@@ -101,7 +101,7 @@ impl Search {
         let is_promising = self.counts[&(location.base, location.offset >> 3)] > 1
             || flow.headed_by(block).is_some()
             || walker.addresses.leaves(location.base).any(is_translatable);
-        let transfer = is_promising.then(|| oracle.effects.transfer(func, load))?;
+        let transfer = is_promising.then(|| body.transfer(load))?;
         let is_plain = transfer.extension == Extension::None || !transfer.format.ty.is_vector();
         (is_plain
             && coerce::is_coercible(oracle.target(), transfer.format)
@@ -199,11 +199,11 @@ impl Search {
         access: Access,
         location: &Location,
     ) -> Option<Option<Source>> {
-        let Graph { func, oracle, ssa, .. } = graph;
+        let Graph { body, oracle, ssa, .. } = graph;
         let (inst, is_def) = (ssa.inst(access), ssa.kind(access) == Kind::Def);
         let Some(other) = &self.locations[access] else {
             // Keeping a value across a call costs more than loading it.
-            let is_call = func.dfg.insts[inst].opcode().is_call();
+            let is_call = body[inst].opcode.is_call();
             let blocks = is_call
                 || (is_def && walker.may_write(graph, &mut RawView(graph), access, location));
             return (!blocks).then_some(None);
@@ -213,7 +213,7 @@ impl Search {
         }
         let alias = walker.addresses.alias(oracle, other, location);
         if let Some(offset) = alias.distance() {
-            let transfer = oracle.effects.transfer(func, inst);
+            let transfer = body.transfer(inst);
             let is_plain = transfer.extension == Extension::None || !transfer.format.ty.is_vector();
             if is_plain
                 && inst != wanted.load
@@ -234,7 +234,7 @@ impl Search {
         location: Location,
         is_sure: bool,
     ) -> Option<Source> {
-        let Graph { func, flow, ssa, .. } = graph;
+        let Graph { body, flow, ssa, .. } = graph;
         if let Some(index) = self.joins.iter().position(|join| join.block == block) {
             // Coming round a cycle to the same address closes it.
             self.found += usize::from(flow.is_cycle_entry(block));
@@ -242,7 +242,7 @@ impl Search {
         } else if let Some(&param) = self.made.get(&(block, location, wanted.format)) {
             self.found += 1;
             return Some(Source::Value(param));
-        } else if self.joins.len() == MAX_JOINS || func.dfg.num_block_params(block) >= MAX_PARAMS {
+        } else if self.joins.len() == MAX_JOINS || body.param_count(block) >= MAX_PARAMS {
             return None;
         }
         let (index, first_input) = (self.joins.len(), self.inputs.len());
@@ -287,11 +287,12 @@ impl Search {
 /// Whether nothing from the top of `top` to the end of `bottom`, or to the load, keeps the load
 /// from running, or could be noticed before its trap.
 fn is_quiet(graph: Graph<'_>, wanted: &Wanted, bottom: Block, top: Block) -> bool {
-    let Graph { func, flow, ssa, .. } = graph;
+    let Graph { body, flow, ssa, .. } = graph;
     let blocks =
         core::iter::successors(Some(bottom), |&block| flow.idom(block).filter(|_| block != top));
-    let mut insts = blocks
-        .flat_map(|block| func.layout.block_insts(block).take_while(|&inst| inst != wanted.load));
+    let mut insts = blocks.flat_map(|block| {
+        body.ops(block).map(|(inst, _)| inst).take_while(|&inst| inst != wanted.load)
+    });
     let writes = |inst| {
         ssa.access(inst)
             .is_some_and(|def| ssa.kind(def) == Kind::Def && ssa.mask(def).meets(Mask::SHARED))

@@ -10,9 +10,9 @@ use super::uses::{Extent, extent};
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, StackSlot, Value};
+use cranelift_codegen::ir::{Block, Inst, Opcode, StackSlot, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
-use memssa_alias::{Direction, Effect, Map, Oracle, constant};
+use memssa_alias::{Direction, Effect, Form, Map};
 use memssa_core::Graph;
 
 struct Cell {
@@ -41,10 +41,12 @@ pub fn follow(cx: &mut Context<'_>) {
             guess.layout.remove_inst(load);
         }
     }
-    let mut oracle = Oracle::default();
-    oracle.start(&guess, &cx.editor.env, cx.survey.has_stack_maps);
+    let mut oracle = cx.editor.analysis.oracle.for_copy(&guess, &cx.editor.env);
     oracle.find_escapes(&guess, &cx.editor.env, cx.editor.analysis.flow.order());
-    let failed = failures(Graph { func: &guess, oracle: &oracle, ..cx.editor.graph() }, &cells);
+    let failed = failures(
+        Graph { func: &guess, body: &oracle.body, oracle: &oracle, ..cx.editor.graph() },
+        &cells,
+    );
 
     // One cell's store may go only because another's loads do, so it is all or none.
     let confirmed = || cells.iter().filter(|cell| !failed.contains(cell.slot));
@@ -63,27 +65,25 @@ pub fn follow(cx: &mut Context<'_>) {
 }
 
 fn find_cells(graph: Graph<'_>) -> Vec<Cell> {
-    let Graph { func, flow, oracle, .. } = graph;
-    let (dfg, target) = (&func.dfg, oracle.target());
+    let Graph { func, body, flow, oracle, .. } = graph;
+    let target = oracle.target();
     let mut addresses = SecondaryMap::<Value, Option<(StackSlot, i64)>>::new();
     let mut by_address = Map::<(StackSlot, i64), usize>::default();
     let mut cells = Vec::<Cell>::new();
     for &block in flow.order() {
-        for inst in func.layout.block_insts(block) {
+        for (inst, op) in body.ops(block) {
             let plus = |value, more: i64| {
-                addresses[dfg.resolve_aliases(value)]
+                addresses[body.resolve(value)]
                     .map(|(slot, at)| (slot, target.wrap(more.wrapping_add(at))))
             };
-            let found = match dfg.insts[inst] {
-                InstructionData::StackAddr { stack_slot, offset, .. } => {
-                    Some((stack_slot, offset.into()))
+            let found = match (op.form, op.opcode) {
+                (Form::Slot(slot, offset), _) => Some((slot, offset.into())),
+                (_, Opcode::Iadd) => {
+                    let [a, b] = body.first_operands(op);
+                    body.constant(b).and_then(|more| plus(a, more as i64))
                 }
-                InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } => {
-                    constant(dfg, b).and_then(|more| plus(a, more as i64))
-                }
-                InstructionData::Load { opcode: Opcode::Load, .. }
-                | InstructionData::Store { opcode: Opcode::Store, .. } => {
-                    let transfer = oracle.effects.transfer(func, inst);
+                (_, Opcode::Load | Opcode::Store) => {
+                    let transfer = body.transfer(inst);
                     let Some(at @ (slot, offset)) = plus(transfer.address, transfer.offset.into())
                     else {
                         continue;
@@ -94,7 +94,7 @@ fn find_cells(graph: Graph<'_>) -> Vec<Cell> {
                         == (target.pointer, target.order);
                     if !is_pointer
                         || !(0..=room).contains(&offset)
-                        || oracle.effects.of(func, inst) == Effect::Volatile
+                        || body[inst].effect == Effect::Volatile
                     {
                         continue;
                     }
@@ -127,7 +127,7 @@ fn find_cells(graph: Graph<'_>) -> Vec<Cell> {
                 _ => None,
             };
             if found.is_some() {
-                addresses[dfg.first_result(inst)] = found;
+                addresses[op.result.unwrap()] = found;
             }
         }
     }
@@ -149,7 +149,7 @@ fn failures(guess: Graph<'_>, cells: &[Cell]) -> EntitySet<StackSlot> {
     let mut pending: Vec<StackSlot> = by_slot.keys().filter(|&slot| !is_sound(slot)).collect();
     for &inst in oracle.slots.users() {
         for direction in [Direction::Read, Direction::Write] {
-            oracle.footprint(func, inst, oracle.effects.of(func, inst), direction, |place| {
+            oracle.footprint(func, inst, direction, |place| {
                 let Some(Extent { slot, start, end, .. }) = extent(guess, &place) else { return };
                 let next =
                     by_slot[slot].partition_point(|cell| cell.offset + width <= start.into());

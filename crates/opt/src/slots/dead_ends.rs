@@ -9,11 +9,9 @@ use crate::coerce;
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{
-    Block, Inst, InstBuilder, InstructionData, StackSlot, Value, ValueDef,
-};
+use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, StackSlot};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::{Effect, flags, is_dead_end};
+use memssa_alias::{Effect, Form, flags, is_dead_end};
 use memssa_core::{Editor, Graph};
 
 /// The copy is made of words, in every dead end that uses the slot.
@@ -29,7 +27,7 @@ enum Verdict {
 
 /// Says whether it changed anything.
 pub fn run(cx: &mut Context<'_>) -> bool {
-    let graph @ Graph { func, flow, oracle, .. } = cx.editor.graph();
+    let Graph { func, body, flow, oracle, .. } = cx.editor.graph();
     let is_late = |slot| {
         oracle.slots.escapes_only_in_dead_ends(slot)
             && func.sized_stack_slots[slot].size <= MAX_SIZE
@@ -41,24 +39,23 @@ pub fn run(cx: &mut Context<'_>) -> bool {
     let mut addresses = Vec::new();
     let mut operands = Vec::new();
     for &block in flow.order() {
-        let is_dead_end = is_dead_end(func, block);
-        for inst in func.layout.block_insts(block) {
-            if let InstructionData::StackAddr { stack_slot, .. } = func.dfg.insts[inst] {
+        let is_dead_end = is_dead_end(body, block);
+        for (inst, op) in body.ops(block) {
+            if let Form::Slot(stack_slot, _) = op.form {
                 addresses
                     .extend((is_late(stack_slot) && !is_dead_end).then_some((stack_slot, inst)));
                 operands.extend(
                     (is_late(stack_slot) && is_dead_end).then_some((stack_slot, block, None)),
                 );
             }
-            for (index, &value) in func.dfg.inst_args(inst).iter().enumerate() {
-                let Some(address) =
-                    oracle.slots.derived(func, value).filter(|address| is_late(address.slot))
+            for (index, value) in body.operands(func, inst).enumerate() {
+                let Some(address) = oracle.derived(value).filter(|address| is_late(address.slot))
                 else {
                     continue;
                 };
                 let verdict = &mut verdicts[address.slot];
-                match (is_dead_end, address.offset(), oracle.effects.of(func, inst)) {
-                    (true, ..) if is_defined_in(graph, value, block) => {}
+                match (is_dead_end, address.offset(), body[inst].effect) {
+                    (true, ..) if body.home(value) == Some(block) => {}
                     (true, Some(offset @ 0..), _) => {
                         operands.push((address.slot, block, Some((inst, index, offset))))
                     }
@@ -91,25 +88,22 @@ pub fn run(cx: &mut Context<'_>) -> bool {
             (twins[slot], &mut editor.func.dfg.insts[inst])
         {
             *stack_slot = twin;
+            editor.refresh(inst);
         }
     }
     operands.sort_by_key(|&(slot, block, _)| (slot, block));
     for operands in operands.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
         let (slot, block, _) = operands[0];
         let Some(twin) = twins[slot] else { continue };
-        let first = editor.func.layout.first_inst(block).expect("a block has a terminator");
+        let first = editor.body().first(block);
         let pointer = editor.analysis.oracle.target().pointer;
         copy(editor, twin, slot, first);
         for (inst, index, offset) in operands.iter().filter_map(|operand| operand.2) {
-            editor.func.dfg.inst_args_mut(inst)[index] =
-                editor.ins(inst).stack_addr(pointer, slot, offset);
+            let address = editor.ins(inst).stack_addr(pointer, slot, offset);
+            editor.set_operand(inst, index, address);
         }
     }
     true
-}
-
-fn is_defined_in(graph: Graph<'_>, value: Value, block: Block) -> bool {
-    matches!(graph.func.dfg.value_def(value), ValueDef::Result(inst, _) if graph.func.layout.inst_block(inst) == Some(block))
 }
 
 fn copy(editor: &mut Editor<'_>, from: StackSlot, to: StackSlot, before: Inst) {

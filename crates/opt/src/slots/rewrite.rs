@@ -19,15 +19,14 @@ pub fn run(cx: &mut Context<'_>, uses: &Uses, pieces: &Pieces, variables: &mut V
     let mut held_addresses = false;
     for parts in pieces.parts.chunk_by(|a, b| a.user == b.user) {
         let Use { inst, start, end, .. } = uses.all[parts[0].user as usize];
-        let transfer = editor.analysis.oracle.effects.transfer(editor.func, inst);
-        let (format, ty) = (transfer.format, editor.func.dfg.value_type(transfer.value));
+        let transfer = editor.body().transfer(inst);
+        let (format, ty) = (transfer.format, editor.body().ty(transfer.value));
         let is_inside = |part: &Part| part.format.ty.bytes() > end - start;
 
         if transfer.writes {
-            held_addresses |=
-                editor.analysis.oracle.slots.derived(editor.func, transfer.value).is_some();
-            let value = editor.func.dfg.resolve_aliases(transfer.value);
-            let value = coerce::truncate(&mut Code { editor, before: inst }, value, ty, format);
+            held_addresses |= editor.analysis.oracle.derived(transfer.value).is_some();
+            let value =
+                coerce::truncate(&mut Code { editor, before: inst }, transfer.value, ty, format);
             for part in parts {
                 let old = is_inside(part).then(|| read(editor, pieces, variables, part));
                 let code = &mut Code { editor, before: inst };

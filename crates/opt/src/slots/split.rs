@@ -13,11 +13,9 @@ use crate::emit::{Code, Emit};
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{
-    Inst, InstBuilder, InstructionData, Opcode, StackSlot, Type, Value, types,
-};
+use cranelift_codegen::ir::{Inst, InstBuilder, Opcode, StackSlot, Type, Value, types};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::{BulkKind, Effect, Format, Place, Transfer, constant, flags};
+use memssa_alias::{BulkKind, Effect, Format, Place, Transfer, flags};
 use memssa_core::{Editor, Graph};
 use smallvec::SmallVec;
 
@@ -114,42 +112,34 @@ impl Splitter {
     }
 
     fn find_fates(&mut self, graph: Graph<'_>) {
-        let (dfg, layout) = (&graph.func.dfg, &graph.func.layout);
+        let Graph { func, body, flow, .. } = graph;
         self.fates.clear();
-        self.fates.resize(dfg.num_values());
-        for inst in graph.flow.order().iter().flat_map(|&block| layout.block_insts(block)) {
-            match dfg.insts[inst] {
-                InstructionData::StackAddr { .. } | InstructionData::UnaryImm { .. } => {}
-                InstructionData::Store {
-                    opcode: Opcode::Store, args: [value, address], ..
-                } => {
-                    let fate = &mut self.fates[dfg.resolve_aliases(value)];
+        self.fates.resize(func.dfg.num_values());
+        for &block in flow.order() {
+            for (inst, op) in body.ops(block) {
+                if op.opcode == Opcode::Store {
+                    let [value, address] = body.first_operands(op);
+                    let fate = &mut self.fates[value];
                     *fate = if *fate == Fate::Unused { Fate::StoredBy(inst) } else { Fate::Other };
-                    self.fates[dfg.resolve_aliases(address)] = Fate::Other;
+                    self.fates[address] = Fate::Other;
+                } else {
+                    body.for_each_use(func, inst, |value| self.fates[value] = Fate::Other);
                 }
-                InstructionData::Load { arg, .. } => {
-                    self.fates[dfg.resolve_aliases(arg)] = Fate::Other
-                }
-                _ => dfg
-                    .inst_values(inst)
-                    .for_each(|value| self.fates[dfg.resolve_aliases(value)] = Fate::Other),
             }
         }
     }
 
     /// The load and the store of the copy that `value` passes through, if it is one.
     fn word_copy(&self, graph: Graph<'_>, value: Value) -> Option<[(Inst, Transfer); 2]> {
-        let Graph { func, oracle, .. } = graph;
-        let Fate::StoredBy(store) = self.fates[func.dfg.resolve_aliases(value)] else {
+        let Graph { body, oracle, .. } = graph;
+        let Fate::StoredBy(store) = self.fates[value] else {
             return None;
         };
-        let load = func.dfg.value_def(value).inst()?;
-        let is_plain = func.dfg.insts[load].opcode() == Opcode::Load
-            && [load, store].map(|inst| oracle.effects.of(func, inst))
-                == [Effect::Load, Effect::Store];
-        let pair = is_plain
-            .then(|| [load, store].map(|inst| (inst, oracle.effects.transfer(func, inst))))?;
-        let ty = func.dfg.value_type(value);
+        let load = body.def(value).inst()?;
+        let is_plain = body[load].opcode == Opcode::Load
+            && [load, store].map(|inst| body[inst].effect) == [Effect::Load, Effect::Store];
+        let pair = is_plain.then(|| [load, store].map(|inst| (inst, body.transfer(inst))))?;
+        let ty = body.ty(value);
         let is_bytes = ty.is_int() || (ty == types::I8X16 && oracle.target().vectors);
         (is_bytes && pair.iter().all(|(_, half)| half.format.order == oracle.target().order))
             .then_some(pair)
@@ -157,7 +147,7 @@ impl Splitter {
 
     /// Lists `found` as a copy, or marks its bytes.
     fn classify(&mut self, graph: Graph<'_>, found: &Use) {
-        let Graph { func, oracle, .. } = graph;
+        let Graph { func, body, oracle, .. } = graph;
         let &Use { inst, slot, start, end, role, .. } = found;
         let (Some(base), size) = (self.start(graph, slot), end - start) else { return };
         let at = (base + start) as usize;
@@ -165,9 +155,9 @@ impl Splitter {
             Role::Load(format) | Role::Store(format) => format,
             Role::Bulk if size <= MAX_COPY => {
                 if self.copies.last().is_none_or(|last| last.inst != inst) {
-                    let bulk = oracle.effects.bulk(func, inst);
+                    let bulk = body.bulk(inst);
                     let mut ends = [bulk.from, bulk.to]
-                        .map(|to| self.end(graph, &oracle.place(func, to, 0, bulk.size)));
+                        .map(|to| self.end(graph, &oracle.place(to, 0, bulk.size)));
                     ends[0] = ends[0].filter(|_| bulk.kind != BulkKind::Fill);
                     self.add(Copy { inst, kind: Kind::Libcall, size, ends });
                 }
@@ -179,14 +169,14 @@ impl Splitter {
                     .for_each(|mark| *mark |= PINNED);
             }
         };
-        let transfer = oracle.effects.transfer(func, inst);
+        let transfer = body.transfer(inst);
         if let Some([(load, read), (store, written)]) = self.word_copy(graph, transfer.value) {
-            let ends = [read, written].map(|half| self.end(graph, &oracle.place_of(func, &half)));
+            let ends = [read, written].map(|half| self.end(graph, &oracle.place_of(&half)));
             if inst == store || ends[1].is_none() {
                 self.add(Copy { inst: store, kind: Kind::Word { load }, size, ends });
             }
         } else if let Some(bits) =
-            constant(&func.dfg, transfer.value).filter(|_| format.order == oracle.target().order)
+            body.constant(transfer.value).filter(|_| format.order == oracle.target().order)
         {
             self.add(Copy {
                 inst,
@@ -333,7 +323,7 @@ fn split_word(
 ) {
     editor.batch();
     let store = copy.inst;
-    let written = editor.analysis.oracle.effects.transfer(editor.func, store);
+    let written = editor.body().transfer(store);
     let whole = written.format;
     let can_split = |half: &Transfer| half.flags.notrap() && half.offset.checked_add(16).is_some();
     let narrow_flags = |half: &Transfer| flags::portable(half.flags);
@@ -344,7 +334,7 @@ fn split_word(
         let format = Format { ty, ..whole };
         let value = match copy.kind {
             Kind::Word { load } => {
-                let read = editor.analysis.oracle.effects.transfer(editor.func, load);
+                let read = editor.body().transfer(load);
                 let has_floats =
                     whole.ty.is_vector() || chunks.iter().any(|chunk| chunk.1.is_float());
                 if is_promoted[0] || (has_floats && can_split(&read)) {
@@ -381,7 +371,7 @@ fn split_word(
         editor.remove(store);
     } else {
         let value = coerce::assemble(&mut Code { editor, before: store }, whole, &parts);
-        editor.func.dfg.inst_args_mut(store)[0] = value;
+        editor.set_operand(store, 0, value);
     }
     replaced_load.into_iter().for_each(|load| editor.remove(load));
 }

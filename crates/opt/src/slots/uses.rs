@@ -38,15 +38,15 @@ pub struct Uses {
 impl Uses {
     /// Says whether any use could be promoted.
     pub fn collect(&mut self, graph: Graph<'_>) -> bool {
-        let Graph { func, oracle, .. } = graph;
+        let Graph { func, body, oracle, .. } = graph;
         self.all.clear();
         self.sorted.clear();
         for &inst in oracle.slots.users() {
             // The list is kept up as instructions come, but not as they go.
-            let Some(block) = func.layout.inst_block(inst) else { continue };
-            match oracle.effects.of(func, inst) {
+            let Some(block) = body.block(inst) else { continue };
+            match body[inst].effect {
                 Effect::Load | Effect::Store => {
-                    let transfer = oracle.effects.transfer(func, inst);
+                    let transfer = body.transfer(inst);
                     let widens_lanes =
                         transfer.extension != Extension::None && transfer.format.ty.is_vector();
                     let role = match transfer.writes {
@@ -58,14 +58,14 @@ impl Uses {
                         true => Role::Store(transfer.format),
                         false => Role::Load(transfer.format),
                     };
-                    self.add(graph, inst, block, oracle.place_of(func, &transfer), role);
+                    self.add(graph, inst, block, oracle.place_of(&transfer), role);
                 }
                 effect => {
-                    let is_copy = effect == Effect::Bulk
-                        && oracle.effects.bulk(func, inst).kind != BulkKind::Compare;
+                    let is_copy =
+                        effect == Effect::Bulk && body.bulk(inst).kind != BulkKind::Compare;
                     let role = if is_copy { Role::Bulk } else { Role::Pinned };
                     for direction in [Direction::Read, Direction::Write] {
-                        oracle.footprint(func, inst, effect, direction, |at| {
+                        oracle.footprint(func, inst, direction, |at| {
                             self.add(graph, inst, block, at, role)
                         });
                     }
@@ -109,12 +109,7 @@ pub struct Extent {
 pub fn extent(graph: Graph<'_>, place: &Place) -> Option<Extent> {
     let memssa_alias::Class::Private(slot) = place.class else { return None };
     let size = i64::from(graph.func.sized_stack_slots[slot].size);
-    let offsets = graph
-        .oracle
-        .slots
-        .derived(graph.func, place.address)?
-        .plus(place.offset, place.offset)
-        .offsets;
+    let offsets = graph.oracle.derived(place.address)?.plus(place.offset, place.offset).offsets;
     let Some((least, greatest)) = offsets.filter(|_| place.size != Size::ANYWHERE) else {
         return Some(Extent { slot, start: 0, end: size as u32, is_exact: false });
     };

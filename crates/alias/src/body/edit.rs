@@ -1,0 +1,92 @@
+//! Repeats in the tables what has just been done to the function, and checks that it was.
+
+use super::{Body, Op};
+use crate::{Effect, Effects};
+use cranelift_codegen::ir::{Block, Function, Inst, Value};
+
+impl Body {
+    /// Takes in `inst`, which is new and has been put in the layout.
+    pub fn insert(&mut self, func: &Function, effects: &Effects, inst: Inst) {
+        self.ops[inst] = self.decode(func, effects, inst);
+        self.link(func, inst);
+    }
+
+    /// Takes in that `inst` has other operands, flags, results or destinations. Its effect stays.
+    pub fn refresh(&mut self, func: &Function, effects: &Effects, inst: Inst) {
+        let Op { effect, block, previous, next, .. } = self[inst];
+        self.ops[inst] = Op { effect, block, previous, next, ..self.decode(func, effects, inst) };
+    }
+
+    /// Takes in that `inst` has been moved. Its new neighbours must be where the layout has them.
+    #[inline]
+    pub fn moved(&mut self, func: &Function, inst: Inst) {
+        self.unlink(inst);
+        self.link(func, inst);
+    }
+
+    /// Lists `inst` where the layout has it.
+    #[inline]
+    fn link(&mut self, func: &Function, inst: Inst) {
+        let block = func.layout.inst_block(inst).expect("it is in the layout");
+        let (previous, next) = (func.layout.prev_inst(inst), func.layout.next_inst(inst));
+        let op = &mut self.ops[inst];
+        (op.block, op.previous, op.next) = (block.into(), previous.into(), next.into());
+        self.join(block, previous, Some(inst));
+        self.join(block, Some(inst), next);
+    }
+
+    /// Takes `inst` off the list of its block.
+    #[inline]
+    fn unlink(&mut self, inst: Inst) {
+        let Op { block, previous, next, .. } = self[inst];
+        self.join(block.expect("it is in a block"), previous.expand(), next.expand());
+    }
+
+    /// Forgets `inst`.
+    #[inline]
+    pub fn remove(&mut self, inst: Inst) {
+        self.unlink(inst);
+        self.ops[inst] = Op::default();
+    }
+
+    /// Makes `old` stand for `new`.
+    #[inline]
+    pub fn redirect(&mut self, old: Value, new: Value) {
+        self.values[old].stands_for = self.resolve(new);
+    }
+
+    #[inline]
+    fn join(&mut self, block: Block, first: Option<Inst>, second: Option<Inst>) {
+        let outline = &mut self.blocks[block];
+        *first.map_or(&mut outline.first, |first| &mut self.ops[first].next) = second.into();
+        *second.map_or(&mut outline.last, |second| &mut self.ops[second].previous) = first.into();
+    }
+
+    /// A block that the tables do not describe as `func` has it, if there is one.
+    pub fn find_stale(&self, func: &Function, effects: &Effects) -> Option<Block> {
+        let (dfg, mut fresh) = (&func.dfg, Self::default());
+        fresh.compute(func, effects);
+        let knows = |value: Value| {
+            self.resolve(value) == dfg.resolve_aliases(value)
+                && (self.def(value), self.ty(value))
+                    == (dfg.value_def(value), dfg.value_type(value))
+        };
+        let describes = |inst: Inst| {
+            let (ours, theirs) = (self[inst], fresh[inst]);
+            // In a shielded function, an edit nearby can change what looks volatile.
+            let is_either =
+                effects.is_shielded() && [ours.effect, theirs.effect].contains(&Effect::Volatile);
+            let effect = if is_either { ours.effect } else { theirs.effect };
+            ours == Op { effect, ..theirs }
+                && dfg.inst_values(inst).chain(dfg.inst_results(inst).iter().copied()).all(knows)
+        };
+        func.layout.blocks().find(|&block| {
+            let (outline, layout) = (self.blocks[block], &func.layout);
+            (outline.first.expand(), outline.last.expand())
+                != (layout.first_inst(block), layout.last_inst(block))
+                || self.param_count(block) != dfg.num_block_params(block)
+                || !dfg.block_params(block).iter().copied().all(knows)
+                || !layout.block_insts(block).all(describes)
+        })
+    }
+}
