@@ -40,6 +40,7 @@ impl Callees {
         self.bulk.clear();
 
         let dfg = &func.dfg;
+        self.by_callee.resize(dfg.ext_funcs.len());
         if module.describes_signatures() || !facts.signatures.is_empty() {
             for (reference, signature) in &dfg.signatures {
                 let declared = [module.signature(signature), facts.signatures.get(&reference)];
@@ -69,8 +70,8 @@ impl Callees {
                 } else {
                     self.narrow(known, inferred)
                 };
-            } else if !self.behaviours[known.0 as usize].returns_twice {
-                self.bulk[reference] = bulk_kind(&callee.name, signature, target);
+            } else if let kind @ Some(_) = bulk_kind(&callee.name, signature, target) {
+                self.bulk[reference] = kind.filter(|_| !self.behaviour(known).returns_twice);
             }
             self.by_callee[reference] = known;
         }

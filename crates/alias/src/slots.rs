@@ -80,7 +80,11 @@ pub struct Slots {
     all_exposed: bool,
     any_is_lent: bool,
     in_dead_end: bool,
+    has_variable_offsets: bool,
     users: Vec<Inst>,
+    /// The instructions that compute addresses.
+    definitions: Vec<(Inst, StackSlot)>,
+    scans: u64,
 }
 
 impl Slots {
@@ -97,7 +101,9 @@ impl Slots {
         self.traces.clear();
         self.state.clear();
         self.users.clear();
-        self.any_is_lent = false;
+        self.definitions.clear();
+        self.scans += 1;
+        (self.any_is_lent, self.has_variable_offsets) = (false, false);
         self.all_exposed = all_exposed || facts.all_slots_exposed || effects.returns_twice();
         if func.sized_stack_slots.values().all(|slot| slot.size == 0) {
             self.all_exposed = true;
@@ -170,6 +176,21 @@ impl Slots {
         &self.users
     }
 
+    /// The instructions that compute an address in a slot, each with that slot.
+    pub fn definitions(&self) -> &[(Inst, StackSlot)] {
+        &self.definitions
+    }
+
+    /// Whether some address is at an offset that is not known.
+    pub fn has_variable_offsets(&self) -> bool {
+        self.has_variable_offsets
+    }
+
+    /// How many scans there have been, of any function.
+    pub fn scans(&self) -> u64 {
+        self.scans
+    }
+
     /// Takes in a new instruction. Returns whether it leaves every private slot private.
     pub(crate) fn add(&mut self, subject: Subject<'_>, inst: Inst) -> bool {
         let private = |slots: &Self| {
@@ -198,11 +219,12 @@ impl Slots {
                     result,
                     Trace::Address(Derived { slot, offsets: Some((offset, offset)) }),
                 );
+                self.definitions.push((inst, slot));
             }
             (Form::Binary | Form::Compare(_), Effect::Pure) => {
                 let operands = body.first_operands(op);
                 if operands.map(|operand| self.traced[operand]) != [0; 2] {
-                    self.scan_binary(body, op, operands);
+                    self.scan_binary(body, inst, operands);
                 }
             }
             (Form::Transfer { .. }, Effect::Load | Effect::Store) => {
@@ -236,7 +258,8 @@ impl Slots {
         body.for_each_use(func, inst, |value| self.escape(value));
     }
 
-    fn scan_binary(&mut self, body: &Body, op: &Op, [a, b]: [Value; 2]) {
+    fn scan_binary(&mut self, body: &Body, inst: Inst, [a, b]: [Value; 2]) {
+        let op = &body[inst];
         let (address, other) = match (self.operand(a), self.operand(b), op.opcode) {
             (None, None, _) => return,
             (Some(address), None, Opcode::Iadd | Opcode::Isub) => (address, b),
@@ -257,6 +280,8 @@ impl Slots {
             (None, _) => Derived { offsets: None, ..address },
         };
         self.define(op.result.unwrap(), Trace::Address(address));
+        self.definitions.push((inst, address.slot));
+        self.has_variable_offsets |= address.offset().is_none();
     }
 
     fn scan_bulk(&mut self, Subject { func, body, .. }: Subject<'_>, inst: Inst) {

@@ -29,6 +29,8 @@ impl Symbols {
         self.symbols.clear();
         self.shared.clear();
         self.by_name.clear();
+        self.symbols.resize(func.global_values.len());
+        self.shared.resize(func.global_values.len());
         let name_of =
             |value: GlobalValue| NameRef::of(func, func.global_values[value].symbol_name());
         let hash = |value: &GlobalValue| FxBuildHasher.hash_one(name_of(*value));

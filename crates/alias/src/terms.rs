@@ -2,7 +2,7 @@
 
 use crate::{Body, Form};
 use cranelift_codegen::ir::{
-    DataFlowGraph, GlobalValue, InstructionData, Opcode, StackSlot, Type, Value,
+    DataFlowGraph, GlobalValue, InstructionData, Opcode, StackSlot, Type, Value, types,
 };
 use cranelift_entity::entity_impl;
 
@@ -93,7 +93,12 @@ pub fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
 
 #[inline]
 pub(crate) fn mask(ty: Type) -> u64 {
-    u64::MAX >> 64u32.saturating_sub(ty.bits()).min(63)
+    match ty {
+        types::I8 => u8::MAX.into(),
+        types::I16 => u16::MAX.into(),
+        types::I32 => u32::MAX.into(),
+        _ => u64::MAX,
+    }
 }
 
 /// A number that an integer term of at most 64 bits never exceeds, read as unsigned.

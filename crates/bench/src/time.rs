@@ -110,18 +110,24 @@ impl Args {
                     let mut func = input.clone();
                     times.memssa +=
                         measured(|| Ok(optimizer.run_function(&mut func, isa, facts)?))?;
-                    times.after += compile(&func, runs_stock)?;
                     outputs.push((func, facts));
+                    // As in `OptimizingModule`, inference comes before compiling.
+                    if outputs.len() == component.members.len()
+                        && component.has_callers
+                        && !self.no_inference
+                    {
+                        let group: Vec<_> = outputs
+                            .iter()
+                            .map(|(f, facts)| Definition::new(&f.name, f, facts))
+                            .collect();
+                        times.inference += measured(|| {
+                            optimizer.infer(&group, isa);
+                            Ok(())
+                        })?;
+                    }
+                    times.after += compile(&outputs[outputs.len() - 1].0, runs_stock)?;
                 }
                 times.stock += compile(input, runs_stock && !stock_first)?;
-            }
-            if runs_memssa && component.has_callers && !self.no_inference {
-                let group: Vec<_> =
-                    outputs.iter().map(|(f, facts)| Definition::new(&f.name, f, facts)).collect();
-                times.inference += measured(|| {
-                    optimizer.infer(&group, isa);
-                    Ok(())
-                })?;
             }
         }
         times.memssa += times.inference;

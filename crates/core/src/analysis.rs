@@ -71,6 +71,11 @@ impl Analysis {
         (self.current.slots, self.current.ssa) = (false, false);
     }
 
+    /// Stops repairing the memory SSA, but goes on repairing the slots.
+    pub fn drop_ssa(&mut self) {
+        self.current.ssa = false;
+    }
+
     /// Whether the memory SSA is current.
     pub fn has_ssa(&self) -> bool {
         self.current.ssa

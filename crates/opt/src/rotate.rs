@@ -42,8 +42,9 @@ impl Rotator {
         cx.editor.require_flow();
         let graph = cx.editor.graph();
         // Later loops first, so that an edge from one header to the next is copied as it will be.
-        self.rotations
-            .extend(graph.flow.loops().filter_map(|this| consider(graph, cx.anchors, this)));
+        for this in graph.flow.loops() {
+            self.rotations.extend(consider(graph, cx.anchors, this));
+        }
         if self.rotations.is_empty() {
             return;
         }

@@ -52,11 +52,12 @@ impl Constants {
         let Graph { func, body, flow, .. } = graph;
         let (dfg, call) = (&func.dfg, branches(func, from)[index]);
         let block = call.block(&dfg.value_lists);
-        let arguments = call.args(&dfg.value_lists).zip(dfg.block_params(block));
-        let passed = arguments
-            .filter_map(|(argument, &param)| Some((param, self.get(body, argument.as_value()?)?)));
-        let passed: SmallVec<[_; 8]> = passed.collect();
-        self.0.extend(passed);
+        // No block on a path is met twice, so no parameter here is an argument too.
+        for (argument, &param) in call.args(&dfg.value_lists).zip(dfg.block_params(block)) {
+            if let Some(bits) = argument.as_value().and_then(|value| self.get(body, value)) {
+                self.0.push((param, bits));
+            }
+        }
         self.0.first()?;
         for (_, op) in body.ops(block) {
             let get = |index| self.get(body, body.operand(op, index));
@@ -122,6 +123,7 @@ impl Threader {
     fn find_paths(&mut self, graph: Graph<'_>, mut allowance: usize) {
         let Graph { func, body, flow, .. } = graph;
         self.costs.clear();
+        self.costs.resize(flow.block_count());
         let mut cost = |block| {
             *self.costs[block].get_or_insert_with(|| {
                 let fits = !flow.is_cycle_entry(block) && body.param_count(block) <= MAX_PARAMS;

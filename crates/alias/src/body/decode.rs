@@ -5,7 +5,7 @@ use crate::terms::mask;
 use crate::{Effect, Effects};
 use cranelift_codegen::ir::immediates::Offset32;
 use cranelift_codegen::ir::{
-    Block, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Opcode, Value,
+    Block, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Opcode, Value, types,
 };
 use cranelift_entity::packed_option::ReservedValue;
 
@@ -32,8 +32,7 @@ impl Body {
                 next = func.layout.next_inst(inst);
                 let op = self.decode(func, effects, inst);
                 defined += usize::from(op.result.is_some());
-                self.ops[inst] =
-                    Op { block: block.into(), previous: previous.into(), next: next.into(), ..op };
+                (op.block, op.previous, op.next) = (block.into(), previous.into(), next.into());
                 previous = Some(inst);
             }
             let outline = &mut self.blocks[block];
@@ -60,21 +59,20 @@ impl Body {
             Definition { stands_for: param, ty, index, inst: None.into(), block: block.into() };
     }
 
-    /// Defines the results of `inst`, and gives it with no place in a block.
+    /// Decodes `inst`, all but its place in a block, and defines its results.
     #[inline(always)]
-    pub(super) fn decode(&mut self, func: &Function, effects: &Effects, inst: Inst) -> Op {
+    pub(super) fn decode(&mut self, func: &Function, effects: &Effects, inst: Inst) -> &mut Op {
         use InstructionData::*;
-        let (dfg, data) = (&func.dfg, &func.dfg.insts[inst]);
-        let mut op = Op { opcode: data.opcode(), ..Op::default() };
-        op.effect = effects.classify(func, inst, op.opcode);
-
-        let results = dfg.inst_results(inst);
-        (op.result, op.has_more_results) = (results.first().copied().into(), results.len() > 1);
+        let (dfg, op) = (&func.dfg, &mut self.ops[inst]);
+        let (data, results) = (&dfg.insts[inst], dfg.inst_results(inst));
+        let mut ty = types::INVALID;
         for (index, &result) in results.iter().enumerate() {
-            let (ty, index) = (dfg.value_type(result), index as u16);
-            self.values[result] =
-                Definition { stands_for: result, ty, index, inst: inst.into(), block: None.into() };
+            ty = dfg.value_type(result);
+            let (index, inst, block) = (index as u16, inst.into(), None.into());
+            self.values[result] = Definition { stands_for: result, ty, index, inst, block };
         }
+        (op.result, op.has_more_results) = (results.first().copied().into(), results.len() > 1);
+        (op.opcode, op.effect) = (data.opcode(), effects.classify(func, inst, data.opcode()));
 
         let block = |call: &BlockCall| call.block(&dfg.value_lists);
         let transfer = |ty, offset: Offset32, flags| {
@@ -82,42 +80,41 @@ impl Body {
             let (format, extension) = effects.format(data.opcode(), ty, flags);
             Form::Transfer { offset: offset.into(), flags, format, extension }
         };
-        let form = match *data {
-            UnaryImm { imm, .. } => Form::Constant(imm.bits() as u64 & mask(self.ty(results[0]))),
-            StackAddr { stack_slot, offset, .. } => Form::Slot(stack_slot, offset.into()),
+        match *data {
+            UnaryImm { imm, .. } => op.set(&[], Form::Constant(imm.bits() as u64 & mask(ty))),
+            StackAddr { stack_slot, offset, .. } => {
+                op.set(&[], Form::Slot(stack_slot, offset.into()))
+            }
             UnaryGlobalValue { opcode: Opcode::SymbolValue, global_value } => {
-                Form::Symbol(global_value)
+                op.set(&[], Form::Symbol(global_value))
             }
-            Unary { arg, .. } => op.with(&[arg], Form::Unary),
-            Binary { args, .. } => op.with(&args, Form::Binary),
-            Ternary { args, .. } => op.with(&args, Form::Ternary),
-            IntCompare { args, cond, .. } => op.with(&args, Form::Compare(cond)),
-            Load { arg, offset, flags, .. } => {
-                op.with(&[arg], transfer(self.ty(results[0]), offset, flags))
-            }
+            Unary { arg, .. } => op.set(&[arg], Form::Unary),
+            Binary { args, .. } => op.set(&args, Form::Binary),
+            Ternary { args, .. } => op.set(&args, Form::Ternary),
+            IntCompare { args, cond, .. } => op.set(&args, Form::Compare(cond)),
+            Load { arg, offset, flags, .. } => op.set(&[arg], transfer(ty, offset, flags)),
             Store { args, offset, flags, .. } => {
-                op.with(&args, transfer(dfg.value_type(args[0]), offset, flags))
+                op.set(&args, transfer(dfg.value_type(args[0]), offset, flags))
             }
-            Jump { ref destination, .. } => Form::Jump(block(destination)),
-            Brif { arg, ref blocks, .. } => {
-                op.with(&[arg], Form::Brif(blocks.each_ref().map(block)))
-            }
-            Call { .. } | CallIndirect { .. } | TryCall { .. } | TryCallIndirect { .. } => {
-                self.has_stack_maps |= dfg.user_stack_map_entries(inst).is_some();
-                let form = match op.effect {
-                    Effect::Bulk => Form::Bulk(effects.bulk_kind(data)),
-                    _ => Form::Call(effects.callee(func, inst)),
-                };
-                op.with(data.arguments(&dfg.value_lists), form)
+            Jump { ref destination, .. } => op.set(&[], Form::Jump(block(destination))),
+            Brif { arg, blocks: [ref yes, ref no], .. } => {
+                op.set(&[arg], Form::Brif([block(yes), block(no)]))
             }
             _ => {
                 // `stack_switch` is a safepoint too.
                 self.has_stack_maps |=
                     op.opcode.is_call() && dfg.user_stack_map_entries(inst).is_some();
-                op.with(data.arguments(&dfg.value_lists), Form::Other)
+                let form = match data {
+                    _ if op.effect == Effect::Bulk => Form::Bulk(effects.bulk_kind(data)),
+                    Call { .. } | CallIndirect { .. } | TryCall { .. } | TryCallIndirect { .. } => {
+                        Form::Call(effects.callee(func, inst))
+                    }
+                    _ => Form::Other,
+                };
+                op.set(data.arguments(&dfg.value_lists), form);
             }
-        };
-        Op { form, ..op }
+        }
+        op
     }
 
     /// Points each alias at what it stands for. No link of a chain is followed more than twice.
@@ -146,11 +143,10 @@ impl Body {
 }
 
 impl Op {
-    /// Sets the operands, and passes `form` through.
     #[inline(always)]
-    fn with(&mut self, operands: &[Value], form: Form) -> Form {
-        self.operands.iter_mut().zip(operands).for_each(|(own, &operand)| *own = operand);
-        self.arity = operands.len().min(INLINE_OPERANDS + 1) as u8;
-        form
+    fn set(&mut self, operands: &[Value], form: Form) {
+        self.operands =
+            core::array::from_fn(|at| operands.get(at).copied().unwrap_or(Value::reserved_value()));
+        (self.arity, self.form) = (operands.len().min(INLINE_OPERANDS + 1) as u8, form);
     }
 }

@@ -7,14 +7,19 @@ use cranelift_codegen::ir::{Block, Function, Inst, Value};
 impl Body {
     /// Takes in `inst`, which is new and has been put in the layout.
     pub fn insert(&mut self, func: &Function, effects: &Effects, inst: Inst) {
-        self.ops[inst] = self.decode(func, effects, inst);
+        self.decode_one(func, effects, inst);
         self.link(func, inst);
     }
 
     /// Takes in that `inst` has other operands, flags, results or destinations. Its effect stays.
     pub fn refresh(&mut self, func: &Function, effects: &Effects, inst: Inst) {
-        let Op { effect, block, previous, next, .. } = self[inst];
-        self.ops[inst] = Op { effect, block, previous, next, ..self.decode(func, effects, inst) };
+        let effect = self[inst].effect;
+        self.decode_one(func, effects, inst).effect = effect;
+    }
+
+    #[inline(never)]
+    fn decode_one(&mut self, func: &Function, effects: &Effects, inst: Inst) -> &mut Op {
+        self.decode(func, effects, inst)
     }
 
     /// Takes in that `inst` has been moved. Its new neighbours must be where the layout has them.

@@ -179,9 +179,11 @@ impl Body {
         link: impl Fn(&Op) -> PackedOption<Inst> + Clone,
     ) -> impl Iterator<Item = (Inst, &Op)> + Clone {
         core::iter::from_fn(move || {
-            let inst = next.expand()?;
-            next = link(&self[inst]);
-            Some((inst, &self[inst]))
+            // No table is long enough to have the reserved index.
+            let inst = next.expand().unwrap_or(Inst::reserved_value());
+            let op = self.ops.get(inst)?;
+            next = link(op);
+            Some((inst, op))
         })
     }
 

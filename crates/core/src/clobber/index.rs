@@ -18,7 +18,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::Block;
 use memssa_alias::{Base, Class, Location, Map, Mask, Object, Target, recycle};
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 /// A larger access counts as having a base of its own.
 const MAX_BUCKETED_BYTES: u32 = 64;
@@ -39,10 +39,9 @@ enum Group {
 }
 
 impl Group {
-    /// The first of its two cells.
     #[inline]
-    fn cell(self) -> usize {
-        2 * match self {
+    fn index(self) -> usize {
+        match self {
             Self::EscapedSlots => 0,
             Self::Symbols => 1,
             Self::Unnamed => 2,
@@ -54,38 +53,70 @@ impl Group {
         }
     }
 
-    /// The groups that a write to `location` joins.
-    #[inline]
-    fn joined_by(location: &Location) -> SmallVec<[Self; 4]> {
+    /// Visits the groups that a write to `location` joins.
+    #[inline(always)]
+    fn joined_by(location: &Location, mut visit: impl FnMut(Self)) {
         let region = match location.class {
-            Class::Private(slot) => return smallvec![Self::Slot(slot.as_u32())],
+            Class::Private(slot) => return visit(Self::Slot(slot.as_u32())),
             Class::Region(region) => Self::Region(region.as_u32()),
             Class::Untagged => Self::Untagged,
         };
-        match location.object {
-            Object::Slot(slot) => smallvec![Self::Slot(slot.as_u32()), Self::EscapedSlots],
-            Object::Symbol(symbol) => smallvec![Self::Symbol(symbol), Self::Symbols],
-            Object::Outside => smallvec![region, Self::Unnamed],
-            Object::Unknown => smallvec![region, Self::Unnamed, Self::Unknown],
+        let both = match location.object {
+            Object::Slot(slot) => [Self::Slot(slot.as_u32()), Self::EscapedSlots],
+            Object::Symbol(symbol) => [Self::Symbol(symbol), Self::Symbols],
+            Object::Outside | Object::Unknown => [region, Self::Unnamed],
+        };
+        both.into_iter().for_each(&mut visit);
+        if location.object == Object::Unknown {
+            visit(Self::Unknown);
         }
     }
 
-    /// Groups that between them hold every write that may meet `location`.
-    #[inline]
-    fn meeting(location: &Location) -> SmallVec<[Self; 4]> {
-        let mut groups = match (location.class, location.object) {
-            (Class::Private(slot), _) => return smallvec![Self::Slot(slot.as_u32())],
-            (_, Object::Slot(slot)) => return smallvec![Self::Slot(slot.as_u32()), Self::Unknown],
-            (_, Object::Symbol(symbol)) => return smallvec![Self::Symbol(symbol), Self::Unnamed],
-            (Class::Region(at), _) => {
-                smallvec![Self::Region(at.as_u32()), Self::Untagged, Self::Symbols]
+    /// Visits groups that between them hold every write that may meet `location`.
+    #[inline(always)]
+    fn meeting(location: &Location, mut visit: impl FnMut(Self)) {
+        let both = match (location.class, location.object) {
+            (Class::Private(slot), _) => return visit(Self::Slot(slot.as_u32())),
+            (_, Object::Slot(slot)) => [Self::Slot(slot.as_u32()), Self::Unknown],
+            (_, Object::Symbol(symbol)) => [Self::Symbol(symbol), Self::Unnamed],
+            (Class::Untagged, _) => [Self::Unnamed, Self::Symbols],
+            (Class::Region(region), _) => {
+                visit(Self::Region(region.as_u32()));
+                [Self::Untagged, Self::Symbols]
             }
-            (Class::Untagged, _) => smallvec![Self::Unnamed, Self::Symbols],
         };
+        both.into_iter().for_each(&mut visit);
         if location.object == Object::Unknown {
-            groups.push(Self::EscapedSlots);
+            visit(Self::EscapedSlots);
         }
-        groups
+    }
+}
+
+/// An array whose changes can be undone.
+#[derive(Default)]
+struct Undoable<T> {
+    cells: Vec<T>,
+    undo: Vec<(u32, T)>,
+}
+
+impl<T: Copy + Default> Undoable<T> {
+    fn reset(&mut self, length: usize) {
+        self.undo.clear();
+        self.cells.clear();
+        self.cells.resize(length, T::default());
+    }
+
+    #[inline]
+    fn change(&mut self, index: usize) -> &mut T {
+        self.undo.push((index as u32, self.cells[index]));
+        &mut self.cells[index]
+    }
+
+    fn roll_back(&mut self, changes: u32) {
+        self.undo
+            .drain(changes as usize..)
+            .rev()
+            .for_each(|(index, old)| self.cells[index as usize] = old);
     }
 }
 
@@ -93,19 +124,21 @@ impl Group {
 #[derive(Clone, Copy)]
 struct Mark {
     stamps: u32,
-    undo: u32,
+    groups: u32,
+    bytes: u32,
 }
 
 #[derive(Default)]
 pub struct Index {
     /// By stamp: the state, and its base if its bytes are in buckets.
     stamped: Vec<(Access, Option<Base>)>,
-    /// Stamps: two for each group, then eight for each bucket.
-    cells: Vec<u32>,
+    /// For each group, the stamp of its newest write, and of its newest with another base.
+    groups: Undoable<(u32, u32)>,
+    /// For each bucket, the stamp of the newest write to each byte.
+    bytes: Undoable<[u32; 8]>,
     buckets: Map<(Base, i64), u32>,
     /// The stamps and masks of the phis and barriers, for shared and for private memory.
     wide: [Vec<(u32, Mask)>; 2],
-    undo: Vec<(u32, u32)>,
     /// For each open block, its subtree and the index as it was at its top.
     scopes: Vec<(Range<u32>, Mark)>,
 }
@@ -113,7 +146,8 @@ pub struct Index {
 impl Index {
     #[inline]
     fn mark(&self) -> Mark {
-        Mark { stamps: self.stamped.len() as u32, undo: self.undo.len() as u32 }
+        let (groups, bytes) = (self.groups.undo.len() as u32, self.bytes.undo.len() as u32);
+        Mark { stamps: self.stamped.len() as u32, groups, bytes }
     }
 
     #[inline]
@@ -139,17 +173,11 @@ impl Index {
 
     fn roll_back(&mut self, mark: Mark) {
         self.stamped.truncate(mark.stamps as usize);
-        for (cell, old) in self.undo.drain(mark.undo as usize..).rev() {
-            self.cells[cell as usize] = old;
-        }
+        self.groups.roll_back(mark.groups);
+        self.bytes.roll_back(mark.bytes);
         for stack in &mut self.wide {
             while stack.pop_if(|(stamp, _)| *stamp >= mark.stamps).is_some() {}
         }
-    }
-
-    #[inline]
-    fn set(&mut self, cell: usize, stamp: u32) {
-        self.undo.push((cell as u32, core::mem::replace(&mut self.cells[cell], stamp)));
     }
 
     #[inline]
@@ -166,19 +194,19 @@ impl Index {
     fn record_write(&mut self, target: &Target, def: Access, location: &Location) {
         let (stamp, base) = (self.stamped.len() as u32, bucketed_base(location));
         self.stamped.push((def, base));
-        for group in Group::joined_by(location) {
-            let newest = self.cells[group.cell()];
-            if base.is_none() || self.stamped[newest as usize].1 != base {
-                self.set(group.cell() + 1, newest);
+        Group::joined_by(location, |group| {
+            let (newest, other) = self.groups.change(group.index());
+            if base.is_none() || self.stamped[*newest as usize].1 != base {
+                *other = *newest;
             }
-            self.set(group.cell(), stamp);
-        }
+            *newest = stamp;
+        });
         for (key, bytes) in buckets(target, location) {
             let bucket = *self.buckets.entry(key).or_insert_with(|| {
-                self.cells.extend([0; 8]);
-                self.cells.len() as u32 - 8
+                self.bytes.cells.push([0; 8]);
+                self.bytes.cells.len() as u32 - 1
             });
-            bytes.for_each(|byte| self.set(bucket as usize + byte, stamp));
+            self.bytes.change(bucket as usize)[bytes].fill(stamp);
         }
     }
 
@@ -187,14 +215,15 @@ impl Index {
     fn candidate(&self, target: &Target, location: &Location) -> u32 {
         let base = bucketed_base(location);
         let mut found = 0;
-        for group in Group::meeting(location) {
-            let newest = self.cells[group.cell()];
+        Group::meeting(location, |group| {
+            let (newest, other) = self.groups.cells[group.index()];
             let is_bucketed = base.is_some() && self.stamped[newest as usize].1 == base;
-            found = found.max(if is_bucketed { self.cells[group.cell() + 1] } else { newest });
-        }
+            found = found.max(if is_bucketed { other } else { newest });
+        });
         for (key, bytes) in buckets(target, location) {
             if let Some(&bucket) = self.buckets.get(&key) {
-                found = self.cells[bucket as usize..][bytes].iter().fold(found, |a, &b| a.max(b));
+                found =
+                    self.bytes.cells[bucket as usize][bytes].iter().fold(found, |a, &b| a.max(b));
             }
         }
         found
@@ -236,11 +265,10 @@ impl Walker {
             .max(func.global_values.len());
         index.stamped.clear();
         index.stamped.push((Access::ENTRY, None));
-        index.cells.clear();
-        index.cells.resize(Group::Region(entities as u32).cell(), 0);
+        index.groups.reset(Group::Region(entities as u32).index());
+        index.bytes.reset(0);
         recycle(&mut index.buckets);
         index.wide.iter_mut().for_each(Vec::clear);
-        index.undo.clear();
         index.scopes.clear();
     }
 
@@ -340,6 +368,9 @@ impl Walker {
                 return self.walk(graph, view, graph.ssa.reaching(state), &locations);
             }
         }
-        self.walk(graph, view, self.index.stamped[candidate as usize].0, &[*location])
+        match self.index.stamped[candidate as usize].0 {
+            Access::ENTRY => Clobber::Entry,
+            def => self.walk(graph, view, def, &[*location]),
+        }
     }
 }

@@ -125,6 +125,9 @@ impl Walker {
         edge: Edge,
         location: &Location,
     ) -> Option<Location> {
+        if graph.body.param_count(graph.flow.target(edge)) == 0 {
+            return Some(*location);
+        }
         let mut replacements = SmallVec::<[(Term, Term); 4]>::new();
         for leaf in self.addresses.leaves(location.base) {
             if let Some((block, index)) = view.parameter(leaf)

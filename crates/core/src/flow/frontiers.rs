@@ -26,6 +26,7 @@ impl Frontiers {
     /// Analyses `flow`.
     pub fn compute(&mut self, flow: &Flow) {
         self.heads.clear();
+        self.heads.resize(flow.block_count());
         self.entries.clear();
         self.is_complete = false;
         let limit = ENTRIES_PER_EDGE * flow.edge_count() + (1 << 16);

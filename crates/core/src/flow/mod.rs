@@ -127,6 +127,11 @@ impl Flow {
         self.nodes[block].idom.expand()
     }
 
+    /// How many blocks the function has ever had.
+    pub fn block_count(&self) -> usize {
+        self.nodes.keys().len()
+    }
+
     /// How many edges there are.
     pub fn edge_count(&self) -> usize {
         self.edges.len()

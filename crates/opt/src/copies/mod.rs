@@ -47,6 +47,9 @@ impl Copies {
             return;
         }
         cx.editor.require_slots();
+        if !cx.survey.has_libcalls && !cx.editor.analysis.oracle.slots.any_is_lent() {
+            return;
+        }
         self.find_readers(cx.editor.graph(), cx.survey.has_libcalls);
         if self.readers.is_empty() {
             return;

@@ -68,7 +68,7 @@ pub struct Dse {
 
 impl Dse {
     pub fn run(&mut self, cx: &mut Context<'_>) {
-        if cx.survey.stores + cx.survey.calls == 0 {
+        if cx.survey.stores == 0 && !cx.survey.has_libcalls {
             return;
         }
         cx.editor.require_slots();
@@ -76,6 +76,7 @@ impl Dse {
         walker.clear();
         self.liveness.compute(graph, &mut walker.budget);
         self.saved.clear();
+        self.tops.resize(graph.flow.block_count());
         for &block in graph.flow.order().iter().rev() {
             self.block(graph, walker, block);
         }

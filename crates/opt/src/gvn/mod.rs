@@ -128,7 +128,7 @@ impl Numbering {
         learns: bool,
     ) -> Numberer<'a> {
         walker.clear();
-        self.table.clear(graph.func.dfg.num_values());
+        self.table.clear(graph.func.dfg.num_values(), graph.ssa.count());
         self.assumptions.clear();
         self.callees.clear();
         Numberer { known: Known { graph, numbering: self }, walker, learns }

@@ -91,8 +91,8 @@ fn hash(expr: &Expr, ty: Type) -> u64 {
 }
 
 impl Table {
-    /// Empties the table, for a function of `values` values.
-    pub fn clear(&mut self, values: usize) {
+    /// Empties the table, for a function with this many values and memory states.
+    pub fn clear(&mut self, values: usize, states: usize) {
         self.terms.clear();
         self.in_memory.clear();
         self.small = Default::default();
@@ -100,6 +100,7 @@ impl Table {
         self.opaque_values.clear();
         self.opaque_values.resize(values);
         self.opaque_states.clear();
+        self.opaque_states.resize(states);
         if self.interned.capacity() > 4096 && self.interned.capacity() > 32 * values {
             self.interned = HashTable::new();
         }

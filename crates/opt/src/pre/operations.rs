@@ -9,20 +9,24 @@ use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, Opcode, Value, ValueDef};
-use memssa_alias::{Effect, Form, Map, recycle};
+use cranelift_entity::SecondaryMap;
+use memssa_alias::{Effect, Form};
 use memssa_core::Graph;
 use smallvec::SmallVec;
 
 const MAX_EDGES: usize = 8;
 const MAX_PARAMS: usize = 24;
-/// How many instructions that do the same thing are remembered.
-const MAX_TWINS: usize = 4;
+/// How many operations on one value are searched for a twin.
+const MAX_USERS: usize = 32;
 
 type Key = (Opcode, [Value; 2]);
 
 #[derive(Default)]
 pub struct Operations {
-    done: Map<Key, SmallVec<[Inst; MAX_TWINS]>>,
+    /// Each operation, and one more than the index of the last before it that has the same newer
+    /// operand, or zero. `last` has that link for each value.
+    done: Vec<(Key, Inst, u32)>,
+    last: SecondaryMap<Value, u32>,
     candidates: Vec<(Inst, Key, Block)>,
 }
 
@@ -34,8 +38,10 @@ fn key(opcode: Opcode, [a, b]: [Value; 2]) -> Key {
 
 impl Operations {
     pub fn run(&mut self, cx: &mut Context<'_>) {
-        let graph @ Graph { body, flow, .. } = cx.editor.graph();
-        recycle(&mut self.done);
+        let graph @ Graph { func, body, flow, .. } = cx.editor.graph();
+        self.done.clear();
+        self.last.clear();
+        self.last.resize(func.dfg.num_values());
         self.candidates.clear();
         for (inst, op) in flow.order().iter().flat_map(|&block| body.ops(block)) {
             if let (Form::Binary, Effect::Pure, false) = (op.form, op.effect, op.has_more_results)
@@ -44,8 +50,8 @@ impl Operations {
                     || operands.iter().all(|&operand| body.constant(operand).is_none()))
             {
                 let key = key(op.opcode, operands);
-                let twins = self.done.entry(key).or_default();
-                twins.extend((twins.len() < MAX_TWINS).then_some(inst));
+                let last = &mut self.last[operands[0].max(operands[1])];
+                self.done.push((key, inst, core::mem::replace(last, self.done.len() as u32 + 1)));
                 self.candidates.extend(join_of(graph, key.1).map(|join| (inst, key, join)));
             }
         }
@@ -83,15 +89,15 @@ impl Operations {
                 }
                 _ => Some(operand),
             });
-            let twins =
-                self.done.get(&key(opcode, [a?, b?].map(|operand| body.resolve(operand))))?;
+            let [a, b] = [a?, b?].map(|operand| body.resolve(operand));
+            let at = |link: u32| self.done.get(link.wrapping_sub(1) as usize);
+            let users =
+                core::iter::successors(at(self.last[a.max(b)]), |user| at(user.2)).take(MAX_USERS);
+            let mut twins = users.filter(|user| user.0 == key(opcode, [a, b]) && user.1 != inst);
             let reaches = |twin| {
                 body.block(twin).is_some_and(|block| flow.dominates(block, flow.source(edge)))
             };
-            twins
-                .iter()
-                .find(|&&twin| twin != inst && reaches(twin))
-                .and_then(|&twin| body[twin].result.expand())
+            body[twins.find(|twin| reaches(twin.1))?.1].result.expand()
         };
         flow.predecessors(join).iter().map(on_edge).collect()
     }

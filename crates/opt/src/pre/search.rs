@@ -54,8 +54,9 @@ pub struct Search {
     pub made: Map<(Block, Location, Format), Value>,
     /// The location of each plain load and store that the function had at the start.
     locations: SecondaryMap<Access, Option<Location>>,
-    /// How many of those touch each eight bytes.
-    counts: Map<(Base, i64), u32>,
+    /// For each base, the words at which one of those starts, and at which several do. Words that
+    /// are 64 apart share a bit.
+    starts: SecondaryMap<Base, (u64, u64)>,
     pressure: Pressure,
     /// How many paths have ended in something other than a new load.
     found: usize,
@@ -66,7 +67,7 @@ impl Search {
     pub fn start(&mut self, graph: Graph<'_>, walker: &mut Walker) {
         let Graph { body, flow, oracle, ssa, .. } = graph;
         recycle(&mut self.made);
-        recycle(&mut self.counts);
+        self.starts.clear();
         self.pressure.clear();
         self.locations.clear();
         self.locations.resize(ssa.count());
@@ -77,7 +78,9 @@ impl Search {
                 let place = oracle.place_of(&body.transfer(ssa.inst(access)));
                 let location = walker.locate(graph, &mut RawView(graph), &place);
                 self.locations[access] = Some(location);
-                *self.counts.entry((location.base, location.offset >> 3)).or_default() += 1;
+                let (once, again) = &mut self.starts[location.base];
+                *again |= *once & word(&location);
+                *once |= word(&location);
             }
         }
     }
@@ -98,7 +101,7 @@ impl Search {
         let (location, block) = (self.locations[access]?, ssa.block(access));
         let view = RawView(graph);
         let is_translatable = |leaf| view.position(leaf) > 0 && view.parameter(leaf).is_some();
-        let is_promising = self.counts[&(location.base, location.offset >> 3)] > 1
+        let is_promising = self.starts[location.base].1 & word(&location) != 0
             || flow.headed_by(block).is_some()
             || walker.addresses.leaves(location.base).any(is_translatable);
         let transfer = is_promising.then(|| body.transfer(load))?;
@@ -154,7 +157,7 @@ impl Search {
         mut is_sure: bool,
     ) -> Option<Source> {
         let Graph { flow, ssa, .. } = graph;
-        let bottom = block;
+        let (bottom, mut latest) = (block, walker.position(&RawView(graph), &location));
         loop {
             self.steps = self.steps.checked_sub(1)?;
             if let Some(access) = next.filter(|&access| ssa.kind(access) != Kind::Phi) {
@@ -170,13 +173,17 @@ impl Search {
                 view.position(leaf) >= flow.position(block)
                     && view.parameter(leaf).is_none_or(|param| param.0 != block)
             };
-            if walker.addresses.leaves(location.base).any(is_defined_here) {
+            let is_local = latest >= flow.position(block);
+            if is_local && walker.addresses.leaves(location.base).any(is_defined_here) {
                 return None;
             }
             match *flow.predecessors(block) {
                 [] => return None,
                 [edge] => {
-                    location = walker.translate(graph, &mut RawView(graph), edge, &location)?;
+                    if is_local {
+                        location = walker.translate(graph, &mut RawView(graph), edge, &location)?;
+                        latest = walker.position(&view, &location);
+                    }
                     block = flow.source(edge);
                     is_sure &= flow.successors(block).len() == 1;
                     next = ssa.last(block);
@@ -282,6 +289,11 @@ impl Search {
             && flow.depth(flow.target(edge)) <= flow.depth(wanted.block)
             && self.insertions.iter().all(|&(other, _)| enters_loop(other) != enters_loop(edge))
     }
+}
+
+#[inline]
+fn word(location: &Location) -> u64 {
+    1 << (location.offset >> 3 & 63)
 }
 
 /// Whether nothing from the top of `top` to the end of `bottom`, or to the load, keeps the load

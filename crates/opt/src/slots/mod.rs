@@ -31,6 +31,9 @@ pub use uses::{Extent, extent};
 
 use crate::pipeline::Context;
 use crate::variables::Variables;
+use cranelift_codegen::ir::StackSlot;
+use cranelift_entity::SecondaryMap;
+use memssa_core::{Editor, Graph};
 
 #[derive(Default)]
 pub struct Promotion {
@@ -38,32 +41,67 @@ pub struct Promotion {
     splitter: split::Splitter,
     pieces: pieces::Pieces,
     variables: Variables,
+    /// The scan of the slots in which the last round left nothing to do.
+    settled: u64,
+    in_use: SecondaryMap<StackSlot, bool>,
 }
 
 impl Promotion {
     pub fn run(&mut self, cx: &mut Context<'_>) {
         for round in 0.. {
             cx.editor.require_slots();
+            let slots = &cx.editor.analysis.oracle.slots;
+            if slots.users().is_empty() || slots.scans() == self.settled {
+                return;
+            }
             if dead_ends::run(cx) {
                 cx.editor.require_slots();
             }
+            self.settled = cx.editor.analysis.oracle.slots.scans();
             if !self.uses.collect(cx.editor.graph()) {
                 return;
             }
             if self.splitter.run(cx, &self.uses) {
                 cx.editor.require_slots();
                 self.uses.collect(cx.editor.graph());
+                self.settled = cx.editor.analysis.oracle.slots.scans();
             }
             if !self.pieces.cut(cx, &self.uses, &mut self.variables) {
                 return;
             }
             let held_addresses = rewrite::run(cx, &self.uses, &self.pieces, &mut self.variables);
+            self.remove_addresses(&mut cx.editor);
+            // A value that was in a slot may turn out to be an address, or a constant offset.
+            if held_addresses || cx.editor.analysis.oracle.slots.has_variable_offsets() {
+                cx.editor.batch();
+            }
             let budget = &mut cx.editor.analysis.walker.budget;
             if !held_addresses || !budget.try_spend(cx.survey.insts) {
                 return;
             }
             if round == 2 {
                 chains::follow(cx);
+            }
+        }
+    }
+
+    /// Removes the addresses of the private slots that have no users left, which spares every later
+    /// pass from reading them.
+    fn remove_addresses(&mut self, editor: &mut Editor<'_>) {
+        let Graph { func, body, oracle, .. } = editor.graph();
+        self.in_use.clear();
+        self.in_use.resize(func.sized_stack_slots.len());
+        for &user in oracle.slots.users() {
+            for address in body.operands(func, user).filter_map(|value| oracle.slots.derived(value))
+            {
+                self.in_use[address.slot] = true;
+            }
+        }
+        for at in 0..oracle.slots.definitions().len() {
+            let slots = &editor.analysis.oracle.slots;
+            let (inst, slot) = slots.definitions()[at];
+            if slots.is_private(slot) && !self.in_use[slot] && editor.body().block(inst).is_some() {
+                editor.remove(inst);
             }
         }
     }
