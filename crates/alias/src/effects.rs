@@ -65,9 +65,11 @@ impl Format {
     /// The number of bytes; unknown for a dynamic vector.
     #[inline]
     pub fn size(&self) -> Size {
-        match self.ty.is_dynamic_vector() {
-            true => Size::ONWARD,
-            false => Size::of(self.ty.bytes().into()),
+        match self.ty {
+            types::I64 => Size::of(8),
+            types::I32 => Size::of(4),
+            ty if ty.is_dynamic_vector() => Size::ONWARD,
+            ty => Size::of(ty.bytes().into()),
         }
     }
 }

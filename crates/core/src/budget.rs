@@ -28,11 +28,16 @@ impl Budget {
         self.percent
     }
 
+    /// What a limit of `steps` in the usual budget comes to in this one.
+    #[inline]
+    pub fn scale(&self, steps: u32) -> u64 {
+        u64::from(steps) * u64::from(self.percent) / 100
+    }
+
     /// The steps allowed to a search that would like `wanted`.
     #[inline]
     pub fn draw(&self, wanted: u32) -> u32 {
-        let scale = |steps: u32| u64::from(steps) * u64::from(self.percent) / 100;
-        scale(wanted).min(self.pool + scale(FREE_STEPS)).min(u32::MAX.into()) as u32
+        self.scale(wanted).min(self.pool + self.scale(FREE_STEPS)).min(u32::MAX.into()) as u32
     }
 
     /// Pays for steps taken.

@@ -41,6 +41,7 @@ impl MemorySsa {
     ) {
         self.epoch += 1;
         self.accesses.clear();
+        self.accesses.reserve(func.dfg.num_insts() / 2 + flow.order().len());
         self.by_inst.clear();
         self.by_inst.resize(func.dfg.num_insts());
         self.blocks.clear();

@@ -63,7 +63,7 @@ impl Pipeline {
         remarks.clear();
         analysis.start(func, &env);
         survey.take(func, &analysis.oracle.body);
-        if survey.has_nothing_to_gain(func) || func.layout.entry_block().is_none() {
+        if survey.has_nothing_to_gain(func, &analysis.oracle) {
             return Ok(Stats::default());
         }
         analysis.walker.budget = Budget::new(survey.insts, settings.budget);

@@ -19,10 +19,13 @@ use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Opcode};
+use memssa_alias::Effect;
 use memssa_core::{Edge, Graph, Loop};
 use smallvec::SmallVec;
 
 const MAX_INSTS: usize = 10;
+/// How much of a loop is searched for a call.
+const MAX_BLOCKS: usize = 64;
 const MAX_PARAMS: usize = 64;
 
 struct Rotation {
@@ -81,6 +84,12 @@ fn consider(graph: Graph<'_>, anchors: &Anchors, this: Loop) -> Option<Rotation>
         && !flow.is_cycle_entry(flow.target(body));
     is_worthwhile.then_some(())?;
     duplicate::cost(graph, header, MAX_INSTS, true)?;
+    // Beside a call one jump is nothing, and a load that is copied seldom lets another be hoisted.
+    let has = |block, effect| graph.body.ops(block).any(|(_, op)| op.effect == effect);
+    let mut hot = flow.blocks(this).filter(|&block| !func.layout.is_cold(block)).take(MAX_BLOCKS);
+    if has(header, Effect::Load) && hot.any(|block| has(block, Effect::Call)) {
+        return None;
+    }
     // A copy would keep a `can_move` that the original is about to lose.
     func.layout.block_insts(header).all(|inst| anchors.holds(func, inst)).then_some(())?;
     let entries = entries.iter().map(|&edge| (flow.source(edge), flow.index(edge))).collect();

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, JumpTable, MemFlags, Opcode};
 use cranelift_entity::{EntityRef, EntitySet};
-use memssa_alias::{Body, Effect, Form};
+use memssa_alias::{Body, Effect, Form, Op, Oracle};
 
 /// Cranelift has room for 65,535 sets of flags. Any pass may add a few.
 const MAX_FLAG_SETS: usize = 65_000;
@@ -74,9 +74,14 @@ impl Survey {
     }
 
     /// Whether no pass could do anything that Cranelift will not.
-    pub fn has_nothing_to_gain(&self, func: &Function) -> bool {
-        self.blocks <= 1
-            && self.loads + self.stores + self.calls + self.barriers == 0
+    pub fn has_nothing_to_gain(&self, func: &Function, oracle: &Oracle) -> bool {
+        let Some(entry) = func.layout.entry_block() else { return true };
+        let may_go =
+            |(inst, op): (Inst, &Op)| op.effect == Effect::Call && oracle.is_repeatable(func, inst);
+        self.blocks == 1
+            && self.loads + self.stores + self.barriers == 0
+            && !self.has_libcalls
             && func.sized_stack_slots.is_empty()
+            && !oracle.body.ops(entry).any(may_go)
     }
 }

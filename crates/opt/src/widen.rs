@@ -147,6 +147,7 @@ impl Widener {
         });
         let later = later_of(func, first, second);
 
+        let mut counter = Counter::MergedStore;
         let value = match (low_bits, high_bits) {
             (_, Some(_)) if ty.is_vector() => return None,
             (Some(low_bits), Some(high_bits)) => {
@@ -164,10 +165,12 @@ impl Widener {
             _ => {
                 let loads = self.neighbouring_loads(cx.editor.graph(), [&low, &high])?;
                 cx.log.allow_at(Counter::MergedCopy, first).then_some(())?;
+                counter = Counter::MergedCopy;
+                loads.into_iter().for_each(|load| cx.log.note(load, Note::Rewritten(counter)));
                 self.merge_loads(&mut cx.editor, loads, ty)
             }
         };
-        cx.log.note(second, Note::Rewritten(Counter::MergedStore));
+        cx.log.note(second, Note::Rewritten(counter));
         cx.editor.batch();
         let merged =
             cx.editor.ins(later).store(flags::portable(low.flags), value, low.address, low.offset);

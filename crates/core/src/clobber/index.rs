@@ -314,7 +314,7 @@ impl Walker {
         state: Access,
         location: &Location,
     ) -> Clobber {
-        self.query(graph, state, None, |walker| {
+        self.query(graph, state, location, None, |walker| {
             let mut trail = Trail::new();
             let clobber = walker.look_up(graph, view, location, &mut trail);
             walker.remember(graph, &trail, clobber);

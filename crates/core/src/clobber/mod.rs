@@ -21,7 +21,10 @@ use smallvec::SmallVec;
 
 /// The most steps that one query may take.
 const STEPS_PER_QUERY: u32 = 300;
-/// The same for one that seldom pays.
+/// Each query that gives up multiplies that by this for the next about the same location, since
+/// one long walk then answers them all.
+const PERSISTENCE: u32 = 4;
+/// The steps of a query that seldom pays.
 const FRUGAL_STEPS: u32 = 32;
 
 /// Where an upward walk for one location stopped. The state always dominates the query.
@@ -70,6 +73,8 @@ pub struct Walker {
     epoch: u64,
     written: places::Written,
     memo: Map<(Access, Location), (u64, Clobber, Option<Access>)>,
+    /// The steps for the next query about each location that has run out of them.
+    retries: Map<Location, u32>,
     by_access: SecondaryMap<Access, (u64, Clobber)>,
     index: index::Index,
     search: walk::Search,
@@ -80,6 +85,7 @@ impl Walker {
     pub fn clear(&mut self) {
         self.addresses.clear();
         recycle(&mut self.memo);
+        recycle(&mut self.retries);
         self.forget();
     }
 
@@ -120,7 +126,9 @@ impl Walker {
         state: Access,
         location: &Location,
     ) -> Clobber {
-        self.query(graph, state, None, |walker| walker.walk(graph, view, state, &[*location]))
+        self.query(graph, state, location, None, |walker| {
+            walker.walk(graph, view, state, &[*location])
+        })
     }
 
     /// What last wrote anything that a use reads or a def writes. The answer is cached.
@@ -194,7 +202,10 @@ impl Walker {
         let clobber = match locations[..] {
             [location] if indexed => self.nearest(graph, view, state, &location),
             _ => {
-                self.query(graph, state, skip, |walker| walker.walk(graph, view, state, &locations))
+                let first = locations.first().unwrap_or(&Location::ANY_SHARED);
+                self.query(graph, state, first, skip, |walker| {
+                    walker.walk(graph, view, state, &locations)
+                })
             }
         };
         if skip.is_none() && !matches!(clobber, Clobber::GaveUp(_)) {
@@ -209,18 +220,28 @@ impl Walker {
         &mut self,
         graph: Graph<'_>,
         state: Access,
+        location: &Location,
         skip: Option<Access>,
         run: impl FnOnce(&mut Self) -> Clobber,
     ) -> Clobber {
         self.synchronise(graph);
         self.queries += 1;
-        let allowance =
-            self.budget.draw(if self.search.is_frugal { FRUGAL_STEPS } else { STEPS_PER_QUERY });
+        let wanted = match self.search.is_frugal {
+            true => FRUGAL_STEPS,
+            false => self.retries.get(location).copied().unwrap_or(STEPS_PER_QUERY),
+        };
+        let allowance = self.budget.draw(wanted);
         (self.search.allowance, self.search.taken) = (allowance, 0);
         (self.search.skip, self.blocker) = (skip, None);
         let clobber = if allowance == 0 { Clobber::GaveUp(state) } else { run(self) };
         self.budget.spend(self.search.taken);
-        self.budget.exhausted += u64::from(matches!(clobber, Clobber::GaveUp(_)));
+        if let Clobber::GaveUp(_) = clobber {
+            self.budget.exhausted += 1;
+            if u64::from(allowance) == self.budget.scale(wanted) && !self.search.is_frugal {
+                self.retries.insert(*location, wanted.saturating_mul(PERSISTENCE));
+            }
+        }
+        self.remember_crossed(graph, clobber);
         clobber
     }
 }

@@ -8,7 +8,7 @@
 //! A fan-out visits each pair of state and location once, has room for [`MAX_LOCATIONS`], and pays
 //! a step per visit, so it ends.
 
-use super::{Clobber, View, Walker};
+use super::{Clobber, STEPS_PER_QUERY, View, Walker};
 use crate::{Access, Graph, Kind};
 use alloc::vec::Vec;
 use cranelift_entity::SecondaryMap;
@@ -48,6 +48,10 @@ pub struct Search {
     visited: SecondaryMap<Access, (u64, u16)>,
     fan_outs: u64,
     pending: Vec<(Access, u8)>,
+    /// The phis that this fan-out has gone through.
+    fanned: Vec<Access>,
+    /// Those of this query's long fan-outs, each with the location that nothing there writes.
+    crossed: Vec<(Access, Location)>,
 }
 
 impl Search {
@@ -146,14 +150,26 @@ impl Walker {
     #[inline]
     pub(super) fn remember(&mut self, graph: Graph<'_>, trail: &Trail, clobber: Clobber) {
         for &(phi, location, taken) in trail {
-            if self.search.taken - taken >= WORTH_REMEMBERING
-                && !matches!(clobber, Clobber::GaveUp(_))
-            {
-                let position = graph.flow.position(graph.ssa.block(phi));
-                let is_doubted = self.doubted_from.is_some_and(|from| position >= from);
-                let generation = if is_doubted { self.generation } else { self.lasting };
-                self.memo.insert((phi, location), (generation, clobber, self.blocker));
+            if self.search.taken - taken >= WORTH_REMEMBERING {
+                self.remember_at(graph, phi, location, clobber);
             }
+        }
+    }
+
+    /// Stores the answer of a query under all the phis that it took long to get through.
+    #[inline]
+    pub(super) fn remember_crossed(&mut self, graph: Graph<'_>, clobber: Clobber) {
+        while let Some((phi, location)) = self.search.crossed.pop() {
+            self.remember_at(graph, phi, location, clobber);
+        }
+    }
+
+    fn remember_at(&mut self, graph: Graph<'_>, phi: Access, location: Location, clobber: Clobber) {
+        if !matches!(clobber, Clobber::GaveUp(_)) {
+            let position = graph.flow.position(graph.ssa.block(phi));
+            let is_doubted = self.doubted_from.is_some_and(|from| position >= from);
+            let generation = if is_doubted { self.generation } else { self.lasting };
+            self.memo.insert((phi, location), (generation, clobber, self.blocker));
         }
     }
 
@@ -170,6 +186,8 @@ impl Walker {
         self.search.fan_outs += 1;
         self.search.locations.clear();
         self.search.pending.clear();
+        self.search.fanned.clear();
+        let start = self.search.taken;
         for &location in locations.iter() {
             let spelling = self.search.spelling(location, None).ok_or(Clobber::Phi(phi))?;
             self.search.pending.push((phi, spelling));
@@ -191,6 +209,7 @@ impl Walker {
                     }
                 } else if ssa.mask(state).meets(location.mask()) {
                     self.fan_out(graph, view, state, spelling).ok_or(Clobber::GaveUp(phi))?;
+                    self.search.fanned.push(state);
                     break;
                 }
                 state = ssa.reaching(state);
@@ -198,6 +217,14 @@ impl Walker {
             arrived |= u16::from(state == target) << above;
         }
 
+        // With one spelling, every path from each of these phis has been followed to `target` too.
+        let search = &mut self.search;
+        if let [(location, _)] = search.locations[..]
+            && u64::from(search.taken - start) > self.budget.scale(STEPS_PER_QUERY)
+            && search.skip.is_none()
+        {
+            search.crossed.extend(search.fanned.iter().map(|&phi| (phi, location)));
+        }
         if arrived > 1 {
             let spellings = self.search.locations.iter().enumerate();
             *locations =

@@ -45,6 +45,7 @@ impl Flow {
     /// Numbers the blocks depth first, using `position` for the number.
     fn search(&mut self, func: &Function, body: &Body, entry: Block) {
         self.scratch.vertices.clear();
+        self.scratch.vertices.reserve(self.block_count());
         self.scratch.postorder.clear();
         self.open(func, body, entry, NONE);
         while let Some((number, end)) = self.scratch.open.last_mut() {

@@ -80,6 +80,7 @@ impl Flow {
         self.nodes.clear();
         self.nodes.resize(func.dfg.num_blocks());
         self.edges.clear();
+        self.edges.reserve(2 * func.dfg.num_blocks());
         self.order.clear();
         self.loops.clear();
         self.is_reducible = true;

@@ -187,3 +187,28 @@ fn remarks_match_the_output_and_do_not_change_it() {
         assert!(insts(&func).any(|inst| inst == remark.inst), "{remark:?}");
     }
 }
+
+#[test]
+fn remarks_name_the_rewrite_that_merged_or_split_an_access() {
+    let copies = "function %f(i64, i64) -> f32 {
+        ss0 = explicit_slot 8
+    block0(v0: i64, v1: i64):
+        v2 = load.i32 notrap v0
+        v3 = load.i32 notrap v0+4
+        store notrap v2, v1
+        store notrap v3, v1+4
+        v4 = load.i64 notrap v0+8
+        v5 = stack_addr.i64 ss0
+        store notrap v4, v5
+        v6 = load.f32 notrap v5+4
+        return v6
+    }";
+    let mut optimizer = Optimizer::new(checked().with_remarks(true));
+    optimizer.run(&mut Context::for_function(parse(copies)), &*isa()).unwrap();
+    let rewrites = optimizer.remarks().iter().map(|remark| match remark.outcome {
+        Outcome::Removed { rewrite, .. } => rewrite,
+        _ => "kept",
+    });
+    let expected = [&["widen.copy"; 4][..], &["slots.split-word"; 2], &["slots.load"]].concat();
+    assert_eq!(rewrites.collect::<Vec<_>>(), expected);
+}

@@ -76,6 +76,7 @@ impl Numberer<'_> {
         numbering.leaders.clear();
         numbering.leaders.resize(graph.func.dfg.num_values() + graph.ssa.count());
         numbering.steps.clear();
+        numbering.steps.reserve(graph.func.dfg.num_insts() + graph.flow.order().len());
         numbering.facts.clear(graph.func.dfg.num_values());
         numbering.table.keep_in_memory(0);
         self.walker.forget();
@@ -304,6 +305,7 @@ impl Numberer<'_> {
             (Effect::Pure | Effect::Branch | Effect::Trap | Effect::Return, _) => return,
             (effect, _) => {
                 let number = self.number_call(inst, effect);
+                self.known.numbering.steps.extend(op.opcode.is_call().then_some(Step::Call));
                 let def = ssa.access(inst).filter(|&access| ssa.kind(access) == Kind::Def);
                 if let Some(def) = def {
                     self.force_own_class(def);

@@ -11,7 +11,9 @@ use super::table::{Expr, Table};
 use super::{Numbering, Step};
 use crate::coerce;
 use crate::emit::{Code, Emit};
+use crate::log::Note;
 use crate::pipeline::Context;
+use crate::pressure::CallPressure;
 use crate::stats::Counter;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, InstBuilder, Opcode, Value};
@@ -26,6 +28,16 @@ const MAX_COST_IN_COPY: u32 = 2;
 /// How far after a load to look for a store of it.
 const COPY_DISTANCE: usize = 12;
 
+/// The value that stands for a number.
+#[derive(Clone, Copy)]
+struct Available {
+    value: Value,
+    /// The end of the subtree in which it can be used.
+    end: u32,
+    /// How many calls come before it.
+    calls: u32,
+}
+
 /// A load that stayed, from which a narrower one can be cut.
 #[derive(Clone, Copy)]
 struct Cover {
@@ -37,12 +49,14 @@ struct Cover {
 
 #[derive(Default)]
 pub struct Eliminator {
-    /// For each number, a value and the end of the subtree in which it is available.
-    available: SecondaryMap<Term, Option<(Value, u32)>>,
+    available: SecondaryMap<Term, Option<Available>>,
     /// By base, eight bytes and memory class.
     covers: Map<(Base, i64, Term), Cover>,
     replaced_params: Vec<(Value, Value)>,
     folded: Vec<(Block, usize)>,
+    pressure: CallPressure,
+    /// How many calls have been passed.
+    calls: u32,
     /// The current block's position, and the end of its subtree.
     position: u32,
     end: u32,
@@ -53,6 +67,8 @@ impl Eliminator {
         self.available.clear();
         self.available.resize(numbering.table.len());
         recycle(&mut self.covers);
+        self.pressure.clear();
+        self.calls = 0;
         for &step in &numbering.steps {
             match step {
                 Step::Enter(block) => self.enter(cx, numbering, block),
@@ -63,6 +79,7 @@ impl Eliminator {
                         self.offer(number, result);
                     }
                 }
+                Step::Call => self.calls += 1,
                 Step::Load(load, content) => self.load(cx, numbering, load, content.expand()),
                 Step::Results(inst, counter) => self.results(cx, numbering, inst, counter),
                 Step::Idle(inst, counter) => {
@@ -176,6 +193,11 @@ impl Eliminator {
             Expr::Load(..) | Expr::Op(Opcode::Load, ..) => Counter::RedundantLoad,
             _ => Counter::ForwardedLoad,
         };
+        if self.would_spill(cx, term, load) {
+            // The load keeps its number, so all that follows from the equality is still found.
+            cx.log.note(load, Note::Unprofitable);
+            return self.offer(term, result);
+        }
         let cost = self.cost(table, term, MAX_COST);
         if cost.is_some_and(|cost| cost <= MAX_COST_IN_COPY || !is_copied(cx, load)) {
             if cx.log.allow_at(counter, load) {
@@ -189,6 +211,17 @@ impl Eliminator {
             return self.offer(term, value);
         }
         self.offer(term, result);
+    }
+
+    /// Whether keeping an earlier load's value until `load` costs more than `load` does. A value
+    /// that was stored is always kept, since the store may then die.
+    fn would_spill(&mut self, cx: &Context<'_>, term: Term, load: Inst) -> bool {
+        self.available[term].is_some_and(|Available { value, end, calls }| {
+            self.position < end
+                && calls < self.calls
+                && cx.editor.body().producer(value).effect == Effect::Load
+                && !self.pressure.claim(cx.editor.graph(), value, load)
+        })
     }
 
     /// Takes the value of `load` from a wider load of the same memory, or makes it one itself.
@@ -234,12 +267,12 @@ impl Eliminator {
 
     #[inline]
     fn get(&self, term: Term) -> Option<Value> {
-        self.available[term].filter(|&(_, end)| self.position < end).map(|(value, _)| value)
+        self.available[term].filter(|found| self.position < found.end).map(|found| found.value)
     }
 
     #[inline]
     fn offer(&mut self, term: Term, value: Value) {
-        self.available[term] = Some((value, self.end));
+        self.available[term] = Some(Available { value, end: self.end, calls: self.calls });
     }
 
     /// What it costs to build `term` here, if it can be built for at most `limit`.

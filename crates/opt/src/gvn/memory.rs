@@ -113,12 +113,36 @@ impl Numberer<'_> {
     fn content_here(&mut self, state: Access, location: &Location, format: Format) -> Term {
         let graph = self.known.graph;
         let clobber = self.walker.nearest(graph, &mut self.known, state, location);
-        let content = self.content(clobber, location, format, MAX_DEPTH);
+        let mut content = self.content(clobber, location, format, MAX_DEPTH);
+        if let Clobber::Def(def) = clobber
+            && graph.body[graph.ssa.inst(def)].effect == Effect::Bulk
+        {
+            content = self.note_copied(def, location, format, content);
+        }
         let numbering = &self.known.numbering;
         if numbering.facts.equal_pointers.is_empty() || numbering.table[content].was_in_memory {
             return content;
         }
         self.content_by_equal_pointer(state, location, format).unwrap_or(content)
+    }
+
+    /// Notes what `copy` left in `location`, for a load that runs out of depth there. A chain of
+    /// copies that is read along the way is so followed to its start.
+    fn note_copied(
+        &mut self,
+        copy: Access,
+        location: &Location,
+        format: Format,
+        content: Term,
+    ) -> Term {
+        let class = self.known.numbering.states[copy].expand();
+        let unknown = self.unknown_content(location, format, class);
+        let facts = &mut self.known.numbering.facts;
+        let content = facts.apply(content);
+        if content != unknown && class.is_some() {
+            facts.set(unknown, Fact::Is(content));
+        }
+        content
     }
 
     /// Looks for a value that was loaded or stored through a pointer known to equal ours.

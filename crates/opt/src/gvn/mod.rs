@@ -54,6 +54,8 @@ use view::Known;
 #[derive(Clone, Copy)]
 enum Step {
     Enter(Block),
+    /// A call, across which few registers keep their values.
+    Call,
     /// An instruction with one result, which may go if that is available.
     Operation {
         inst: Inst,

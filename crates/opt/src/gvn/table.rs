@@ -94,6 +94,7 @@ impl Table {
     /// Empties the table, for a function with this many values and memory states.
     pub fn clear(&mut self, values: usize, states: usize) {
         self.terms.clear();
+        self.terms.reserve(values + states);
         self.in_memory.clear();
         self.small = Default::default();
         self.slots.clear();

@@ -1,6 +1,6 @@
 //! What each loop, with those inside it, reads and writes, and how far into it control is sure to get.
 
-use crate::pressure::Pressure;
+use crate::pressure::LoopPressure;
 use cranelift_codegen::ir::{Block, Inst};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Addresses, Alias, Direction, Effect, Location, Mask, Oracle};
@@ -57,7 +57,7 @@ struct Certainty {
 #[derive(Default)]
 pub struct Summaries {
     pub loops: SecondaryMap<Loop, Summary>,
-    pub pressure: Pressure,
+    pub pressure: LoopPressure,
     certainty: SecondaryMap<Block, Certainty>,
 }
 

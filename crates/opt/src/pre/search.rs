@@ -2,12 +2,13 @@
 
 use crate::coerce;
 use crate::licm::may_stop;
-use crate::pressure::Pressure;
+use crate::pressure::LoopPressure;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, Value};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Alias, Base, Effect, Extension, Format, Location, Map, Mask, flags, recycle};
-use memssa_core::{Access, Edge, Graph, Kind, RawView, View, Walker};
+use memssa_core::{Access, Edge, Graph, Kind, Loop, RawView, View, Walker};
+use smallvec::SmallVec;
 
 const STEPS_PER_LOAD: u32 = 200;
 /// This also bounds the recursion.
@@ -57,7 +58,7 @@ pub struct Search {
     /// For each base, the words at which one of those starts, and at which several do. Words that
     /// are 64 apart share a bit.
     starts: SecondaryMap<Base, (u64, u64)>,
-    pressure: Pressure,
+    pressure: LoopPressure,
     /// How many paths have ended in something other than a new load.
     found: usize,
     steps: u32,
@@ -128,10 +129,24 @@ impl Search {
         let source = source.filter(|_| {
             self.found > 0 && (!self.joins.is_empty() || matches!(source, Some(Source::Value(_))))
         })?;
-        let mut loops = self.joins.iter().filter_map(|join| flow.headed_by(join.block));
+        let lasting = (0..self.joins.len()).filter(|&join| !self.is_brief(graph, join, block));
+        let loops: SmallVec<[Loop; 4]> =
+            lasting.filter_map(|join| flow.headed_by(self.joins[join].block)).collect();
         loops
+            .into_iter()
             .all(|this| self.pressure.claim(graph, &mut walker.budget, this, wanted.format.ty))
             .then_some(source)
+    }
+
+    /// Whether the parameter of `join` lives only from the end of each latch to a load in `block`,
+    /// and so takes no register from the rest of the loop.
+    fn is_brief(&self, Graph { body, flow, .. }: Graph<'_>, join: usize, block: Block) -> bool {
+        let mut back_edges =
+            self.inputs.iter().filter(|input| input.0 == join && flow.retreats(input.1));
+        self.joins[join].block == block
+            && back_edges.all(|&(_, edge, source)| {
+                matches!(source, Source::Access(inst, _) if body.block(inst) == Some(flow.source(edge)))
+            })
     }
 
     fn mark(&self) -> (usize, usize, usize, usize) {

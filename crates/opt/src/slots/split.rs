@@ -10,13 +10,14 @@ use super::uses::{Role, Use, Uses, extent};
 use crate::chunks::{self, Chunks};
 use crate::coerce;
 use crate::emit::{Code, Emit};
+use crate::log::Note;
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Inst, InstBuilder, Opcode, StackSlot, Type, Value, types};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{BulkKind, Effect, Format, Place, Transfer, flags};
-use memssa_core::{Editor, Graph};
+use memssa_core::Graph;
 use smallvec::SmallVec;
 
 /// A larger libcall stays: its bytes would not fit in registers.
@@ -102,7 +103,7 @@ impl Splitter {
                 _ => {
                     cx.log.allow_at(Counter::SplitWord, copy.inst) && {
                         let is_promoted = copy.ends.map(|end| end.as_ref().is_some_and(is_free));
-                        split_word(&mut cx.editor, copy, &chunks, is_promoted);
+                        split_word(cx, copy, &chunks, is_promoted);
                         true
                     }
                 }
@@ -315,12 +316,8 @@ fn chunks_of(marks: &[u8], widest: u32) -> Chunks {
 
 /// Splits a store, and the load that feeds it. An end that stays in memory is split only if it
 /// cannot trap, and for a load only if that spares moving floats out of an integer register.
-fn split_word(
-    editor: &mut Editor<'_>,
-    copy: &Copy,
-    chunks: &[(u32, Type)],
-    is_promoted: [bool; 2],
-) {
+fn split_word(cx: &mut Context<'_>, copy: &Copy, chunks: &[(u32, Type)], is_promoted: [bool; 2]) {
+    let editor = &mut cx.editor;
     editor.batch();
     let store = copy.inst;
     let written = editor.body().transfer(store);
@@ -373,5 +370,8 @@ fn split_word(
         let value = coerce::assemble(&mut Code { editor, before: store }, whole, &parts);
         editor.set_operand(store, 0, value);
     }
-    replaced_load.into_iter().for_each(|load| editor.remove(load));
+    if let Some(load) = replaced_load {
+        cx.log.note(load, Note::Rewritten(Counter::SplitWord));
+        editor.remove(load);
+    }
 }

@@ -1,34 +1,24 @@
-//! The cost model's estimate of how many registers a loop has to spare.
+//! How many registers a loop has to spare, beyond its parameters and the outside values that it uses.
 
+use super::{PerClass, class, held_for};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Opcode, Type, Value};
+use cranelift_codegen::ir::{Type, Value};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::{Body, Effect};
+use memssa_alias::Effect;
 use memssa_core::{Budget, Graph, Loop};
 
 /// The registers that the temporaries of a loop's body need.
 const TEMPORARIES: i32 = 3;
 
 #[derive(Default)]
-pub struct Pressure {
+pub struct LoopPressure {
     /// For each loop that has been measured, its spare integer and float registers.
-    spare: SecondaryMap<Loop, Option<[i32; 2]>>,
+    spare: SecondaryMap<Loop, Option<PerClass>>,
     counted: SecondaryMap<Value, bool>,
     touched: Vec<Value>,
 }
 
-fn class(ty: Type) -> usize {
-    usize::from(!ty.is_int())
-}
-
-/// The value that needs a register: a constant added to it is folded into each use.
-fn without_offset(body: &Body, value: Value) -> Value {
-    let op = body.producer(value);
-    let is_offset = op.opcode == Opcode::Iadd && body.constant(body.operand(op, 1)).is_some();
-    if is_offset { body.operand(op, 0) } else { value }
-}
-
-impl Pressure {
+impl LoopPressure {
     pub fn clear(&mut self) {
         self.spare.clear();
     }
@@ -54,7 +44,7 @@ impl Pressure {
         has_room
     }
 
-    fn measure(&mut self, graph: Graph<'_>, budget: &mut Budget, this: Loop) -> Option<[i32; 2]> {
+    fn measure(&mut self, graph: Graph<'_>, budget: &mut Budget, this: Loop) -> Option<PerClass> {
         let Graph { func, body, flow, oracle, .. } = graph;
         let (dfg, target) = (&func.dfg, oracle.target());
         self.touched.drain(..).for_each(|value| self.counted[value] = false);
@@ -67,12 +57,8 @@ impl Pressure {
             for (inst, op) in body.ops(block) {
                 budget.try_spend(1).then_some(())?;
                 has_calls |= matches!(op.effect, Effect::Call | Effect::Bulk);
-                for value in body.operands(func, inst).map(|value| without_offset(body, value)) {
-                    // Constants and the addresses of slots are made again where they are needed.
-                    let is_remade =
-                        body.def(value).inst().is_some_and(|inst| !body[inst].has_operands());
-                    if !is_remade
-                        && body.home(value).is_some_and(|home| !flow.contains(this, home))
+                for value in body.operands(func, inst).filter_map(|value| held_for(body, value)) {
+                    if body.home(value).is_some_and(|home| !flow.contains(this, home))
                         && !core::mem::replace(&mut self.counted[value], true)
                     {
                         self.touched.push(value);
