@@ -140,6 +140,7 @@ impl Addresses {
     }
 
     /// The terms that `base` is computed from.
+    #[inline]
     pub fn leaves(&self, base: Base) -> impl Iterator<Item = Term> + '_ {
         self.sum(base).iter().filter_map(|&(atom, _)| match self.bases[atom].atom {
             Some(Atom::Term(term) | Atom::Extended { term, .. }) => Some(term),

@@ -131,21 +131,19 @@ impl Oracle {
     /// The `size` bytes at `address + offset`, for an access with no region.
     #[inline]
     pub fn place(&self, address: Value, offset: i64, size: Size) -> Place {
-        let class = match self.derived(address) {
-            Some(derived) if self.slots.is_private(derived.slot) => Class::Private(derived.slot),
-            _ => Class::Untagged,
-        };
+        let class =
+            self.slots.private(self.body.resolve(address)).map_or(Class::Untagged, Class::Private);
         Place { address, offset, size, class }
     }
 
     /// The bytes of a load or store.
-    #[inline]
-    pub fn place_of(&self, transfer: &Transfer) -> Place {
-        let place = self.place(transfer.address, transfer.offset.into(), transfer.format.size());
-        match (place.class, self.effects.region(transfer.flags)) {
-            (Class::Untagged, Some(region)) => Place { class: Class::Region(region), ..place },
-            _ => place,
-        }
+    #[inline(always)]
+    pub fn place_of(&self, &Transfer { address, offset, format, flags, .. }: &Transfer) -> Place {
+        let class = match self.slots.private(self.body.resolve(address)) {
+            Some(slot) => Class::Private(slot),
+            None => self.effects.region(flags).map_or(Class::Untagged, Class::Region),
+        };
+        Place { address, offset: offset.into(), size: format.size(), class }
     }
 
     /// Whether `place` is certainly inside a stack slot, where no access faults.

@@ -134,6 +134,12 @@ impl Slots {
         }
     }
 
+    /// The private slot that `value` points into.
+    #[inline]
+    pub fn private(&self, value: Value) -> Option<StackSlot> {
+        self.derived(value).map(|address| address.slot).filter(|&slot| self.is_private(slot))
+    }
+
     /// The slot that a new use of `value` could let escape.
     #[inline]
     pub fn behind(&self, value: Value) -> Option<StackSlot> {
@@ -354,7 +360,7 @@ impl Slots {
 
     /// Notes an access, and says whether it is to a slot. One that is plainly out of bounds
     /// relies on the layout of the frame, which must then stay as it is.
-    #[inline]
+    #[inline(always)]
     fn touch(&mut self, func: &Function, address: Value, offset: i32, size: Size) -> bool {
         let Some(address) = self.operand(address) else { return false };
         if let Some(start) = address.offset() {
@@ -366,7 +372,7 @@ impl Slots {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn escape(&mut self, value: Value) {
         if let Some(address) = self.operand(value) {
             self.state[address.slot].escapes = true;

@@ -7,10 +7,10 @@
 //! those after it to be unknown.
 
 use crate::{Definition, Facts, Name, Options};
-use alloc::vec::Vec;
 use cranelift_codegen::isa::TargetIsa;
 use memssa_alias::facts::{Behaviour, NameRef, function_tables, set_inferred};
 use memssa_opt::Pipeline;
+use smallvec::SmallVec;
 
 const MAX_ROUNDS: usize = 6;
 const MAX_GROUP: usize = 16;
@@ -30,7 +30,7 @@ pub fn group(
     if !options.inference {
         return;
     }
-    let (replaceable, members): (Vec<_>, Vec<_>) =
+    let (replaceable, members): (SmallVec<[_; 1]>, SmallVec<[_; 1]>) =
         group.iter().partition(|member| function_tables(member.facts).replaceable);
     replaceable.into_iter().for_each(|member| record(facts, member, None));
 
@@ -45,7 +45,7 @@ pub fn group(
     let is_recursive =
         members.len() > 1 || members.iter().any(|member| calls(member, &member.name));
     let start = Behaviour { may_stop: true, ..Behaviour::HARMLESS };
-    let mut summaries = alloc::vec![start.clone(); members.len()];
+    let mut summaries = SmallVec::<[_; 1]>::from_elem(start.clone(), members.len());
     if is_recursive {
         members.iter().for_each(|member| record(facts, member, Some(&start)));
     }

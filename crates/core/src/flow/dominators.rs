@@ -4,6 +4,7 @@
 
 use super::{Edge, Ends, Flow};
 use alloc::vec::Vec;
+use core::ops::Range;
 use cranelift_codegen::ir::{Block, Function};
 use memssa_alias::Body;
 
@@ -27,8 +28,8 @@ struct Vertex {
 #[derive(Default)]
 pub struct Scratch {
     vertices: Vec<Vertex>,
-    /// The open vertices of the search, each with the end of its unexplored edges.
-    open: Vec<(u32, u32)>,
+    /// The open vertices of the search, each with its unexplored edges.
+    open: Vec<(u32, Range<u32>)>,
     postorder: Vec<u32>,
     path: Vec<u32>,
     pub(super) blocks: Vec<Block>,
@@ -47,20 +48,25 @@ impl Flow {
         self.scratch.vertices.clear();
         self.scratch.vertices.reserve(self.block_count());
         self.scratch.postorder.clear();
-        self.open(func, body, entry, NONE);
-        while let Some((number, end)) = self.scratch.open.last_mut() {
-            let number = *number;
-            if *end == self.nodes[self.scratch.vertices[number as usize].block].successors.start {
-                self.scratch.open.pop();
-                self.scratch.postorder.push(number);
-                continue;
-            }
+        let mut next = Some((entry, NONE));
+        while let Some((block, parent)) = next {
+            self.open(func, body, block, parent);
+            next = self.backtrack();
+        }
+    }
+
+    /// The next block that has not been met, and the number of the open vertex that leads to it.
+    #[inline]
+    fn backtrack(&mut self) -> Option<(Block, u32)> {
+        loop {
+            let (number, edges) = self.scratch.open.last_mut()?;
             // The last successor is searched first, so that the first comes first in the order.
-            *end -= 1;
-            let successor = self.edges[Edge(*end)].to;
-            if self.nodes[successor].position == NONE {
-                self.open(func, body, successor, number);
+            let mut successors = edges.rev().map(|edge| self.edges[Edge(edge)].to);
+            if let Some(successor) = successors.find(|&to| self.nodes[to].position == NONE) {
+                return Some((successor, *number));
             }
+            self.scratch.postorder.push(*number);
+            self.scratch.open.pop();
         }
     }
 
@@ -75,7 +81,7 @@ impl Flow {
         let node = &mut self.nodes[block];
         node.position = number;
         node.successors = start..self.edges.len() as u32;
-        self.scratch.open.push((number, node.successors.end));
+        self.scratch.open.push((number, node.successors.clone()));
         self.scratch.vertices.push(Vertex {
             block,
             parent,

@@ -8,7 +8,7 @@ use crate::emit::Emit;
 use crate::stats::Counter;
 use core::hash::{BuildHasher, Hash, Hasher};
 use cranelift_codegen::ir::{Block, FuncRef, Inst, InstructionData, Opcode, Value, types};
-use memssa_alias::{BulkKind, Effect, Mask, Op, Term, flags};
+use memssa_alias::{BulkKind, Effect, Form, Mask, Op, Term, flags};
 use memssa_core::{Access, Edge, Graph, Kind, Loop, View};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -274,6 +274,18 @@ impl Numberer<'_> {
     fn number_inst(&mut self, block: Block, inst: Inst, op: &Op) {
         let graph @ Graph { ssa, .. } = self.known.graph;
         let (first, step) = match (op.effect, op.result.expand()) {
+            // Nothing is ever learnt about a constant.
+            (_, Some(result)) if let Form::Constant(bits) = op.form => {
+                let numbering = &mut *self.known.numbering;
+                let number = numbering.table.word(graph.body.ty(result), bits);
+                numbering.values[result] = number.into();
+                return numbering.steps.push(Step::Operation {
+                    inst,
+                    result,
+                    number,
+                    may_trap: false,
+                });
+            }
             (Effect::Pure | Effect::Trap, Some(result)) => {
                 let number = self.number_operation(inst, result);
                 if !op.has_more_results {
@@ -352,7 +364,7 @@ impl Numberer<'_> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn number_operation(&mut self, inst: Inst, result: Value) -> Option<Term> {
         let term = self.known.evaluate(inst, result, |known, value| known.operand(value))?;
         let super::Numbering { table, facts, .. } = &mut *self.known.numbering;

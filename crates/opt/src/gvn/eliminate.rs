@@ -75,7 +75,11 @@ impl Eliminator {
                 Step::Operation { inst, result, number, may_trap } => {
                     let counter =
                         if may_trap { Counter::RedundantTrap } else { Counter::RedundantValue };
-                    if self.operation(cx, &numbering.table, inst, number, counter).is_none() {
+                    let may_go =
+                        self.get(number).is_some() || numbering.table.bits(number).is_some();
+                    if !may_go
+                        || self.operation(cx, &numbering.table, inst, number, counter).is_none()
+                    {
                         self.offer(number, result);
                     }
                 }
@@ -130,7 +134,6 @@ impl Eliminator {
         }
     }
 
-    #[inline]
     fn operation(
         &mut self,
         cx: &mut Context<'_>,
@@ -142,7 +145,6 @@ impl Eliminator {
         let value = match self.get(number) {
             Some(value) => cx.log.allow(counter).then_some(value)?,
             None => {
-                table.bits(number)?;
                 // A constant is already as simple as it gets, and an `i128` is two of them joined.
                 let op = &cx.editor.body()[inst];
                 let is_computed = op.has_operands() && op.opcode != Opcode::Iconcat;

@@ -132,8 +132,13 @@ impl Table {
     pub fn intern_constant(&mut self, bits: u128, ty: Type) -> Term {
         match is_word(ty) {
             true => self.word(ty, bits as u64),
-            false => self.intern(Expr::Constant(bits as u64, (bits >> 64) as u64), ty, 0),
+            false => self.large(bits, ty),
         }
+    }
+
+    #[inline(never)]
+    fn large(&mut self, bits: u128, ty: Type) -> Term {
+        self.intern(Expr::Constant(bits as u64, (bits >> 64) as u64), ty, 0)
     }
 
     /// The number of a slot's address. Most are of its start, and skip the hash table.
@@ -151,11 +156,11 @@ impl Table {
     }
 
     /// The number of an `iconst`. A third of all instructions make a small one, so those skip the hash table too.
-    #[inline]
+    #[inline(always)]
     pub fn word(&mut self, ty: Type, bits: u64) -> Term {
         let expr = Expr::Constant(bits, 0);
         if bits >= SMALL as u64 {
-            return self.intern(expr, ty, 0);
+            return self.large(bits.into(), ty);
         }
         let known = &mut self.small[ty.log2_lane_bits() as usize - 3][bits as usize];
         Self::own(&mut self.terms, known, Data { expr, ty, was_in_memory: false, position: 0 })

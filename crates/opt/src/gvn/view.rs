@@ -89,6 +89,10 @@ impl Known<'_> {
                 let operands = [nth(0), nth(1)];
                 self.numbering.table.op(op.opcode, ty, &operands, 0)
             }
+            Form::Unary if !op.has_more_results => {
+                let operands = [nth(0)];
+                self.numbering.table.op(op.opcode, ty, &operands, 0)
+            }
             Form::Transfer { flags, .. } if !flags::is_constant(flags) => return None,
             _ if !matches!(op.effect, Effect::Pure | Effect::Trap | Effect::Load) => return None,
             _ => {
@@ -106,7 +110,7 @@ impl Known<'_> {
         let Graph { func, body, oracle, .. } = self.graph;
         let (dfg, table, opcode) = (&func.dfg, &mut self.numbering.table, body[inst].opcode);
         let immediate = match dfg.insts[inst] {
-            Unary { .. } | Ternary { .. } if !body[inst].has_more_results => {
+            Ternary { .. } if !body[inst].has_more_results => {
                 return Some(table.op(opcode, ty, operands, 0));
             }
             Unary { .. } | Binary { .. } | Ternary { .. } | IntAddTrap { .. } | NullAry { .. } => 0,

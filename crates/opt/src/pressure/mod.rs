@@ -27,6 +27,7 @@ fn is_remade(op: &Op) -> bool {
 }
 
 /// The value that needs a register for `value`: a constant added to it is folded into each use.
+#[inline]
 fn held_for(body: &Body, value: Value) -> Option<Value> {
     let op = body.producer(value);
     let is_offset = op.opcode == Opcode::Iadd && body.constant(body.operand(op, 1)).is_some();
