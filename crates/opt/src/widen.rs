@@ -149,7 +149,8 @@ impl Widener {
 
         let mut counter = Counter::MergedStore;
         let value = match (low_bits, high_bits) {
-            (_, Some(_)) if ty.is_vector() => return None,
+            // Any vector but zero would have to be loaded.
+            (_, Some(_)) if ty.is_vector() && [low_bits, high_bits] != [Some(0); 2] => return None,
             (Some(low_bits), Some(high_bits)) => {
                 let bits = low_bits | high_bits << low.format.ty.bits();
                 cx.log.allow_at(Counter::MergedStore, first).then_some(())?;
