@@ -1,4 +1,4 @@
-//! The first scan of a function: what it contains that decides which passes may, or need to, run.
+//! What a function contains that decides which passes may, or need to, run.
 
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, JumpTable, MemFlags, Opcode};

@@ -6,7 +6,7 @@
 //! object; that needs no loop analysis, and so holds for irreducible cycles too.
 //!
 //! A fan-out visits each pair of state and location once, has room for [`MAX_LOCATIONS`], and pays
-//! a step per visit, so it ends.
+//! a step per visit, so it ends. One that was long leaves its answer at every phi that it crossed.
 
 use super::{Clobber, STEPS_PER_QUERY, View, Walker};
 use crate::{Access, Graph, Kind};

@@ -6,6 +6,8 @@
 //! An instruction that may trap goes only if its number is available, and then no trap is lost: a
 //! division's number comes only from the same division, and a load's only from accesses to its
 //! bytes, on every path, with no barrier since. Nothing that may trap is ever built.
+//!
+//! A redundant load stays if the [cost model](crate::pressure) expects its value to be spilled.
 
 use super::table::{Expr, Table};
 use super::{Numbering, Step};

@@ -30,6 +30,7 @@ mod assume;
 mod blocks;
 mod eliminate;
 mod facts;
+mod insts;
 mod memory;
 mod simplify;
 mod table;

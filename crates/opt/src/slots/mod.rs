@@ -10,7 +10,8 @@
 //! along the fields that are used at either end, so that they hold no field in memory. Each slot is
 //! then cut into [`pieces`], and the accesses to those are [`rewrite`]n. Bytes that are indexed by
 //! a variable or lent to a callee stay in memory, and the slot's other bytes still go. A slot
-//! that escapes only in [`dead_ends`] is first parted from them.
+//! that escapes only in [`dead_ends`] is first parted from them, and one that is emptied loses its
+//! addresses.
 //!
 //! **Soundness.** Every access to a private slot is known, with a constant offset or a range, and
 //! no trap or call can see the slot. An access inside a slot cannot trap, whatever its flags. Bytes

@@ -7,6 +7,8 @@
 //! for null. Origins only grow; if they are still growing after a few scans, nothing is
 //! inferred.
 
+mod origin;
+
 use crate::effects::{exposes_frame, reads_context};
 use crate::facts::{Arguments, Behaviour, Reach, Span};
 use crate::{BulkKind, Direction, Effect, Effects, Size, constant};
@@ -15,51 +17,9 @@ use cranelift_codegen::ir::{
     AliasRegion, Block, BlockArg, Function, Inst, InstructionData, MemFlags, Opcode, Value,
 };
 use cranelift_entity::SecondaryMap;
+use origin::{Origin, TRACKED, each_bit};
 
 const MAX_ROUNDS: u32 = 6;
-/// The arguments that are told apart. Later ones count as foreign and as kept.
-const TRACKED: usize = 16;
-
-/// Where a pointer may have come from.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Origin {
-    /// A bit for each tracked argument, one for this function's own frame, and one for the rest.
-    sources: u32,
-    /// Its distance from its source, if that is always the same.
-    offset: Option<i16>,
-}
-
-impl Origin {
-    const FRAME: Self = Self { sources: 1 << TRACKED, offset: Some(0) };
-    const FOREIGN: Self = Self { sources: 2 << TRACKED, offset: None };
-
-    fn join(self, other: Self) -> Self {
-        if self.sources == 0 || other.sources == 0 {
-            return if self.sources == 0 { other } else { self };
-        }
-        let offset = self.offset.filter(|_| self.offset == other.offset);
-        Self { sources: self.sources | other.sources, offset }
-    }
-
-    #[inline]
-    fn plus(self, constant: impl FnOnce() -> Option<i64>) -> Self {
-        let offset = || self.offset?.checked_add(constant()?.try_into().ok()?);
-        Self { offset: offset(), ..self }
-    }
-
-    fn is_only_foreign(self) -> bool {
-        self.sources == Self::FOREIGN.sources
-    }
-
-    fn arguments(self) -> u16 {
-        self.sources as u16
-    }
-}
-
-fn each_bit(bits: u16) -> impl Iterator<Item = usize> {
-    let rest = core::iter::successors(Some(bits), |&bits| Some(bits & bits.wrapping_sub(1)));
-    rest.take_while(|&bits| bits != 0).map(|bits| bits.trailing_zeros() as usize)
-}
 
 /// The buffers that inference reuses.
 #[derive(Default)]
