@@ -2,6 +2,7 @@
 
 use super::assume::{Param, assuming_loop};
 use super::facts::Fact;
+use super::table::Expr;
 use super::{Numberer, Step};
 use crate::emit::Emit;
 use core::hash::{BuildHasher, Hash, Hasher};
@@ -174,7 +175,7 @@ impl Numberer<'_> {
 
     /// Lists the numbers that the live edges pass to `block`.
     pub fn gather_arguments(&mut self, block: Block, with_back_edges: bool) {
-        let Graph { func, flow, .. } = self.known.graph;
+        let Graph { func, body, flow, .. } = self.known.graph;
         self.known.numbering.arguments.clear();
         for &edge in flow.predecessors(block) {
             if self.known.numbering.dead_edges[edge] || (!with_back_edges && flow.retreats(edge)) {
@@ -182,10 +183,12 @@ impl Numberer<'_> {
             }
             let arguments = flow.call(func, edge).args(&func.dfg.value_lists);
             for (argument, &param) in arguments.zip(func.dfg.block_params(block)) {
-                // What a `try_call` defines on an edge equals nothing else.
                 let term = match argument.as_value() {
-                    Some(value) => self.known.term(self.known.graph.body.resolve(value)),
-                    None => self.known.opaque(param, block),
+                    Some(value) => self.known.term(body.resolve(value)),
+                    None => {
+                        let table = &mut self.known.numbering.table;
+                        table.intern(Expr::Passed(param), body.ty(param), flow.position(block))
+                    }
                 };
                 self.known.numbering.arguments.push(term);
             }
@@ -207,10 +210,9 @@ impl Numberer<'_> {
         for (index, &param) in params.iter().enumerate() {
             let numbering = &*self.known.numbering;
             let first = numbering.arguments[index];
-            let is_same = numbering.arguments[index..]
-                .iter()
-                .step_by(params.len())
-                .all(|&term| term == first);
+            let mut column = numbering.arguments[index..].iter().step_by(params.len());
+            let is_same = column.all(|&term| term == first)
+                && !matches!(numbering.table[first].expr, Expr::Passed(_));
             let term = match numbering.assumptions.params[param] {
                 Param::Like(leader) => self.known.opaque(params[usize::from(leader)], block),
                 Param::Invariant if is_same => first,

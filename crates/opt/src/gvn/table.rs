@@ -36,6 +36,9 @@ impl Operands {
 pub enum Expr {
     /// A value that equals nothing else we know of.
     Opaque(Value),
+    /// The result or exception that a `try_call` passes to this parameter. It is not the
+    /// parameter's own number, which on a back edge means the value from the iteration before.
+    Passed(Value),
     /// The low and high halves of its bits.
     Constant(u64, u64),
     Slot(StackSlot, i32),
