@@ -13,6 +13,9 @@ use smallvec::{SmallVec, smallvec};
 
 impl Editor<'_> {
     /// Puts `inst`, which is no terminator and in no block, before `before`.
+    ///
+    /// If it lets a slot escape or is plainly outside one, the memory SSA is dropped. A pass that
+    /// goes on asking about memory must first check [`Analysis::has_ssa`].
     #[inline]
     pub fn insert(&mut self, inst: Inst, before: Inst) {
         self.func.layout.insert_inst(inst, before);

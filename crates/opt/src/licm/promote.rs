@@ -55,8 +55,11 @@ impl Promoter {
     pub fn run(&mut self, cx: &mut Context<'_>, summaries: &mut Summaries) {
         for this in cx.editor.analysis.flow.loops().rev() {
             for at in 0..summaries.loops[this].written.locations.len() {
+                // A new load that is plainly outside its slot exposes them all, and drops the SSA.
+                let has_ssa = cx.editor.analysis.has_ssa();
                 let (graph, walker) = cx.editor.split();
-                if let Some(plan) = self.plan(graph, walker, summaries, this, at)
+                if has_ssa
+                    && let Some(plan) = self.plan(graph, walker, summaries, this, at)
                     && plan.recipe.iter().all(|&inst| cx.anchors.holds(graph.func, inst))
                 {
                     self.apply(cx, &plan);

@@ -77,6 +77,10 @@ impl Pre {
             if cx.log.allow_at(counter, self.loads[at]) {
                 self.apply(&mut cx.editor, self.loads[at], source);
             }
+            // A translated address may be plainly outside its slot, and loading it exposes them all.
+            if !cx.editor.analysis.has_ssa() {
+                break;
+            }
         }
 
         self.waiting.sort_by_key(|&(edge, _)| edge);
