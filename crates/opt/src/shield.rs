@@ -44,7 +44,7 @@ pub fn run(cx: &mut Context<'_>) {
             let Op { effect, opcode, .. } = body[inst];
             next = body.next(inst);
             if let Effect::Pure | Effect::Branch = effect {
-                if opcode == Opcode::Select && body.ty(body[inst].result.unwrap()) == types::I128 {
+                if is_wide_select(body, &body[inst]) {
                     split_select(&mut cx.editor, inst);
                 }
                 continue;
@@ -122,6 +122,12 @@ impl Shielded {
         self.last = (effect != Effect::Volatile).then_some((old, data, new));
         Some((data, true))
     }
+}
+
+/// Whether `op` is a `select` that has to be done in halves.
+#[inline]
+pub fn is_wide_select(body: &Body, op: &Op) -> bool {
+    op.opcode == Opcode::Select && body.ty(op.result.unwrap()) == types::I128
 }
 
 fn split_select(editor: &mut Editor<'_>, select: Inst) {

@@ -1,5 +1,6 @@
 //! What a function contains that decides which passes may, or need to, run.
 
+use crate::shield;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, JumpTable, MemFlags, Opcode};
 use cranelift_entity::{EntityRef, EntitySet};
@@ -76,12 +77,14 @@ impl Survey {
     /// Whether no pass could do anything that Cranelift will not.
     pub fn has_nothing_to_gain(&self, func: &Function, oracle: &Oracle) -> bool {
         let Some(entry) = func.layout.entry_block() else { return true };
-        let may_go =
-            |(inst, op): (Inst, &Op)| op.effect == Effect::Call && oracle.is_repeatable(func, inst);
+        let may_change = |(inst, op): (Inst, &Op)| match op.effect {
+            Effect::Call => oracle.is_repeatable(func, inst),
+            _ => shield::is_wide_select(&oracle.body, op),
+        };
         self.blocks == 1
             && self.loads + self.stores + self.barriers == 0
             && !self.has_libcalls
             && func.sized_stack_slots.is_empty()
-            && !oracle.body.ops(entry).any(may_go)
+            && !oracle.body.ops(entry).any(may_change)
     }
 }
