@@ -90,7 +90,9 @@ impl Body {
             }
             Unary { arg, .. } => op.set(&[arg], Form::Unary),
             Binary { args, .. } => op.set(&args, Form::Binary),
-            Ternary { args, .. } => op.set(&args, Form::Ternary),
+            Ternary { args, opcode } if opcode != Opcode::StackSwitch => {
+                op.set(&args, Form::Ternary)
+            }
             IntCompare { args, cond, .. } => op.set(&args, Form::Compare(cond)),
             Load { arg, offset, flags, .. } => op.set(&[arg], transfer(ty, offset, flags)),
             Store { args, offset, flags, .. } => {

@@ -47,6 +47,7 @@ block0(v0: i64, v1: i32):
     v4 = splat.dt0 v1
     v5 = load.i32 v0  ; memssa: volatile
     <1, ss0> call fn1(v0), stack_map=[i64 @ ss0+0]  ; memssa: returns-twice
+    v6 = stack_switch v0, v0, v0, stack_map=[i64 @ ss0+0]
     jump block1
 
 block1 cold:

@@ -1,8 +1,9 @@
 //! From functions to text that means the same.
 //!
-//! Cranelift's printer drops the flags of `atomic_rmw` and `atomic_cas` and the names of symbols,
-//! and spells dynamic types in a way that its reader rejects. This one mends those, adds the facts,
-//! and leaves out value aliases and the comments that repeat constants.
+//! Cranelift's printer drops the flags of `atomic_rmw` and `atomic_cas`, the stack map of
+//! `stack_switch` and the names of symbols, and spells dynamic types in a way that its reader
+//! rejects. This one mends those, adds the facts, and leaves out value aliases and the comments that
+//! repeat constants.
 
 use super::read::NAMELESS_NAMESPACE;
 use super::scan::{MAX_BLOCKS, NAMELESS};
@@ -12,7 +13,7 @@ use crate::{Error, Result};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::entity::packed_option::ReservedValue;
 use cranelift_codegen::ir::{
-    Block, ExternalName, Function, GlobalValueData, Inst, InstructionData, Type, Value,
+    Block, ExternalName, Function, GlobalValueData, Inst, InstructionData, Opcode, Type, Value,
 };
 use cranelift_codegen::write::write_operands;
 use memssa::FunctionFacts;
@@ -183,6 +184,12 @@ impl Writer<'_> {
         write_operands(&mut self.out, dfg, inst)?;
         let operands = self.out[start..].split(';').next().unwrap_or_default();
         self.out.truncate(start + operands.trim_end().len());
+        if dfg.insts[inst].opcode() == Opcode::StackSwitch {
+            let entries = dfg.user_stack_map_entries(inst).unwrap_or_default().iter();
+            let entries: Vec<_> =
+                entries.map(|at| format!("{} @ {}+{}", at.ty, at.slot, at.offset)).collect();
+            self.list(", stack_map=[", &entries, "]")?;
+        }
         if let Some(fact) = inst_fact(func, self.facts, inst) {
             write!(self.out, "  {fact}")?;
         }
