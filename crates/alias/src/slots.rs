@@ -192,6 +192,19 @@ impl Slots {
         self.has_variable_offsets
     }
 
+    /// Whether an offset that the scan found variable has been replaced by a constant since.
+    pub fn has_new_constant_offset(&self, body: &Body) -> bool {
+        let offset = |value| self.derived(value).and_then(|address| address.offset());
+        let is_fixed = |value| offset(value).is_some() || body.constant(value).is_some();
+        let was_variable = |op: &&Op| op.result.expand().is_some_and(|sum| offset(sum).is_none());
+        let insts = self.definitions.iter().map(|&(inst, _)| inst);
+        let ops = insts.filter(|&inst| body.block(inst).is_some()).map(|inst| &body[inst]);
+        self.has_variable_offsets
+            && ops
+                .filter(was_variable)
+                .any(|op| body.first_operands::<2>(op).into_iter().all(is_fixed))
+    }
+
     /// How many scans there have been, of any function.
     pub fn scans(&self) -> u64 {
         self.scans

@@ -56,6 +56,8 @@ pub struct Eliminator {
     covers: Map<(Base, i64, Term), Cover>,
     replaced_params: Vec<(Value, Value)>,
     folded: Vec<(Block, usize)>,
+    /// A slot's address is no longer passed to some parameter.
+    freed_slot: bool,
     pressure: CallPressure,
     /// How many calls have been passed.
     calls: u32,
@@ -70,7 +72,7 @@ impl Eliminator {
         self.available.resize(numbering.table.len());
         recycle(&mut self.covers);
         self.pressure.clear();
-        self.calls = 0;
+        (self.calls, self.freed_slot) = (0, false);
         for &step in &numbering.steps {
             match step {
                 Step::Enter(block) => self.enter(cx, numbering, block),
@@ -95,9 +97,13 @@ impl Eliminator {
                 }
             }
         }
+        let oracle = &cx.editor.analysis.oracle;
         if !self.folded.is_empty() {
             self.folded.drain(..).for_each(|(block, index)| cx.editor.keep_only_edge(block, index));
             cx.editor.remove_unreachable_blocks();
+        } else if self.freed_slot || oracle.slots.has_new_constant_offset(&oracle.body) {
+            // The scan of the slots is still safe, but a new one may find more to promote.
+            cx.editor.batch();
         }
     }
 
@@ -121,6 +127,7 @@ impl Eliminator {
             if is_known && cx.log.allow(Counter::RedundantParam) {
                 let first = cx.editor.body().first(block);
                 let value = self.build(cx, &numbering.table, term, first);
+                self.freed_slot |= matches!(numbering.table[term].expr, Expr::Slot(..));
                 self.replaced_params.push((param, value));
             } else {
                 self.offer(term, param);
