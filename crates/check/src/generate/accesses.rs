@@ -3,7 +3,7 @@
 use super::arena::{CONSTANT_REGION, DATA_REGION, FIELD_REGIONS, HEAP_REGION, VOLATILE_REGION};
 use super::body::Body;
 use super::places::{Base, Place};
-use cranelift_codegen::ir::types::{I8, I16, I16X8, I32, I32X4, I64, I64X2};
+use cranelift_codegen::ir::types::{I8, I8X4, I16, I16X8, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{
     AtomicRmwOp, Endianness, Inst, InstBuilder, MemFlagsData, Opcode, Type, Value,
 };
@@ -99,6 +99,7 @@ impl Body<'_, '_, '_> {
             I8 if truncates => (Opcode::Istore8, value),
             I16 if truncates => (Opcode::Istore16, value),
             I32 if truncates => (Opcode::Istore32, value),
+            I32 if self.dice.percent(2) => (Opcode::Store, self.convert(value, I8X4)),
             _ => (Opcode::Store, self.convert(value, place.ty)),
         };
         let ty = self.type_of(value);

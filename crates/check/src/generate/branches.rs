@@ -1,7 +1,7 @@
 //! Control flow without cycles.
 
 use super::body::Body;
-use super::places::Place;
+use super::places::{Base, Place};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Block, InstBuilder, JumpTableData, Opcode, Value};
@@ -167,6 +167,36 @@ impl Body<'_, '_, '_> {
         });
         self.b.ins().jump(end, &[]);
         self.b.switch_to_block(end);
+    }
+
+    /// Loads from an index into a slot, which a path that is never taken puts outside it.
+    pub fn stray_on_a_path_never_taken(&mut self) {
+        let is_slot = |body: &Self, place: Place| {
+            matches!(place.base, Base::Slot(_)) && body.is_writable(place.base)
+        };
+        let Some(place) = self.place_where(is_slot).filter(|_| self.can_nest()) else { return };
+        let (place, root) = (Place { index: None, ..place }, self.value(I32));
+        let (start, offset) = self.address(place);
+        // No square has this bit set.
+        let square = self.b.ins().imul(root, root);
+        let never = self.b.ins().band_imm_u(square, 2);
+        let [stray, usual, join] = [(); 3].map(|()| self.b.create_block());
+        let index = self.b.declare_var(I64);
+        self.b.ins().brif(never, stray, &[], usual, &[]);
+        for (block, distance) in [(stray, self.room(place)), (usual, 0)] {
+            self.arm(block, join, |body| {
+                let distance = body.integer(I64, distance.into());
+                body.b.def_var(index, distance);
+                body.store_something(place);
+            });
+        }
+        self.b.switch_to_block(join);
+        let index = self.b.use_var(index);
+        let address = self.b.ins().iadd(start, index);
+        for _ in 0..2 {
+            let value = self.load_at(place, (address, offset));
+            self.observe(value);
+        }
     }
 
     /// Sets a flag on each arm, in a variable or in memory, and branches on it after they join.

@@ -230,6 +230,42 @@ impl Body<'_, '_, '_> {
         self.b.switch_to_block(join);
     }
 
+    /// A loop whose back edges are those of a `try_call`. Its two parameters start equal, and each
+    /// then gets what the edge defines, or the old value of either.
+    pub fn call_again_and_again(&mut self) {
+        let Some(number) = self.choose_callee(false).filter(|_| self.can_nest()) else { return };
+        let [header, inside, exit] = [(); 3].map(|()| self.b.create_block());
+        let params = [(); 2].map(|()| self.b.append_block_param(header, I64));
+        let (fuel, condition) = (self.integer(I32, 3), self.condition());
+        let (fuel, starts) = (self.new_variable(fuel), [(); 2].map(|()| self.value(I64).into()));
+        self.b.ins().brif(condition, header, &[starts[0]; 2], header, &[starts[1]; 2]);
+
+        self.b.switch_to_block(header);
+        params.into_iter().for_each(|param| self.observe(param));
+        let left = self.b.use_var(fuel);
+        let left = self.b.ins().iadd_imm_s(left, -1);
+        self.b.def_var(fuel, left);
+        self.b.ins().brif(left, inside, &[], exit, &[]);
+
+        self.b.switch_to_block(inside);
+        self.scoped(|body| {
+            let call = body.prepare(number, &[]);
+            let defined = [BlockArg::TryCallRet(0), BlockArg::TryCallExn(0)];
+            let [on_return, on_throw] = defined.map(|new| {
+                let choices = [new, params[0].into(), params[1].into()];
+                let arguments = [(); 2].map(|()| body.dice.pick(&choices));
+                body.b.func.dfg.block_call(header, &arguments)
+            });
+            let dfg = &mut body.b.func.dfg;
+            let (signature, handlers) =
+                (dfg.ext_funcs[call.callee].signature, [ExceptionTableItem::Default(on_throw)]);
+            let table =
+                dfg.exception_tables.push(ExceptionTableData::new(signature, on_return, handlers));
+            body.b.ins().try_call(call.callee, &call.args, table);
+        });
+        self.b.switch_to_block(exit);
+    }
+
     /// Sometimes ends the block with a tail call, and says whether it did.
     pub fn tail_call(&mut self) -> bool {
         let own = &self.plan.callees[self.index];
