@@ -97,11 +97,12 @@ impl<'a> Machine<'a> {
         self.last_writer = self.last_writer.or(writer);
         if self.is_volatile(inst) {
             let scope = Scope::default();
-            let response = self.event(What::Volatile(address), vec![bits], &scope, |machine| {
-                let changes = machine.rng.percent(machine.temper.meddles / 2);
-                let results = vec![if changes { machine.invent(ty, hint) } else { bits }];
-                Response { results, ..Response::default() }
-            })?;
+            let response =
+                self.event(What::VolatileLoad(address), vec![bits], &scope, |machine| {
+                    let changes = machine.rng.percent(machine.temper.meddles / 2);
+                    let results = vec![if changes { machine.invent(ty, hint) } else { bits }];
+                    Response { results, ..Response::default() }
+                })?;
             bits = response.results[0];
         }
         Ok(extend(opcode, in_memory_order(bits, ty, flags), ty, to))

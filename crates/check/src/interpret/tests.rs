@@ -73,7 +73,11 @@ fn wrong_rewrites_are_caught() {
         ),
         ("at a call", "store notrap v2, v0 | [store v1, v2 => ] | v8 = call fn0(v1) | return v1"),
         ("at an endless loop", "[store notrap v0, v0 => ] | jump block1 | block1: | jump block1"),
-        ("a volatile access", "[v3 = load.i64 notrap v0 ; memssa: volatile => ] | return v1"),
+        ("a volatile load", "[v3 = load.i64 notrap v0 ; memssa: volatile => ] | return v1"),
+        (
+            "became a volatile load",
+            "store v1, v2 | [store v1, v2 => v3 = load.i64 v2] ; memssa: volatile | return v1",
+        ),
         ("read-only", "v3 = load.i64 notrap v0 | [ => store notrap v3, v0] | return v3"),
         ("unmapped", "[ => v3 = load.i64 notrap v0] | return v1"),
         ("outside its slot", "v3 = load.i64 notrap [v2+8 => v2+9] | return v1"),

@@ -39,7 +39,9 @@ impl fmt::Display for Stop {
 pub enum What {
     /// A call to the unknown function at this address.
     Call(u64),
-    /// A volatile access to this address.
+    /// A volatile load from this address.
+    VolatileLoad(u64),
+    /// A volatile store or memory libcall at this address.
     Volatile(u64),
     /// An atomic access, a fence or another barrier.
     Barrier,
@@ -67,6 +69,7 @@ impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.what {
             What::Call(_) => f.write_str("a call")?,
+            What::VolatileLoad(address) => write!(f, "a volatile load from {}", describe(address))?,
             What::Volatile(address) => write!(f, "a volatile access to {}", describe(address))?,
             What::Barrier => f.write_str("a barrier")?,
             What::Return => f.write_str("a return")?,
