@@ -6,7 +6,7 @@
 
 use crate::variables::{Mention, Variables};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Inst, Value};
+use cranelift_codegen::ir::{Block, Inst, Opcode, Value, types};
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
 use memssa_alias::{Effect, Map};
 use memssa_core::{Editor, Graph};
@@ -50,6 +50,10 @@ pub fn cost(graph: Graph<'_>, block: Block, limit: usize, with_effects: bool) ->
     let mut cost = 0;
     for (count, (inst, op)) in body.ops(block).enumerate() {
         let is_allowed = match op.effect {
+            // x86-64 has some of these only as part of a later narrowing, with no parameter between.
+            _ if matches!(op.opcode, Opcode::FcvtToSintSat | Opcode::FcvtToUintSat) => {
+                body.ty(op.result.unwrap()) != types::I64X2
+            }
             Effect::Pure | Effect::Branch => true,
             Effect::Trap | Effect::Load | Effect::Store => with_effects,
             _ => false,
