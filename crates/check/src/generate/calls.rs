@@ -251,9 +251,9 @@ impl Body<'_, '_, '_> {
         self.scoped(|body| {
             let call = body.prepare(number, &[]);
             let defined = [BlockArg::TryCallRet(0), BlockArg::TryCallExn(0)];
+            let olds = [(); 2].map(|()| body.dice.pick(&[None, Some(params[0]), Some(params[1])]));
             let [on_return, on_throw] = defined.map(|new| {
-                let choices = [new, params[0].into(), params[1].into()];
-                let arguments = [(); 2].map(|()| body.dice.pick(&choices));
+                let arguments = olds.map(|old| old.map_or(new, BlockArg::Value));
                 body.b.func.dfg.block_call(header, &arguments)
             });
             let dfg = &mut body.b.func.dfg;
