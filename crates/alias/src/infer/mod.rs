@@ -123,11 +123,10 @@ impl Scan<'_> {
         self.kept |= self.origin(value).arguments();
     }
 
-    /// Testing `p - q` for zero compares addresses, which testing `p` does not.
+    /// A test for zero keeps nothing, but it can tell the same bytes at two addresses apart.
     #[inline]
     fn test(&mut self, condition: Value) {
-        let origin = self.origin(condition);
-        self.compared |= if origin.offset.is_none() { origin.arguments() } else { 0 };
+        self.compared |= self.origin(condition).arguments();
     }
 
     #[inline]
@@ -211,7 +210,9 @@ impl Scan<'_> {
                 let is_null_test = matches!(cond, IntCC::Equal | IntCC::NotEqual)
                     && self.origin(a).offset.is_some()
                     && number(b) == Some(0);
-                if !is_null_test {
+                if is_null_test {
+                    self.test(a);
+                } else {
                     self.keep(a);
                     self.keep(b);
                 }
