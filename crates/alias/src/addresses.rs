@@ -139,6 +139,11 @@ impl Addresses {
         self.sum(base).iter().filter_map(|&(atom, scale)| Some((self.bases[atom].atom?, scale)))
     }
 
+    /// Whether `base` may hold a difference of two pointers, which points into neither's object.
+    pub fn has_difference(&self, base: Base) -> bool {
+        subtracts_pointer(&self.bases, self.sum(base))
+    }
+
     /// The terms that `base` is computed from.
     #[inline]
     pub fn leaves(&self, base: Base) -> impl Iterator<Item = Term> + '_ {
@@ -231,6 +236,9 @@ impl Addresses {
                 Some(self.extended(oracle, terms, narrow, 0, opcode == Opcode::Sextend))
             }
             Shape::Unary(Opcode::Ineg, x) => self.add(oracle, zero, operand(self, x)?, -1),
+            Shape::Unary(Opcode::Bnot, x) => {
+                self.add(oracle, Address { offset: -1, ..zero }, operand(self, x)?, -1)
+            }
             Shape::Binary(opcode @ (Opcode::Iadd | Opcode::Isub), x, y) => {
                 let sign = if opcode == Opcode::Iadd { 1 } else { -1 };
                 self.add(oracle, operand(self, x)?, operand(self, y)?, sign)
@@ -336,9 +344,7 @@ impl Addresses {
                 matches!(self.bases[*atom].atom, Some(Atom::Slot(_) | Atom::Symbol(..)))
             });
             // In `out + (buffer - p)` the buffer only lends a length.
-            let subtracts_pointer = sum.iter().any(|&(atom, scale)| {
-                scale == -1 && matches!(self.bases[atom].atom, Some(Atom::Term(_)))
-            });
+            let subtracts_pointer = subtracts_pointer(&self.bases, sum);
             let object = match (named.next(), named.next()) {
                 (Some(&(atom, 1)), None) if !subtracts_pointer => self.bases[atom].object,
                 _ => Object::Unknown,
@@ -361,4 +367,10 @@ impl Addresses {
         self.summands.push((base, 1));
         base
     }
+}
+
+/// Whether `sum` takes away some multiple of a value that may be an address.
+fn subtracts_pointer(bases: &PrimaryMap<Base, BaseData>, sum: &[(Base, i64)]) -> bool {
+    sum.iter()
+        .any(|&(atom, scale)| scale < 0 && !matches!(bases[atom].atom, Some(Atom::Extended { .. })))
 }

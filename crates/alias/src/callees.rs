@@ -61,9 +61,7 @@ impl Callees {
                 known = self.narrow(known, &declared.into());
             }
             if callee.patchable {
-                // The call may be switched off, so it may not be merged with another.
-                known = self.narrow(known, &Behaviour::UNKNOWN);
-                Arc::make_mut(&mut self.behaviours[known.0 as usize]).acts = true;
+                known = self.distrust(known);
             } else if let Some(inferred) = name.and_then(|name| module.inferred(name, signature)) {
                 known = if known == Known::default() {
                     self.add(inferred.clone())
@@ -76,7 +74,10 @@ impl Callees {
             self.by_callee[reference] = known;
         }
         for (&call, declared) in &facts.calls {
-            let known = self.narrow(self.find(func, call), &declared.into());
+            let mut known = self.narrow(self.find(func, call), &declared.into());
+            if direct_callee(func, call).is_some_and(|callee| dfg.ext_funcs[callee].patchable) {
+                known = self.distrust(known);
+            }
             self.by_site.insert(call, known);
         }
 
@@ -135,6 +136,14 @@ impl Callees {
         self.add(Arc::new(behaviour))
     }
 
+    /// A patchable call may come to do anything, so only a fact that forbids is kept.
+    fn distrust(&mut self, known: Known) -> Known {
+        match self.behaviour(known).returns_twice {
+            true => known,
+            false => Known::default(),
+        }
+    }
+
     fn add(&mut self, behaviour: Arc<Behaviour>) -> Known {
         self.behaviours.push(behaviour);
         Known(self.behaviours.len() as u32 - 1)
@@ -147,11 +156,11 @@ impl Callees {
         {
             return known;
         }
-        match func.dfg.insts[call] {
-            InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
-                self.by_callee[func_ref]
+        match direct_callee(func, call) {
+            Some(callee) => self.by_callee[callee],
+            None => {
+                func.dfg.call_signature(call).map_or(Known::default(), |s| self.by_signature[s])
             }
-            _ => func.dfg.call_signature(call).map_or(Known::default(), |s| self.by_signature[s]),
         }
     }
 
@@ -167,6 +176,16 @@ impl Callees {
 
     pub fn any_returns_twice(&self) -> bool {
         self.any_returns_twice
+    }
+}
+
+#[inline]
+fn direct_callee(func: &Function, call: Inst) -> Option<FuncRef> {
+    match func.dfg.insts[call] {
+        InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
+            Some(func_ref)
+        }
+        _ => None,
     }
 }
 

@@ -25,25 +25,41 @@ pub fn can_speculate(flags: MemFlagsData) -> bool {
     flags.notrap() && flags.can_move()
 }
 
-/// `flags` without what holds only of the original access at its own position and width:
-/// `aligned`, `readonly` and `can_move`.
-pub fn portable(flags: MemFlagsData) -> MemFlagsData {
-    let kept = MemFlagsData::new()
-        .with_trap_code(flags.trap_code())
-        .with_alias_region(flags.alias_region());
-    flags.explicit_endianness().map_or(kept, |order| kept.with_endianness(order))
+/// What a rewrite does to an access, as far as the claims in its flags go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// It touches the same bytes on the same runs, at another place or with its address computed
+    /// in another way.
+    Moved,
+    /// It touches, on the same runs, bytes that it and others like it touched in other widths.
+    Regrouped,
+    /// It may run where the original did not, or touch other bytes.
+    Speculated,
 }
 
-/// `flags` without `can_move`.
-pub fn pinned(flags: MemFlagsData) -> MemFlagsData {
-    let mut kept = portable(flags);
-    if flags.aligned() {
+/// What is left of `flags` after a change. A claim belongs to the place where it was made, so one
+/// that is not named here goes. The trap code stays: the pass has shown that it adds no fault.
+pub fn surviving(flags: MemFlagsData, change: Change) -> MemFlagsData {
+    let mut kept = MemFlagsData::new().with_trap_code(flags.trap_code());
+    if let Some(order) = flags.explicit_endianness() {
+        kept.set_endianness(order);
+    }
+    if matches!(change, Change::Moved | Change::Regrouped) {
+        kept = kept.with_alias_region(flags.alias_region());
+    }
+    if change == Change::Moved && flags.aligned() {
         kept.set_aligned();
     }
-    if flags.readonly() {
+    if change == Change::Moved && flags.readonly() {
         kept.set_readonly();
     }
     kept
+}
+
+/// What is left of the flags of a load that goes where its `can_move` lets it. That says nothing of
+/// its region on other paths.
+pub fn relocated(flags: MemFlagsData) -> MemFlagsData {
+    flags.with_alias_region(None)
 }
 
 /// The flags of a new, untagged access in native byte order.

@@ -78,6 +78,15 @@ impl Class {
         }
     }
 
+    /// The region, if it is one.
+    #[inline]
+    pub fn region(self) -> Option<AliasRegion> {
+        match self {
+            Self::Region(region) => Some(region),
+            Self::Untagged | Self::Private(_) => None,
+        }
+    }
+
     /// Whether no byte is in both.
     #[inline]
     pub fn excludes(self, other: Self) -> bool {
@@ -166,6 +175,14 @@ impl Location {
     #[inline]
     pub fn mask(&self) -> Mask {
         self.class.mask()
+    }
+
+    /// These bytes, with only the claims that `other`, the same address on another path, makes too.
+    #[must_use]
+    pub fn merged_with(&self, other: &Self) -> Self {
+        let class = if self.class == other.class { self.class } else { Class::Untagged };
+        let object = if self.object == other.object { self.object } else { Object::Unknown };
+        Self { class, object, ..*self }
     }
 
     /// Wherever the same access might be in another iteration of a loop.

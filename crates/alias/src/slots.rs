@@ -6,10 +6,11 @@
 
 use crate::effects::exposes_frame;
 use crate::facts::{Arguments, FunctionTables};
+use crate::terms::BOUND_DEPTH;
 use crate::{Body, BulkKind, Effect, Effects, Form, Op, Raw, Size, upper_bound};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, DebugTag, Function, Inst, Opcode, StackSlot, Value};
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// An address inside a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +77,8 @@ pub struct Slots {
     /// For each value, its index in `traces` plus one, or zero.
     traced: SecondaryMap<Value, u32>,
     traces: Vec<Trace>,
+    /// The values whose definitions were read to find an offset.
+    premises: EntitySet<Value>,
     state: SecondaryMap<StackSlot, State>,
     all_exposed: bool,
     any_is_lent: bool,
@@ -99,6 +102,7 @@ impl Slots {
         let Subject { func, body, effects } = subject;
         self.traced.clear();
         self.traces.clear();
+        self.premises.clear();
         self.state.clear();
         self.users.clear();
         self.definitions.clear();
@@ -205,6 +209,23 @@ impl Slots {
                 .any(|op| body.first_operands::<2>(op).into_iter().all(is_fixed))
     }
 
+    /// Whether some address's offsets follow from how `value` is computed.
+    #[inline]
+    pub fn rests_on(&self, value: Value) -> bool {
+        self.premises.contains(value)
+    }
+
+    /// Takes in that `value` stands for one on which the scan rests, and is computed as that was.
+    pub fn rest_on(&mut self, value: Value) {
+        self.premises.insert(value);
+    }
+
+    /// Whether both values are at one constant offset in one slot.
+    pub fn is_same_address(&self, a: Value, b: Value) -> bool {
+        let is_fixed = |address: Derived| address.offset().is_some();
+        self.derived(a).is_some_and(is_fixed) && self.derived(a) == self.derived(b)
+    }
+
     /// How many scans there have been, of any function.
     pub fn scans(&self) -> u64 {
         self.scans
@@ -298,9 +319,28 @@ impl Slots {
             }
             (None, _) => Derived { offsets: None, ..address },
         };
+        if address.offsets.is_some() {
+            [a, b].into_iter().for_each(|value| self.note_premise(body, value, BOUND_DEPTH));
+        }
         self.define(op.result.unwrap(), Trace::Address(address));
         self.definitions.push((inst, address.slot));
         self.has_variable_offsets |= address.offset().is_none();
+    }
+
+    /// Notes the arithmetic behind `value`, as deep as a bound can have looked.
+    fn note_premise(&mut self, body: &Body, value: Value, depth: u32) {
+        let op = body.producer(value);
+        let arity = match op.form {
+            Form::Constant(_) | Form::Slot(..) => 0,
+            Form::Unary => 1,
+            Form::Binary => 2,
+            _ => return,
+        };
+        self.premises.insert(value);
+        // An address has noted its own.
+        if depth > 0 && self.traced[value] == 0 {
+            (0..arity).for_each(|at| self.note_premise(body, body.operand(op, at), depth - 1));
+        }
     }
 
     fn scan_bulk(&mut self, Subject { func, body, .. }: Subject<'_>, inst: Inst) {

@@ -6,6 +6,9 @@ use cranelift_codegen::ir::{
 };
 use cranelift_entity::entity_impl;
 
+/// How many operations deep an [`upper_bound`] looks.
+pub(crate) const BOUND_DEPTH: u32 = 5;
+
 /// An expression. Equal terms have equal values; what the index means is up to [`Terms`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Term(u32);
@@ -103,7 +106,7 @@ pub(crate) fn mask(ty: Type) -> u64 {
 
 /// A number that an integer term of at most 64 bits never exceeds, read as unsigned.
 pub fn upper_bound(terms: &impl Terms, term: Term) -> u64 {
-    bound(terms, term, 5)
+    bound(terms, term, BOUND_DEPTH)
 }
 
 fn bound(terms: &impl Terms, term: Term, depth: u32) -> u64 {

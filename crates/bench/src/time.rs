@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use memssa::{Definition, Optimizer, Options, Passes};
+use memssa::{Optimizer, Options, Passes};
 use memssa_filetests::{ClifFile, ClifFunction, call_graph};
 use serde_json::json;
 use std::path::PathBuf;
@@ -44,8 +44,6 @@ struct Times {
     stock: Duration,
     /// The passes and the inference.
     memssa: Duration,
-    /// The inference alone.
-    inference: Duration,
     /// Cranelift on memssa's output.
     after: Duration,
 }
@@ -99,38 +97,20 @@ impl Args {
         let (runs_stock, runs_memssa) =
             (self.only != Some(Side::Memssa), self.only != Some(Side::Stock));
         let mut stock_first = false;
-        for component in call_graph::levels(&call_graph::callees(&file.functions)).iter().flatten()
-        {
-            let mut outputs = Vec::new();
-            for &index in &component.members {
-                let ClifFunction { func: input, facts, .. } = &file.functions[index];
-                stock_first = !stock_first;
-                times.stock += compile(input, runs_stock && stock_first)?;
-                if runs_memssa {
-                    let mut func = input.clone();
-                    times.memssa +=
-                        measured(|| Ok(optimizer.run_function(&mut func, isa, facts)?))?;
-                    outputs.push((func, facts));
-                    // As in `OptimizingModule`, inference comes before compiling.
-                    if outputs.len() == component.members.len()
-                        && component.has_callers
-                        && !self.no_inference
-                    {
-                        let group: Vec<_> = outputs
-                            .iter()
-                            .map(|(f, facts)| Definition::new(&f.name, f, facts))
-                            .collect();
-                        times.inference += measured(|| {
-                            optimizer.infer(&group, isa);
-                            Ok(())
-                        })?;
-                    }
-                    times.after += compile(&outputs[outputs.len() - 1].0, runs_stock)?;
-                }
-                times.stock += compile(input, runs_stock && !stock_first)?;
+        let components = call_graph::levels(&call_graph::callees(&file.functions));
+        for &index in components.iter().flatten().flat_map(|component| &component.members) {
+            let ClifFunction { func: input, facts, .. } = &file.functions[index];
+            stock_first = !stock_first;
+            times.stock += compile(input, runs_stock && stock_first)?;
+            if runs_memssa {
+                let mut ours = Context::for_function(input.clone());
+                times.memssa += measured(|| {
+                    Ok(optimizer.run_and_learn(&input.name, &mut ours, isa, facts)?)
+                })?;
+                times.after += compile(&ours.func, runs_stock)?;
             }
+            times.stock += compile(input, runs_stock && !stock_first)?;
         }
-        times.memssa += times.inference;
         Ok(times)
     }
 }
@@ -140,18 +120,16 @@ fn geometric_mean(rows: &[(String, Times)], ratio: fn(&Times) -> f64) -> f64 {
 }
 
 fn print_table(rows: &[(String, Times)]) {
-    println!(
-        "file                   stock ms  memssa ms  inference   after ms  memssa/stock  both/stock"
-    );
+    println!("file                   stock ms  memssa ms   after ms  memssa/stock  both/stock");
     for (name, times) in rows {
         print!("{name:<20}");
-        for time in [times.stock, times.memssa, times.inference, times.after] {
+        for time in [times.stock, times.memssa, times.after] {
             print!("{:>11.1}", milliseconds(time));
         }
         println!("{:>14.3}{:>12.3}", times.share(), times.end_to_end());
     }
     let [share, both] = [Times::share, Times::end_to_end].map(|ratio| geometric_mean(rows, ratio));
-    println!("{:<64}{share:>14.3}{both:>12.3}", "geometric mean");
+    println!("{:<53}{share:>14.3}{both:>12.3}", "geometric mean");
 }
 
 fn print_json(rows: &[(String, Times)]) {
@@ -160,7 +138,7 @@ fn print_json(rows: &[(String, Times)]) {
             "name": name,
             "stock_ms": milliseconds(times.stock),
             "memssa_ms": milliseconds(times.memssa),
-            "inference_ms": milliseconds(times.inference),
+
             "after_ms": milliseconds(times.after),
             "memssa_over_stock": times.share(),
             "both_over_stock": times.end_to_end(),

@@ -1,5 +1,6 @@
 //! The analyses of one function, computed when first needed and shared between passes.
 
+use crate::update::MovableLoads;
 use crate::{Flow, Frontiers, MemorySsa, Walker};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Function};
@@ -19,6 +20,7 @@ pub struct Analysis {
     /// The clobber queries, and the budget.
     pub walker: Walker,
     pub(crate) current: Current,
+    pub(crate) movable: MovableLoads,
     pub(crate) pending: Vec<(Block, Mask)>,
 }
 
@@ -52,6 +54,7 @@ impl Analysis {
     /// Starts on a new function.
     pub fn start(&mut self, func: &Function, env: &Environment<'_>) {
         self.current = Current::default();
+        self.movable.clear();
         self.oracle.start(func, env);
     }
 
@@ -74,6 +77,11 @@ impl Analysis {
     /// Stops repairing the memory SSA, but goes on repairing the slots.
     pub fn drop_ssa(&mut self) {
         self.current.ssa = false;
+    }
+
+    /// Whether the scan of the slots is current.
+    pub fn has_slots(&self) -> bool {
+        self.current.slots
     }
 
     /// Whether the memory SSA is current.

@@ -7,11 +7,12 @@
 use crate::call_graph::{self, Component};
 use crate::error::in_order;
 use crate::{ClifFile, ClifFunction, Result};
-use cranelift_codegen::ir::InstructionData;
+use cranelift_codegen::ir::{Function, InstructionData};
 use cranelift_codegen::isa::TargetIsa;
 use memssa::{Definition, Facts, Optimizer, Options, Remark, Stats};
 use memssa_alias::facts::function_tables;
 use memssa_native::{catch_panic, timed};
+use memssa_opt::Stage;
 use rayon::prelude::*;
 use std::time::Duration;
 
@@ -39,8 +40,14 @@ impl ClifFile {
         let mut waiting: Vec<_> = self.functions.iter_mut().zip(&mut reports).map(Some).collect();
         let mut learner = optimizer_with(options, std::mem::take(&mut self.facts));
         for level in call_graph::levels(&callees) {
-            let members = level.iter().flat_map(|component| &component.members);
-            let mut batch: Vec<_> = members.filter_map(|&index| waiting[index].take()).collect();
+            let members = level.iter().flat_map(|component| {
+                component.members.iter().map(|&index| (index, component.has_callers))
+            });
+            let job = |(index, has_callers): (usize, bool)| {
+                let (function, report) = waiting[index].take()?;
+                Some(Job { function, report, has_callers, honest: None })
+            };
+            let mut batch: Vec<_> = members.filter_map(job).collect();
             optimize_batch(&mut batch, isa, options, learner.facts())
                 .and_then(|()| infer(&mut learner, &level, &mut batch, isa))
                 .map_err(|error| error.in_file(&self.name))?;
@@ -50,7 +57,13 @@ impl ClifFile {
     }
 }
 
-type Job<'a> = (&'a mut ClifFunction, &'a mut Report);
+struct Job<'a> {
+    function: &'a mut ClifFunction,
+    report: &'a mut Report,
+    has_callers: bool,
+    /// The function before it was finished, which is what its callers learn from.
+    honest: Option<Function>,
+}
 
 pub(crate) fn optimizer_with(options: &Options, facts: Facts) -> Optimizer {
     let mut optimizer = Optimizer::new(options.clone());
@@ -65,10 +78,15 @@ fn optimize_batch(
     facts: &Facts,
 ) -> Result<()> {
     let fresh = || optimizer_with(options, facts.clone());
-    let results = batch.par_iter_mut().map_init(fresh, |optimizer, (function, report)| {
+    let results = batch.par_iter_mut().map_init(fresh, |optimizer, job| {
+        let Job { function, report, has_callers, honest } = job;
         restate_volatile_regions(function);
 
-        let run = || optimizer.run_function(&mut function.func, isa, &function.facts);
+        let mut keep = |stage: Stage<'_>| match stage {
+            Stage::Honest(func) if *has_callers => *honest = Some(func.clone()),
+            _ => {}
+        };
+        let run = || optimizer.run_observed(&mut function.func, isa, &function.facts, &mut keep);
         let (stats, time) = timed(|| catch_panic(run));
         let stats = stats
             .map_err(|cause| {
@@ -95,11 +113,12 @@ fn infer(
         if component.has_callers {
             let definitions: Vec<_> = group
                 .iter()
-                .map(|(f, _)| Definition::new(&f.func.name, &f.func, &f.facts))
+                .filter_map(|job| Some((job.honest.as_ref()?, &job.function.facts)))
+                .map(|(func, facts)| Definition::new(&func.name, func, facts))
                 .collect();
             let (result, time) = timed(|| catch_panic(|| learner.infer(&definitions, isa)));
-            result.map_err(|cause| group[0].0.error(format!("bug in memssa: {cause}")))?;
-            group[0].1.time += time;
+            result.map_err(|cause| group[0].function.error(format!("bug in memssa: {cause}")))?;
+            group[0].report.time += time;
         }
     }
     Ok(())

@@ -2,9 +2,7 @@
 
 #![expect(clippy::result_large_err, reason = "`Module` fixes the error type")]
 
-use crate::{
-    CallFacts, Definition, Error, Facts, FunctionFacts, Optimizer, Options, Remark, Stats,
-};
+use crate::{CallFacts, Error, Facts, FunctionFacts, Optimizer, Options, Remark, Stats};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, Signature, UserExternalName};
@@ -124,19 +122,13 @@ impl<M: Module> OptimizingModule<M> {
         compile: impl FnOnce(&mut M, &mut Context) -> ModuleResult<()>,
     ) -> ModuleResult<()> {
         self.check_replaceable(id)?;
-        let isa = self.inner.isa();
-        let stats = self.optimizer.run_function(&mut ctx.func, isa, facts).map_err(module_error)?;
-        ctx.cfg.clear();
-        ctx.domtree.clear();
-        ctx.loop_analysis.clear();
-
         let learns = self.options().inference()
             && self.declarations().get_function_decl(id).linkage.is_final()
             && !function_tables(facts).replaceable;
-        // This cannot wait for success: the inner module may do as it likes with `ctx`.
-        if learns {
-            self.optimizer.infer(&[Definition::new(name_of(id), &ctx.func, facts)], isa);
-        }
+        // Learning cannot wait for success: the inner module may do as it likes with `ctx`.
+        let name = learns.then(|| name_of(id).into());
+        let stats =
+            self.optimizer.run_context(name, ctx, self.inner.isa(), facts).map_err(module_error)?;
         compile(&mut self.inner, ctx)
             .inspect_err(|_| set_inferred(self.facts_mut(), &name_of(id).into(), None))?;
         if learns {

@@ -1,12 +1,12 @@
 //! The entry point for embedders.
 
 use crate::analysis::MemorySsa;
-use crate::{Error, Facts, FunctionFacts, Name, Options, Remark, Stats};
+use crate::{Error, Facts, FunctionFacts, Name, Options, Remark, Stats, infer};
 use core::borrow::Borrow;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use memssa_opt::{Pipeline, Settings};
+use memssa_opt::{Observer, Pipeline, Settings};
 
 /// Optimises functions. Keep one per thread and reuse it: a warm one hardly allocates.
 #[derive(Default)]
@@ -65,11 +65,7 @@ impl Optimizer {
     ///
     /// Call it after any inlining, and do not inline the result into another function.
     pub fn run(&mut self, ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Stats, Error> {
-        let stats = self.run_function(&mut ctx.func, isa, &FunctionFacts::default())?;
-        ctx.cfg.clear();
-        ctx.domtree.clear();
-        ctx.loop_analysis.clear();
-        Ok(stats)
+        self.run_context(None, ctx, isa, &FunctionFacts::default())
     }
 
     /// Optimises a bare function, or one with facts of its own.
@@ -81,8 +77,60 @@ impl Optimizer {
         isa: &dyn TargetIsa,
         facts: &FunctionFacts,
     ) -> Result<Stats, Error> {
+        self.run_observed(func, isa, facts, &mut |_| {})
+    }
+
+    /// Optimises `ctx.func` like [`run`](Self::run), and learns what calling it by `name` does, for
+    /// callers optimised later. It must not be replaced afterwards, unless its facts say so.
+    ///
+    /// This learns more than [`infer`](Self::infer) can from the finished function.
+    pub fn run_and_learn(
+        &mut self,
+        name: impl Into<Name>,
+        ctx: &mut Context,
+        isa: &dyn TargetIsa,
+        facts: &FunctionFacts,
+    ) -> Result<Stats, Error> {
+        self.run_context(Some(name.into()), ctx, isa, facts)
+    }
+
+    /// [`run_function`](Self::run_function), for our own tools. It is no part of the interface.
+    #[doc(hidden)]
+    pub fn run_observed(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        facts: &FunctionFacts,
+        observer: Observer<'_>,
+    ) -> Result<Stats, Error> {
+        self.run_stages(None, func, isa, facts, observer)
+    }
+
+    /// Optimises `ctx.func`, and learns from it if it has a name.
+    pub(crate) fn run_context(
+        &mut self,
+        name: Option<Name>,
+        ctx: &mut Context,
+        isa: &dyn TargetIsa,
+        facts: &FunctionFacts,
+    ) -> Result<Stats, Error> {
+        let stats = self.run_stages(name, &mut ctx.func, isa, facts, &mut |_| {})?;
+        ctx.cfg.clear();
+        ctx.domtree.clear();
+        ctx.loop_analysis.clear();
+        Ok(stats)
+    }
+
+    fn run_stages(
+        &mut self,
+        name: Option<Name>,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        facts: &FunctionFacts,
+        observer: Observer<'_>,
+    ) -> Result<Stats, Error> {
         crate::validate::input(func, isa, facts)?;
-        let options = &self.options;
+        let Self { options, facts: module, pipeline } = self;
         let settings = Settings {
             passes: &options.passes,
             budget: options.budget,
@@ -90,8 +138,13 @@ impl Optimizer {
             remarks: options.remarks,
             self_checks: options.self_checks.then_some(isa),
         };
-        let env = options.environment(isa, &self.facts, facts);
-        self.pipeline.run(func, env, &settings).map_err(Error::SelfCheck)
+        let env = options.environment(isa, module, facts);
+        pipeline.optimise(func, env, &settings, observer).map_err(Error::SelfCheck)?;
+        if let Some(name) = name {
+            infer::group(pipeline, options, module, &[Definition { name, func, facts }], isa);
+        }
+        let env = options.environment(isa, module, facts);
+        pipeline.finish(func, env, &settings, observer).map_err(Error::SelfCheck)
     }
 
     /// Builds the memory SSA of a function, with this optimiser's facts and options.
@@ -109,7 +162,7 @@ impl Optimizer {
     ///
     /// Give one function, or several that call each other. None may be replaced afterwards.
     pub fn infer(&mut self, group: &[Definition<'_>], isa: &dyn TargetIsa) {
-        crate::infer::group(&mut self.pipeline, &self.options, &mut self.facts, group, isa);
+        infer::group(&mut self.pipeline, &self.options, &mut self.facts, group, isa);
     }
 
     /// What became of each load and store of the last function, in the input's order. Empty

@@ -48,7 +48,7 @@ pub struct Duplicator {
 pub fn cost(graph: Graph<'_>, block: Block, limit: usize, with_effects: bool) -> Option<usize> {
     let Graph { body, .. } = graph;
     let mut cost = 0;
-    for (count, (inst, op)) in body.ops(block).enumerate() {
+    for (count, (_, op)) in body.ops(block).enumerate() {
         let is_allowed = match op.effect {
             // x86-64 has some of these only as part of a later narrowing, with no parameter between.
             _ if matches!(op.opcode, Opcode::FcvtToSintSat | Opcode::FcvtToUintSat) => {
@@ -60,13 +60,6 @@ pub fn cost(graph: Graph<'_>, block: Block, limit: usize, with_effects: bool) ->
         };
         cost += usize::from(op.has_operands());
         if !is_allowed || cost > limit || count > 3 * limit {
-            return None;
-        }
-        // A copy's `can_move` is not checked against its anchor, so that must be an argument.
-        if op.effect == Effect::Load
-            && body.transfer(inst).flags.can_move()
-            && !body.is_argument(body.transfer(inst).address)
-        {
             return None;
         }
     }

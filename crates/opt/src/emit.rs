@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{
     Constant, ConstantData, ConstantPool, Endianness, Inst, InstBuilder, MemFlagsData, Opcode,
     Type, Value, types,
 };
-use memssa_alias::flags;
+use memssa_alias::{Transfer, flags};
 use memssa_core::Editor;
 
 /// Builds pure operations.
@@ -24,6 +24,19 @@ pub trait Emit {
 pub struct Code<'e, 'a> {
     pub editor: &'e mut Editor<'a>,
     pub before: Inst,
+}
+
+impl Code<'_, '_> {
+    /// The address operand and the offset of an access `skipped` bytes into `whole`.
+    pub fn part_of(&mut self, whole: &Transfer, skipped: u32) -> (Value, i32) {
+        let offset = i64::from(whole.offset) + i64::from(skipped);
+        if let Ok(offset) = i32::try_from(offset) {
+            return (whole.address, offset);
+        }
+        let pointer = self.editor.body().ty(whole.address);
+        let offset = self.constant(pointer, offset as u128);
+        (self.op(Opcode::Iadd, pointer, &[whole.address, offset], 0), 0)
+    }
 }
 
 impl Emit for Code<'_, '_> {

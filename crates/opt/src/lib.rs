@@ -7,7 +7,6 @@
 
 extern crate alloc;
 
-mod anchors;
 mod chunks;
 mod coerce;
 mod copies;
@@ -34,6 +33,6 @@ mod widen;
 
 pub use gvn::annotate;
 pub use passes::{Passes, UnknownPass};
-pub use pipeline::{Pipeline, Settings};
+pub use pipeline::{Observer, Pipeline, Settings, Stage};
 pub use remarks::{Outcome, Remark};
 pub use stats::Stats;

@@ -1,8 +1,7 @@
 //! Runs a list of passes over one function.
 
-use crate::anchors::Anchors;
 use crate::log::Log;
-use crate::passes::{Buffers, SHIELD};
+use crate::passes::{Buffers, Pass, SHIELD};
 use crate::stats::Counter;
 use crate::survey::Survey;
 use crate::{Passes, Remark, Stats, remarks};
@@ -31,61 +30,114 @@ pub struct Settings<'a> {
     pub self_checks: Option<&'a dyn TargetIsa>,
 }
 
+/// A point in a run, at which our own tools may look at the function.
+#[derive(Clone, Copy)]
+pub enum Stage<'a> {
+    /// The pass with this name has run and passed its self-checks, which must be on. The analyses
+    /// are as the next pass will find them.
+    After(&'static str, &'a Editor<'a>),
+    /// The function is optimised, and `shield` has yet to hide anything.
+    Honest(&'a Function),
+}
+
+/// Something that is shown each stage.
+pub type Observer<'a> = &'a mut dyn FnMut(Stage<'_>);
+
 /// What a pass works on.
 pub(crate) struct Context<'a> {
     pub editor: Editor<'a>,
     pub log: &'a mut Log,
     pub survey: &'a Survey,
-    pub anchors: &'a mut Anchors,
     pub self_checks: bool,
 }
 
 /// The analyses and the passes, with all their buffers.
+///
+/// A run has two halves, between which callers can [learn](Self::infer) from the function.
 #[derive(Default)]
 pub struct Pipeline {
     survey: Survey,
-    anchors: Anchors,
     analysis: Analysis,
     buffers: Buffers,
+    log: Log,
+    /// No pass can gain anything on this function.
+    is_trivial: bool,
     inference: Inference,
     remarks: Vec<Remark>,
 }
 
 impl Pipeline {
-    /// Optimises `func`, which must be valid. It fails only if a self-check does.
-    pub fn run(
+    /// Runs the passes before `shield` on `func`, which must be valid, and leaves it honest. It
+    /// fails only if a self-check does.
+    pub fn optimise(
         &mut self,
         func: &mut Function,
         env: Environment<'_>,
         settings: &Settings<'_>,
-    ) -> Result<Stats, String> {
-        let Self { survey, anchors, analysis, buffers, remarks, .. } = self;
-        remarks.clear();
-        analysis.start(func, &env);
-        survey.take(func, &analysis.oracle.body);
-        if survey.has_nothing_to_gain(func, &analysis.oracle) {
-            return Ok(Stats::default());
-        }
-        analysis.walker.budget = Budget::new(survey.insts, settings.budget);
-        analysis.walker.queries = 0;
-        let mut log = Log {
+        observer: Observer<'_>,
+    ) -> Result<(), String> {
+        self.remarks.clear();
+        self.analysis.start(func, &env);
+        self.survey.take(func, &self.analysis.oracle.body);
+        self.analysis.walker.budget = Budget::new(self.survey.insts, settings.budget);
+        self.analysis.walker.queries = 0;
+        self.log = Log {
             allowance: settings.rewrite_limit.unwrap_or(u64::MAX),
             notes: settings.remarks.then(Map::default),
             ..Log::default()
         };
-        if settings.remarks {
-            remarks::start(remarks, func);
+        self.is_trivial = self.survey.has_nothing_to_gain(func, &self.analysis.oracle);
+        if !self.is_trivial {
+            if settings.remarks {
+                remarks::start(&mut self.remarks, func);
+            }
+            let passes = settings.passes.iter().take_while(|pass| pass.name != SHIELD);
+            self.run(func, env, settings, passes, observer)?;
+            // `shield` hides the regions, so whatever needs them comes first.
+            if let Some(notes) = self.log.notes.take() {
+                let editor = &mut Editor { func, analysis: &mut self.analysis, env };
+                remarks::explain(&mut self.remarks, &notes, editor);
+            }
         }
-        let editor = Editor { func, analysis, env };
+        observer(Stage::Honest(func));
+        Ok(())
+    }
+
+    /// Runs the other passes on the function that was just [optimised](Self::optimise).
+    pub fn finish(
+        &mut self,
+        func: &mut Function,
+        env: Environment<'_>,
+        settings: &Settings<'_>,
+        observer: Observer<'_>,
+    ) -> Result<Stats, String> {
+        if !self.is_trivial {
+            let passes = settings.passes.iter().skip_while(|pass| pass.name != SHIELD);
+            self.run(func, env, settings, passes, observer)?;
+        }
+        let (mut stats, walker) = (core::mem::take(&mut self.log.stats), &self.analysis.walker);
+        stats.add(Counter::ClobberQuery, walker.queries);
+        stats.add(Counter::BudgetExhausted, walker.budget.exhausted);
+        Ok(stats)
+    }
+
+    fn run(
+        &mut self,
+        func: &mut Function,
+        env: Environment<'_>,
+        settings: &Settings<'_>,
+        passes: impl Iterator<Item = &'static Pass>,
+        observer: Observer<'_>,
+    ) -> Result<(), String> {
+        let Self { survey, analysis, buffers, log, .. } = self;
         let self_checks = settings.self_checks.is_some();
-        let mut cx = Context { editor, log: &mut log, survey, anchors, self_checks };
+        let mut cx = Context { editor: Editor { func, analysis, env }, log, survey, self_checks };
 
         let mut is_prepared = false;
-        let mut passes = settings.passes.iter().peekable();
+        let mut passes = passes.peekable();
         while let Some(pass) = passes.next() {
             if pass.name == SHIELD {
-                // `shield` hides the regions, so whatever needs them comes first.
-                finish(&mut cx, remarks, &mut is_prepared);
+                release(&mut cx, &mut is_prepared);
             } else if survey.is_rigid || (survey.is_crowded && pass.makes_flags) {
                 continue;
             } else if !core::mem::replace(&mut is_prepared, true) {
@@ -98,14 +150,11 @@ impl Pipeline {
             }
             if let Some(isa) = settings.self_checks {
                 check(&mut cx, isa).map_err(|cause| format!("after {}: {cause}", pass.name))?;
+                observer(Stage::After(pass.name, &cx.editor));
             }
         }
-        finish(&mut cx, remarks, &mut is_prepared);
-
-        let walker = &cx.editor.analysis.walker;
-        cx.log.stats.add(Counter::ClobberQuery, walker.queries);
-        cx.log.stats.add(Counter::BudgetExhausted, walker.budget.exhausted);
-        Ok(log.stats)
+        release(&mut cx, &mut is_prepared);
+        Ok(())
     }
 
     /// What became of each load and store in the last run, if it was asked to say.
@@ -115,10 +164,7 @@ impl Pipeline {
 
     /// What a call to `func` may do.
     pub fn infer(&mut self, func: &Function, env: &Environment<'_>) -> Behaviour {
-        // Inference itself gives up on a function that has stack maps.
-        let effects = &mut self.analysis.oracle.effects;
-        effects.compute(func, env);
-        self.inference.run(func, effects)
+        self.inference.run(func, env)
     }
 }
 
@@ -126,21 +172,20 @@ impl Pipeline {
 fn prepare(cx: &mut Context<'_>) {
     let editor = &mut cx.editor;
     editor.shorten_aliases();
-    cx.anchors.note(editor.func, &cx.survey.movable_loads);
+
     cx.survey.sharers.iter().for_each(|&branch| editor.unshare_table(branch));
     editor.require_flow();
     if editor.analysis.flow.order().len() != cx.survey.blocks {
         editor.remove_unreachable_blocks();
     }
+    editor.watch_movable_loads(&cx.survey.movable_loads);
     editor.require_slots();
 }
 
-fn finish(cx: &mut Context<'_>, remarks: &mut [Remark], is_prepared: &mut bool) {
-    if core::mem::take(is_prepared) && cx.log.stats.rewrites() > 0 {
-        cx.anchors.pin_changed(cx.editor.func);
-    }
-    if let Some(notes) = cx.log.notes.take() {
-        remarks::explain(remarks, &notes, &mut cx.editor);
+/// Ends what [`prepare`] began, for a function that may now go to Cranelift.
+fn release(cx: &mut Context<'_>, is_prepared: &mut bool) {
+    if core::mem::take(is_prepared) {
+        cx.editor.release_movable_loads(cx.log.stats.rewrites() > 0);
     }
 }
 

@@ -13,7 +13,6 @@
 //! **Termination and cost.** Each loop is rotated at most once, and only if its header is small,
 //! so the code grows by a bounded amount per loop.
 
-use crate::anchors::Anchors;
 use crate::duplicate::{self, Duplicator};
 use crate::pipeline::Context;
 use crate::stats::Counter;
@@ -46,7 +45,7 @@ impl Rotator {
         let graph = cx.editor.graph();
         // Later loops first, so that an edge from one header to the next is copied as it will be.
         for this in graph.flow.loops() {
-            self.rotations.extend(consider(graph, cx.anchors, this));
+            self.rotations.extend(consider(graph, this));
         }
         if self.rotations.is_empty() {
             return;
@@ -66,7 +65,7 @@ impl Rotator {
     }
 }
 
-fn consider(graph: Graph<'_>, anchors: &Anchors, this: Loop) -> Option<Rotation> {
+fn consider(graph: Graph<'_>, this: Loop) -> Option<Rotation> {
     let Graph { func, flow, .. } = graph;
     let header = flow.header(this);
     let mut inside = flow.successors(header).filter(|&edge| flow.contains(this, flow.target(edge)));
@@ -90,8 +89,6 @@ fn consider(graph: Graph<'_>, anchors: &Anchors, this: Loop) -> Option<Rotation>
     if has(header, Effect::Load) && hot.any(|block| has(block, Effect::Call)) {
         return None;
     }
-    // A copy would keep a `can_move` that the original is about to lose.
-    func.layout.block_insts(header).all(|inst| anchors.holds(func, inst)).then_some(())?;
     let entries = entries.iter().map(|&edge| (flow.source(edge), flow.index(edge))).collect();
     Some(Rotation { entries, body: flow.index(body) })
 }

@@ -25,6 +25,7 @@ use cranelift_codegen::ir::{
     types,
 };
 use cranelift_entity::EntitySet;
+use memssa_alias::flags::Change;
 use memssa_alias::{Body, Effect, Form, Op, flags};
 use memssa_core::{Editor, Loop};
 
@@ -114,7 +115,11 @@ impl Shielded {
         }
         let (region, data) =
             (*self.region.get_or_insert_with(|| flags::shield_region(dfg)), dfg.mem_flags[old]);
-        let kept = if effect == Effect::Volatile { flags::portable(data) } else { data };
+        let kept = if effect == Effect::Volatile {
+            flags::surviving(data, Change::Regrouped)
+        } else {
+            data
+        };
         let Ok(new) = dfg.mem_flags.insert(kept.with_alias_region(Some(region))) else {
             return Some((data, false));
         };

@@ -66,7 +66,7 @@ impl Constants {
                 (Form::Jump(_), _) => return Some((block, 0)),
                 (Form::Brif(_), _) => return Some((block, usize::from(get(0)? == 0))),
                 (_, Opcode::BrTable) => {
-                    let case = get(0)? as usize + 1;
+                    let case = (get(0)? as usize).saturating_add(1);
                     return Some((
                         block,
                         if case < flow.successors(block).len() { case } else { 0 },

@@ -24,6 +24,7 @@ use crate::stats::Counter;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Endianness, Function, Inst, InstBuilder, Opcode, Type, Value, types};
 use cranelift_entity::SecondaryMap;
+use memssa_alias::flags::Change;
 use memssa_alias::{BulkKind, Effect, Target, Transfer, flags};
 use memssa_core::{Editor, Graph};
 
@@ -173,8 +174,12 @@ impl Widener {
         };
         cx.log.note(second, Note::Rewritten(counter));
         cx.editor.batch();
-        let merged =
-            cx.editor.ins(later).store(flags::portable(low.flags), value, low.address, low.offset);
+        let merged = cx.editor.ins(later).store(
+            flags::surviving(low.flags, Change::Regrouped),
+            value,
+            low.address,
+            low.offset,
+        );
         [first, second].into_iter().for_each(|store| cx.editor.remove(store));
         Some(merged)
     }
@@ -211,7 +216,12 @@ impl Widener {
         editor.batch();
         let low = editor.body().transfer(loads[0]);
         let later = later_of(editor.func, loads[0], loads[1]);
-        let value = editor.ins(later).load(ty, flags::portable(low.flags), low.address, low.offset);
+        let value = editor.ins(later).load(
+            ty,
+            flags::surviving(low.flags, Change::Regrouped),
+            low.address,
+            low.offset,
+        );
         self.stretches[editor.func.dfg.value_def(value).unwrap_inst()] = self.stretches[later];
         loads.into_iter().for_each(|load| editor.remove(load));
         value

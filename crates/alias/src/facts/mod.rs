@@ -122,6 +122,15 @@ pub struct FunctionTables {
     pub replaceable: bool,
 }
 
+impl FunctionTables {
+    /// Whether some call is confined to regions, whose ids may mean something else elsewhere.
+    pub fn names_regions(&self) -> bool {
+        let mut calls =
+            self.callees.values().chain(self.signatures.values()).chain(self.calls.values());
+        calls.any(|facts| declared(facts).only_regions.is_some())
+    }
+}
+
 impl FunctionFacts {
     /// Describes every direct call to `callee`, replacing what was declared for it before.
     pub fn callee(&mut self, callee: FuncRef, facts: CallFacts) -> &mut Self {

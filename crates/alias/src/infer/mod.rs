@@ -10,11 +10,11 @@
 mod origin;
 
 use crate::effects::{exposes_frame, reads_context};
-use crate::facts::{Arguments, Behaviour, Reach, Span};
-use crate::{BulkKind, Direction, Effect, Effects, Size, constant};
+use crate::facts::{Arguments, Behaviour, Reach, Span, function_tables};
+use crate::{BulkKind, Direction, Effect, Effects, Environment, Size, constant};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
-    AliasRegion, Block, BlockArg, Function, Inst, InstructionData, MemFlags, Opcode, Value,
+    ArgumentPurpose, Block, BlockArg, Function, Inst, InstructionData, MemFlags, Opcode, Value,
 };
 use cranelift_entity::SecondaryMap;
 use origin::{Origin, TRACKED, each_bit};
@@ -24,6 +24,12 @@ const MAX_ROUNDS: u32 = 6;
 /// The buffers that inference reuses.
 #[derive(Default)]
 pub struct Inference {
+    effects: Effects,
+    state: State,
+}
+
+#[derive(Default)]
+struct State {
     /// Each value's origin so far, and whether anything has relied on it.
     origins: SecondaryMap<Value, (Origin, bool)>,
     visited: SecondaryMap<Block, bool>,
@@ -32,28 +38,32 @@ pub struct Inference {
 impl Inference {
     /// Sums up `func`. It follows the layout and so needs no flow graph: a value that is read
     /// before its origin is complete only costs another scan.
-    pub fn run(&mut self, func: &Function, effects: &Effects) -> Behaviour {
+    pub fn run(&mut self, func: &Function, env: &Environment<'_>) -> Behaviour {
+        let Self { effects, state } = self;
+        effects.compute(func, env);
+        let (effects, has_own_regions) = (&*effects, function_tables(env.function).names_regions());
         let unknown = || Behaviour { returns_twice: effects.returns_twice(), ..Behaviour::UNKNOWN };
-        self.origins.clear();
-        self.origins.resize(func.dfg.num_values());
+        state.origins.clear();
+        state.origins.resize(func.dfg.num_values());
         let Some(entry) = func.layout.entry_block() else { return Behaviour::UNKNOWN };
         let mut pointers = 0;
         for (index, &param) in func.dfg.block_params(entry).iter().enumerate() {
             let tracked = index < TRACKED && func.dfg.value_type(param) == effects.target().pointer;
-            self.origins[param].0 = match tracked {
+            state.origins[param].0 = match tracked {
                 true => Origin { sources: 1 << index, offset: Some(0) },
                 false => Origin::FOREIGN,
             };
-            pointers |= self.origins[param].0.arguments();
+            pointers |= state.origins[param].0.arguments();
         }
 
         for _ in 0..MAX_ROUNDS {
-            self.visited.clear();
-            self.visited.resize(func.dfg.num_blocks());
+            state.visited.clear();
+            state.visited.resize(func.dfg.num_blocks());
             let mut scan = Scan {
                 func,
                 effects,
-                state: self,
+                has_own_regions,
+                state,
                 found: Behaviour::HARMLESS,
                 kept: 0,
                 compared: 0,
@@ -63,6 +73,7 @@ impl Inference {
                 subtracts: false,
                 settled: true,
             };
+            scan.prologue(entry);
             for block in func.layout.blocks() {
                 scan.state.visited[block] = true;
                 func.layout.block_insts(block).for_each(|inst| scan.inst(inst));
@@ -83,7 +94,9 @@ impl Inference {
 struct Scan<'a> {
     func: &'a Function,
     effects: &'a Effects,
-    state: &'a mut Inference,
+    /// Some call is described by this function's own numbering of regions.
+    has_own_regions: bool,
+    state: &'a mut State,
     found: Behaviour,
     /// The arguments that are kept, and the others whose values matter.
     kept: u16,
@@ -127,6 +140,17 @@ impl Scan<'_> {
     #[inline]
     fn test(&mut self, condition: Value) {
         self.compared |= self.origin(condition).arguments();
+    }
+
+    /// Checking the stack limit follows pointers from the context, and can trap.
+    fn prologue(&mut self, entry: Block) {
+        if self.func.stack_limit.is_none() {
+            return;
+        }
+        (self.found.reads.anywhere, self.found.may_stop) = (true, true);
+        if let Some(index) = self.func.signature.special_param_index(ArgumentPurpose::VMContext) {
+            self.keep(self.func.dfg.block_params(entry)[index]);
+        }
     }
 
     #[inline]
@@ -188,8 +212,8 @@ impl Scan<'_> {
             InstructionData::StackAddr { .. } => return Origin::FRAME,
             InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } => {
                 return match (self.origin(a), self.origin(b)) {
-                    (pointer, other) if other.is_only_foreign() => pointer.plus(|| number(b)),
-                    (other, pointer) if other.is_only_foreign() => pointer.plus(|| number(a)),
+                    (pointer, other) if other.is_index() => pointer.plus(|| number(b)),
+                    (other, pointer) if other.is_index() => pointer.plus(|| number(a)),
                     (first, second) => first.join(second).plus(|| None),
                 };
             }
@@ -197,10 +221,10 @@ impl Scan<'_> {
                 if self.origin(b).is_only_foreign() =>
             {
                 // Less a variable, it may be a length and no longer a pointer.
-                let origin = self.origin(a).plus(|| number(b).map(i64::wrapping_neg));
-                let is_pointer = origin.is_only_foreign() || number(b).is_some();
-                let sources = origin.sources | if is_pointer { 0 } else { Origin::FOREIGN.sources };
-                return Origin { sources, ..origin };
+                return match number(b) {
+                    Some(amount) => self.origin(a).plus(|| amount.checked_neg()),
+                    None => self.origin(a).join(Origin::NEGATED),
+                };
             }
             InstructionData::Ternary { opcode: Opcode::Select, args: [condition, a, b] } => {
                 self.test(condition);
@@ -221,11 +245,19 @@ impl Scan<'_> {
                 if reads_context(data.opcode()) {
                     self.do_anything(exposes_frame(data.opcode()));
                 }
-                let negates = matches!(data.opcode(), Opcode::Isub | Opcode::Ineg | Opcode::Bnot);
+                let is_negative = |&value: &Value| number(value).is_some_and(|factor| factor < 0);
+                let negates = match data.opcode() {
+                    Opcode::Isub | Opcode::Ineg | Opcode::Bnot => true,
+                    Opcode::Imul => data.arguments(&dfg.value_lists).iter().any(is_negative),
+                    _ => false,
+                };
                 for &value in data.arguments(&dfg.value_lists) {
                     let origin = self.origin(value);
                     self.kept |= origin.arguments();
                     self.subtracts |= negates && !origin.is_only_foreign();
+                }
+                if negates {
+                    return Origin::NEGATED;
                 }
             }
         }
@@ -249,7 +281,7 @@ impl Scan<'_> {
             self.compared |= address.arguments();
         }
         let size = || effects.format(opcode, dfg.value_type(value), flags).0.size();
-        self.access(direction, address.plus(|| Some(offset.into())), size, region);
+        self.access(direction, address.plus(|| Some(offset.into())), size);
     }
 
     fn bulk(&mut self, call: &InstructionData) -> Origin {
@@ -265,10 +297,10 @@ impl Scan<'_> {
             self.keep(from);
         } else {
             let from = self.origin(from);
-            self.access(Direction::Read, from, size, None);
+            self.access(Direction::Read, from, size);
         }
         let compares = kind == BulkKind::Compare;
-        self.access(if compares { Direction::Read } else { Direction::Write }, to, size, None);
+        self.access(if compares { Direction::Read } else { Direction::Write }, to, size);
         if compares { Origin::FOREIGN } else { to }
     }
 
@@ -306,7 +338,7 @@ impl Scan<'_> {
         for (own, theirs) in
             [(&mut self.found.reads, &callee.reads), (&mut self.found.writes, &callee.writes)]
         {
-            own.anywhere |= theirs.anywhere;
+            own.anywhere |= theirs.anywhere || (self.has_own_regions && !theirs.regions.is_empty());
             theirs.regions.iter().for_each(|&user_id| add_region(own, user_id));
         }
 
@@ -341,7 +373,7 @@ impl Scan<'_> {
             [(Direction::Read, &callee.reads), (Direction::Write, &callee.writes)]
         {
             if reach.arguments.contains(index) {
-                self.access(direction, address, || size, None);
+                self.access(direction, address, || size);
             }
             if reach.disguised.contains(index) {
                 self.reach(direction).disguised.insert_all(address.arguments());
@@ -358,19 +390,10 @@ impl Scan<'_> {
     }
 
     #[inline]
-    fn access(
-        &mut self,
-        direction: Direction,
-        address: Origin,
-        size: impl FnOnce() -> Size,
-        region: Option<AliasRegion>,
-    ) {
-        let regions = &self.func.dfg.alias_regions;
+    fn access(&mut self, direction: Direction, address: Origin, size: impl FnOnce() -> Size) {
         let reach = self.reach(direction);
-        match (address.sources & Origin::FOREIGN.sources != 0, region) {
-            (true, Some(region)) => add_region(reach, regions[region].user_id),
-            (foreign, _) => reach.anywhere |= foreign,
-        }
+        // Its region is no help, as a caller may number regions in another way.
+        reach.anywhere |= address.sources & Origin::FOREIGN.sources != 0;
         reach.arguments.insert_all(address.arguments());
         self.indexes |= address.offset.is_none() && !address.is_only_foreign();
         if address.arguments() & !self.unbounded != 0 {
@@ -398,8 +421,7 @@ impl Scan<'_> {
         if self.indexes && self.subtracts {
             (found.reads.anywhere, found.writes.anywhere) = (true, true);
         }
-        // Checking the stack limit can trap.
-        found.may_stop |= self.func.stack_limit.is_some();
+
         let params = self.func.signature.params.len();
         (TRACKED..params).for_each(|index| found.keeps.insert(index));
         for index in 0..params {

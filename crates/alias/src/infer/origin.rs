@@ -6,7 +6,8 @@ pub const TRACKED: usize = 16;
 /// Where a pointer may have come from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Origin {
-    /// A bit for each tracked argument, one for this function's own frame, and one for the rest.
+    /// A bit for each tracked argument, one for this function's own frame, one for the rest, and
+    /// one for a negation.
     pub sources: u32,
     /// Its distance from its source, if that is always the same.
     pub offset: Option<i16>,
@@ -15,6 +16,9 @@ pub struct Origin {
 impl Origin {
     pub const FRAME: Self = Self { sources: 1 << TRACKED, offset: Some(0) };
     pub const FOREIGN: Self = Self { sources: 2 << TRACKED, offset: None };
+
+    /// Something that may be minus an address, so that adding it can turn a pointer into a length.
+    pub const NEGATED: Self = Self { sources: Self::FOREIGN.sources | 4 << TRACKED, offset: None };
 
     pub fn join(self, other: Self) -> Self {
         if self.sources == 0 || other.sources == 0 {
@@ -31,6 +35,11 @@ impl Origin {
     }
 
     pub fn is_only_foreign(self) -> bool {
+        self.sources != 0 && self.sources & !Self::NEGATED.sources == 0
+    }
+
+    /// Whether adding it to a pointer leaves that in its own object.
+    pub fn is_index(self) -> bool {
         self.sources == Self::FOREIGN.sources
     }
 

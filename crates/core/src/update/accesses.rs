@@ -35,6 +35,7 @@ impl Editor<'_> {
 
     /// Moves `inst`, which is no terminator, to just before `before`.
     pub fn move_before(&mut self, inst: Inst, before: Inst) {
+        self.before_moving(inst);
         let Analysis { oracle, current, .. } = self.analysis;
         let is_slot = |operand| oracle.slots.derived(operand).is_some();
         current.slot_users &= !oracle.body.operands(self.func, inst).any(is_slot);

@@ -4,6 +4,7 @@
 //! that many can be made before one rebuild. A phi's inputs follow its edges: redirecting an edge
 //! sets an input, and gathering edges moves the phi.
 
+use super::values::copy_labels;
 use super::{Editor, branches, copy_srcloc};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
@@ -123,12 +124,14 @@ impl Editor<'_> {
         for at in 0..self.func.dfg.num_block_params(original) {
             let param = self.func.dfg.block_params(original)[at];
             let ty = self.func.dfg.value_type(param);
-            copies.insert(param, self.add_param(block, ty));
+            let copy = self.add_param(block, ty);
+            self.note_copy(param, copy, copies);
         }
         let mut next = self.func.layout.first_inst(original);
         while let Some(inst) = next {
             let copy = self.copy_inst(inst, copies);
             self.append(copy, block);
+            self.after_copying(copy);
             next = self.body().next(inst);
         }
         self.retarget(from, index, block);
@@ -144,15 +147,25 @@ impl Editor<'_> {
             let value = self.analysis.oracle.body.resolve(value);
             copies.get(&value).copied().unwrap_or(value)
         });
-        let results = func.dfg.inst_results(inst).iter().copied();
-        copies.extend(results.zip(func.dfg.inst_results(copy).iter().copied()));
-
         func.debug_tags.clone_tags(inst, copy);
         if let Some(entries) = func.dfg.user_stack_map_entries(inst) {
             func.dfg.append_user_stack_map_entries(copy, entries.to_vec());
         }
         copy_srcloc(self.func, inst, copy);
+        for at in 0..self.func.dfg.inst_results(inst).len() {
+            let [result, twin] = [inst, copy].map(|of| self.func.dfg.inst_results(of)[at]);
+            self.note_copy(result, twin, copies);
+        }
         copy
+    }
+
+    /// Takes in that on some paths `copy` now stands for `original`.
+    fn note_copy(&mut self, original: Value, copy: Value, copies: &mut Map<Value, Value>) {
+        copies.insert(original, copy);
+        self.pin_dependents(original);
+        if self.func.dfg.values_labels.is_some() {
+            copy_labels(&mut self.func.dfg, original, copy);
+        }
     }
 
     /// Gives a `br_table` a table, and lists of arguments, that nothing else names.

@@ -7,7 +7,10 @@
 
 mod accesses;
 mod blocks;
+mod claims;
 mod values;
+
+pub(crate) use claims::MovableLoads;
 
 use crate::{Analysis, Graph, Walker};
 use cranelift_codegen::ir::{

@@ -24,6 +24,16 @@ fn move_labels(dfg: &mut DataFlowGraph, alias: Value) {
     }
 }
 
+/// Gives `copy` the debugger's labels of `original`.
+#[cold]
+pub(super) fn copy_labels(dfg: &mut DataFlowGraph, original: Value, copy: Value) {
+    if let Some(labels) = &mut dfg.values_labels
+        && let Some(assignments) = labels.get(&original).cloned()
+    {
+        labels.insert(copy, assignments);
+    }
+}
+
 impl Editor<'_> {
     /// Deletes `inst`, and makes its results stand for `values`, which must dominate it.
     #[inline]
@@ -126,6 +136,7 @@ impl Editor<'_> {
     /// Makes `old`, a parameter or result that has been detached, stand for `new`.
     #[inline]
     pub fn redirect(&mut self, old: Value, new: Value) {
+        self.before_replacing(old, new);
         self.func.dfg.change_to_alias(old, new);
         self.analysis.oracle.body.redirect(old, new);
         if self.func.dfg.values_labels.is_some() {

@@ -1,7 +1,8 @@
 //! What callers learn from the bodies of their callees, and when they must not.
 
 use crate::{checked, count, isa, loads, parse};
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::{Function, Opcode};
 use memssa::{Definition, FunctionFacts, Optimizer};
 
 /// Reloads `v0` after a call that is given `v0`.
@@ -137,4 +138,38 @@ fn nothing_is_learnt_from_what_can_be_replaced() {
 fn a_call_with_another_signature_learns_nothing() {
     let caller = RELOADS.replace("%g(i64)", "%g(i64, i64)").replace("fn0(v0)", "fn0(v0, v0)");
     assert!(!forwards(&mut taught(&[callee("%g", "")]), &caller));
+}
+
+/// Writes only through its argument, and has a loop into which `shield` puts a sequence point.
+const SPINS: &str = "store notrap v1, v0
+        jump block1(v1)
+    block1(v2: i64):
+        v3 = ishl v2, v1
+        brif v3, block1(v3), block2
+    block2:";
+
+fn loads_left(optimizer: &mut Optimizer, caller: &str) -> usize {
+    let mut func = parse(caller);
+    optimizer.run_function(&mut func, &*isa(), &FunctionFacts::default()).unwrap();
+    loads(&func)
+}
+
+#[test]
+fn a_run_learns_from_the_function_before_it_is_finished() {
+    let (mut optimizer, facts) = (Optimizer::new(checked()), FunctionFacts::default());
+    let mut ctx = Context::for_function(callee("%g", SPINS));
+    optimizer.run_and_learn("g", &mut ctx, &*isa(), &facts).unwrap();
+    assert_eq!(count(&ctx.func, |opcode| opcode == Opcode::SequencePoint), 1);
+    assert_eq!([LENDS, RELOADS].map(|caller| loads_left(&mut optimizer, caller)), [0, 1]);
+
+    // The finished function teaches less, but nothing false.
+    assert_eq!(loads_left(&mut taught(&[ctx.func]), RELOADS), 1);
+}
+
+#[test]
+fn a_run_learns_nothing_from_a_replaceable_function() {
+    let (mut optimizer, mut facts) = (Optimizer::new(checked()), FunctionFacts::default());
+    let mut ctx = Context::for_function(callee("%g", SPINS));
+    optimizer.run_and_learn("g", &mut ctx, &*isa(), facts.replaceable()).unwrap();
+    assert_eq!(loads_left(&mut optimizer, LENDS), 1);
 }

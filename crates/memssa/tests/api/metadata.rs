@@ -1,11 +1,12 @@
 //! What a function carries besides its code survives optimisation.
 
-use crate::{count, inst, insts, isa, loads, optimize, parse, v};
+use crate::{block, count, inst, insts, isa, loads, optimize, parse, v};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{
     DebugTag, Function, InstructionData, Opcode, RelSourceLoc, SourceLoc, StackSlot, ValueLabel,
     ValueLabelAssignments, ValueLabelStart,
 };
+use memssa::analysis::{Edge, MemorySsa};
 
 fn label_survives_compilation(mut func: Function, labelled: u32) -> bool {
     let label = ValueLabel::from_u32(42);
@@ -34,6 +35,37 @@ fn the_label_of_a_removed_load_passes_to_its_value() {
         }";
     for place in ["v0", "v2"] {
         assert!(label_survives_compilation(parse(&text.replace("PLACE", place)), 4), "{place}");
+    }
+}
+
+#[test]
+fn the_copy_of_a_block_keeps_its_labels() {
+    let mut func = parse(
+        "function %f(i64) -> i64 {
+        block0(v0: i64):
+            jump block1(v0)
+        block1(v1: i64):
+            v2 = imul v1, v1
+            return v2
+        }",
+    );
+    func.dfg.collect_debug_info();
+    for number in [1, 2] {
+        let start =
+            ValueLabelStart { from: RelSourceLoc::new(0), label: ValueLabel::from_u32(number) };
+        let labels = func.dfg.values_labels.as_mut().unwrap();
+        labels.insert(v(number), ValueLabelAssignments::Starts(vec![start]));
+    }
+    let mut ssa = MemorySsa::new(&mut func, &*isa()).unwrap();
+    let copy = ssa.edit().clone_block(Edge::new(block(0), 0)).unwrap();
+    let product = func.dfg.first_result(func.layout.first_inst(copy).unwrap());
+    for (value, number) in [(func.dfg.block_params(copy)[0], 1), (product, 2)] {
+        let ValueLabelAssignments::Starts(starts) =
+            &func.dfg.values_labels.as_ref().unwrap()[&value]
+        else {
+            panic!("{value} has no label of its own")
+        };
+        assert_eq!(starts[0].label, ValueLabel::from_u32(number));
     }
 }
 

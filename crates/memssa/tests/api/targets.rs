@@ -13,7 +13,9 @@ fn optimize_for(target: Target, text: &str) -> Function {
     let passes = &Default::default();
     let settings =
         Settings { passes, budget: 100, rewrite_limit: None, remarks: false, self_checks: None };
-    Pipeline::default().run(&mut func, env, &settings).unwrap();
+    let mut pipeline = Pipeline::default();
+    pipeline.optimise(&mut func, env, &settings, &mut |_| {}).unwrap();
+    pipeline.finish(&mut func, env, &settings, &mut |_| {}).unwrap();
     verify_function(&func, &settings::Flags::new(settings::builder())).unwrap();
     func
 }

@@ -28,6 +28,7 @@ use cranelift_codegen::ir::{
     Value,
 };
 use cranelift_entity::EntitySet;
+use memssa_alias::flags::Change;
 use memssa_alias::{Alias, BulkKind, Class, Effect, Place, Size, flags};
 use memssa_core::{Editor, Graph, Kind, RawView};
 use origin::{Origin, origin};
@@ -151,7 +152,7 @@ fn forward_to_load(cx: &mut Context<'_>, load: Inst) -> Option<()> {
     let dfg = &mut cx.editor.func.dfg;
     let flags = dfg
         .mem_flags
-        .insert_unchecked(flags::portable(transfer.flags).with_alias_region(None).with_notrap());
+        .insert_unchecked(flags::surviving(transfer.flags, Change::Speculated).with_notrap());
     let opcode = dfg.insts[load].opcode();
     dfg.insts[load] =
         InstructionData::Load { opcode, arg: place.address, flags, offset: offset.into() };

@@ -77,12 +77,12 @@ impl Overwritten {
         self.summary.dying &= summary.dying;
         self.summary.is_unproven |= summary.is_unproven;
         self.ranges.retain_mut(|ours| {
-            let common = theirs.iter().filter_map(|other| relative(target, ours, other));
-            let mut common = common.map(|other| other.start.max(0)..other.end.min(length(ours)));
-            common
-                .find(|part| !part.is_empty())
-                .map(|part| *ours = slice(target, ours, part))
-                .is_some()
+            let common = theirs.iter().find_map(|other| {
+                let bytes = relative(target, ours, other)?;
+                let part = bytes.start.max(0)..bytes.end.min(length(ours));
+                (!part.is_empty()).then(|| slice(target, &ours.merged_with(other), part))
+            });
+            common.inspect(|common| *ours = *common).is_some()
         });
     }
 

@@ -1,12 +1,12 @@
 //! What is known only below some point: the outcome of a branch or a passed trap, and the value of
 //! a `readonly` load. The table is scoped by the dominator tree.
 //!
-//! An equality of integers maps the newer number to the older or to a constant. An equality of two
+//! An equality of narrow integers maps the newer number to the older or to a constant. An equality of two
 //! pointer-width variables rewrites nothing, since the end of one object may equal the start of
 //! the next; it only offers a load a second address to look under. `fcmp` teaches nothing but its
 //! own result.
 
-use super::table::{Table, is_word};
+use super::table::Table;
 use crate::emit::Emit;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -128,7 +128,7 @@ impl Facts {
             self.set(x, Fact::Is(y));
         } else if table[x].ty == pointer {
             self.equal_pointers.push((self.undo.len() - 1, x, y));
-        } else if is_word(table[x].ty) {
+        } else if table[x].ty.is_int() && table[x].ty.bits() < pointer.bits() {
             self.set(y, Fact::Is(x));
         }
     }

@@ -129,9 +129,9 @@ impl Numberer<'_> {
         let edges = flow.successors(block);
         let taken = match body[inst].opcode {
             Opcode::Brif => facts.truth(table, tested).map(|holds| usize::from(!holds)),
-            Opcode::BrTable => {
-                table.int(tested).map(|case| (case as usize + 1).min(edges.len()) % edges.len())
-            }
+            Opcode::BrTable => table
+                .int(tested)
+                .map(|case| (case as usize).saturating_add(1).min(edges.len()) % edges.len()),
             opcode => {
                 let passes_if = opcode == Opcode::Trapz;
                 match facts.truth(table, tested) {

@@ -93,7 +93,9 @@ impl Numberer<'_> {
         }
         let position = self.walker.position(&self.known, &location);
         let table = &mut self.known.numbering.table;
-        let expr = Expr::Store(location.base, location.offset, format.order, [before, value]);
+        let region = location.class.region().into();
+        let expr =
+            Expr::Store(location.base, location.offset, format.order, region, [before, value]);
         let position = position.max(table[before].position).max(table[value].position);
         let class = table.intern(expr, types::INVALID, position);
         self.join_class(def, class);
@@ -163,7 +165,12 @@ impl Numberer<'_> {
                 continue;
             };
             let offset = location.offset.wrapping_sub(ours.offset).wrapping_add(other.offset);
-            // The other pointer lends its bits, never its object.
+            // The other pointer lends its bits, never its object, which translating it would bring.
+            let is_translated =
+                |leaf| self.known.position(leaf) > 0 && self.known.parameter(leaf).is_some();
+            if self.walker.addresses.leaves(other.base).any(is_translated) {
+                continue;
+            }
             let object = Object::Unknown;
             let twin = Location {
                 base: other.base,

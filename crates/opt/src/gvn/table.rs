@@ -5,7 +5,9 @@
 
 use alloc::vec::Vec;
 use core::hash::BuildHasher;
-use cranelift_codegen::ir::{Endianness, GlobalValue, Opcode, StackSlot, Type, Value, types};
+use cranelift_codegen::ir::{
+    AliasRegion, Endianness, GlobalValue, Opcode, StackSlot, Type, Value, types,
+};
 use cranelift_entity::packed_option::{PackedOption, ReservedValue};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use hashbrown::HashTable;
@@ -53,8 +55,9 @@ pub enum Expr {
     Load(Base, i64, Endianness, PackedOption<Term>),
     /// A memory state that equals nothing else we know of.
     State(Access),
-    /// The state made by a store at an address, from the state before and the value.
-    Store(Base, i64, Endianness, [Term; 2]),
+    /// The state made by a store at an address, from the state before and the value. A query may
+    /// be answered from any state of a class, so its stores must all claim the same region.
+    Store(Base, i64, Endianness, PackedOption<AliasRegion>, [Term; 2]),
 }
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,8 @@ use super::summary::Summaries;
 use crate::log::Note;
 use crate::pipeline::Context;
 use crate::stats::Counter;
-use cranelift_codegen::ir::{Block, Inst, MemFlagsData, Opcode, Value, ValueDef};
+use cranelift_codegen::ir::{Block, Inst, Opcode, Value, ValueDef};
+use memssa_alias::flags::Change;
 use memssa_alias::{Effect, Location, Transfer, flags};
 use memssa_core::{Editor, Graph, Kind, Loop, RawView, Walker};
 use smallvec::SmallVec;
@@ -39,11 +40,12 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
     let (graph, walker) = cx.editor.split();
     let Graph { func, body, flow, oracle, .. } = graph;
     let transfer = body.transfer(load);
-    // Cranelift hoists a constant load by itself, and a cold one is better left.
-    if flags::is_constant(transfer.flags) || func.is_effectively_cold(block) {
+    // Cranelift hoists a constant load from an argument by itself, and a cold one is better left.
+    let is_constant = flags::is_constant(transfer.flags);
+    if (is_constant && body.is_argument(transfer.address)) || func.is_effectively_cold(block) {
         return;
     }
-    let (mut at, mut is_moved_as_it_is, mut best) = (load, true, None);
+    let (mut at, mut flags, mut best) = (load, transfer.flags, None);
     let mut level = flow.innermost(block);
     while let Some(this) = level.filter(|_| walker.budget.try_spend(4)) {
         let (Some(before), Some(recipe)) =
@@ -52,18 +54,18 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
             break;
         };
         let location = walker.locate(graph, &mut RawView(graph), &oracle.place_of(&transfer));
-        if summaries.loops[this].written.meets(oracle, &walker.addresses, &location) {
+        if !is_constant && summaries.loops[this].written.meets(oracle, &walker.addresses, &location)
+        {
             break;
         }
         if !summaries.is_certain(graph, walker, at, oracle.may_trap(func, &transfer)) {
-            let can_move = flags::can_speculate(transfer.flags) && cx.anchors.holds(func, load);
-            let is_speculable = (can_move
-                || is_accessible(graph, walker, &transfer, &location, before))
-                && recipe.iter().all(|&inst| cx.anchors.holds(func, inst));
-            if !is_speculable {
+            if flags::can_speculate(transfer.flags) {
+                flags = flags::relocated(flags);
+            } else if is_accessible(graph, walker, &transfer, &location, before) {
+                flags = flags::surviving(flags, Change::Speculated);
+            } else {
                 break;
             }
-            is_moved_as_it_is &= can_move;
         }
         if !summaries.pressure.claim(
             graph,
@@ -77,24 +79,26 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
             break;
         }
         at = body.terminator(before);
-        best = Some((at, recipe, is_moved_as_it_is));
+        best = Some((at, recipe, flags));
         level = flow.outer(this).filter(|&outer| flow.innermost(before) == Some(outer));
     }
 
-    let Some((before, recipe, is_moved_as_it_is)) = best else { return };
+    let Some((before, recipe, flags)) = best else { return };
     if cx.log.allow_at(Counter::HoistedLoad, load) {
-        recipe.into_iter().chain([load]).for_each(|inst| cx.editor.move_before(inst, before));
-        if !is_moved_as_it_is {
-            set_flags(&mut cx.editor, load, flags::portable(transfer.flags));
-        }
+        move_recipe(&mut cx.editor, &recipe, before);
+        cx.editor.set_flags(load, flags);
+        cx.editor.move_before(load, before);
     }
 }
 
-fn set_flags(editor: &mut Editor<'_>, load: Inst, flags: MemFlagsData) {
-    let dfg = &mut editor.func.dfg;
-    let flags = dfg.mem_flags.insert_unchecked(flags);
-    dfg.insts[load].memflags_mut().into_iter().for_each(|old| *old = flags);
-    editor.refresh(load);
+/// Moves the instructions of `recipe`, which may then run where they did not.
+pub fn move_recipe(editor: &mut Editor<'_>, recipe: &[Inst], before: Inst) {
+    for &inst in recipe {
+        if editor.body()[inst].effect == Effect::Load {
+            editor.set_flags(inst, flags::relocated(editor.body().transfer(inst).flags));
+        }
+        editor.move_before(inst, before);
+    }
 }
 
 /// The instructions in `this` that compute `value`, if it is the same in every iteration.

@@ -14,6 +14,7 @@ use crate::stats::Counter;
 use crate::variables::{Mention, Variables};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, InstBuilder, MemFlagsData, Value};
+use memssa_alias::flags::Change;
 use memssa_alias::{Alias, Class, Direction, Effect, Location, Transfer, flags};
 use memssa_core::{Graph, Kind, Loop, RawView, Walker};
 use smallvec::SmallVec;
@@ -38,6 +39,8 @@ struct Plan {
     before: Block,
     /// The access whose trap the load before the loop takes over, or which gives it its flags.
     first: Inst,
+    /// Whether the new accesses run only where the loop was sure to touch these bytes.
+    change: Change,
     /// Set if the stores sink.
     exits: Option<SmallVec<[(Block, usize); MAX_EXITS]>>,
 }
@@ -58,10 +61,7 @@ impl Promoter {
                 // A new load that is plainly outside its slot exposes them all, and drops the SSA.
                 let has_ssa = cx.editor.analysis.has_ssa();
                 let (graph, walker) = cx.editor.split();
-                if has_ssa
-                    && let Some(plan) = self.plan(graph, walker, summaries, this, at)
-                    && plan.recipe.iter().all(|&inst| cx.anchors.holds(graph.func, inst))
-                {
+                if has_ssa && let Some(plan) = self.plan(graph, walker, summaries, this, at) {
                     self.apply(cx, &plan);
                 }
             }
@@ -112,13 +112,17 @@ impl Promoter {
         let leader = body.transfer(first);
         let may_trap = oracle.may_trap(func, &leader);
         // Certainty is counted from the nearest header, so an inner loop's says nothing here.
-        let is_safe = (!(leader.writes && may_trap)
+        let is_certain = !(leader.writes && may_trap)
             && graph.flow.innermost(self.accesses[0].1) == Some(this)
-            && summaries.is_certain(graph, walker, first, may_trap))
-            || hoist::is_accessible(graph, walker, &model, &location, before);
-        (is_safe && summaries.pressure.claim(graph, &mut walker.budget, this, model.format.ty))
-            .then_some(())?;
-        Some(Plan { model: (store, model), recipe, before, first, exits })
+            && summaries.is_certain(graph, walker, first, may_trap);
+        let is_safe = is_certain || hoist::is_accessible(graph, walker, &model, &location, before);
+        if !is_safe || !summaries.pressure.claim(graph, &mut walker.budget, this, model.format.ty) {
+            return None;
+        }
+        // The accesses to a private slot are matched whatever regions they name.
+        let is_alike = !matches!(location.class, Class::Private(_));
+        let change = if is_certain && is_alike { Change::Regrouped } else { Change::Speculated };
+        Some(Plan { model: (store, model), recipe, before, first, change, exits })
     }
 
     /// Lists the accesses to `location`, and says whether anything else in the loop may see it.
@@ -218,9 +222,9 @@ impl Promoter {
         }
 
         let jump = editor.terminator(plan.before);
-        plan.recipe.iter().for_each(|&inst| editor.move_before(inst, jump));
+        hoist::move_recipe(editor, &plan.recipe, jump);
         let trap = editor.body().transfer(plan.first).flags.trap_code();
-        let flags = flags::portable(model.flags);
+        let flags = flags::surviving(model.flags, plan.change);
         let initial = editor.ins_like(jump, plan.first).load(
             model.format.ty,
             flags.with_trap_code(trap),

@@ -29,6 +29,7 @@ use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, InstBuilder, Opcode, Value};
+use memssa_alias::flags::Change;
 use memssa_alias::{Atom, Effect, Format, Location, Raw, Transfer, flags};
 use memssa_core::{Edge, Editor, Graph, Kind};
 use search::{Search, Source};
@@ -141,7 +142,7 @@ impl Pre {
         let (address, offset) = address_of(editor, location, branch);
         let value = editor.ins_like(branch, original).load(
             transfer.format.ty,
-            flags::pinned(transfer.flags),
+            flags::surviving(transfer.flags, Change::Moved),
             address,
             offset,
         );

@@ -279,7 +279,11 @@ impl Search {
                 Some(source) if self.found > mark.3 || self.insertions.len() == mark.2 => source,
                 _ => {
                     self.truncate(mark);
-                    (is_sure && self.may_insert(graph, wanted, edge)).then_some(())?;
+                    // Respelt as a flat sum, a length would pass for a pointer.
+                    let can_respell = !walker.addresses.has_difference(translated.base);
+                    if !is_sure || !can_respell || !self.may_insert(graph, wanted, edge) {
+                        return None;
+                    }
                     self.insertions.push((edge, translated));
                     Source::Inserted(self.insertions.len() - 1)
                 }

@@ -16,6 +16,7 @@ use crate::stats::Counter;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Inst, InstBuilder, Opcode, StackSlot, Type, Value, types};
 use cranelift_entity::SecondaryMap;
+use memssa_alias::flags::Change;
 use memssa_alias::{BulkKind, Effect, Format, Place, Transfer, flags};
 use memssa_core::Graph;
 use smallvec::SmallVec;
@@ -322,8 +323,8 @@ fn split_word(cx: &mut Context<'_>, copy: &Copy, chunks: &[(u32, Type)], is_prom
     let store = copy.inst;
     let written = editor.body().transfer(store);
     let whole = written.format;
-    let can_split = |half: &Transfer| half.flags.notrap() && half.offset.checked_add(16).is_some();
-    let narrow_flags = |half: &Transfer| flags::portable(half.flags);
+    let can_split = |half: &Transfer| half.flags.notrap();
+    let narrow_flags = |half: &Transfer| flags::surviving(half.flags, Change::Regrouped);
 
     let mut parts = SmallVec::<[(u32, Value, Format); 8]>::new();
     let mut replaced_load = None;
@@ -336,12 +337,8 @@ fn split_word(cx: &mut Context<'_>, copy: &Copy, chunks: &[(u32, Type)], is_prom
                     whole.ty.is_vector() || chunks.iter().any(|chunk| chunk.1.is_float());
                 if is_promoted[0] || (has_floats && can_split(&read)) {
                     replaced_load = Some(load);
-                    editor.ins(load).load(
-                        ty,
-                        narrow_flags(&read),
-                        read.address,
-                        read.offset.wrapping_add(offset as i32),
-                    )
+                    let (address, offset) = Code { editor, before: load }.part_of(&read, offset);
+                    editor.ins(load).load(ty, narrow_flags(&read), address, offset)
                 } else {
                     coerce::extract(
                         &mut Code { editor, before: store },
@@ -362,8 +359,8 @@ fn split_word(cx: &mut Context<'_>, copy: &Copy, chunks: &[(u32, Type)], is_prom
     }
     if is_promoted[1] || can_split(&written) {
         for &(offset, value, _) in &parts {
-            let offset = written.offset.wrapping_add(offset as i32);
-            editor.ins(store).store(narrow_flags(&written), value, written.address, offset);
+            let (address, offset) = Code { editor, before: store }.part_of(&written, offset);
+            editor.ins(store).store(narrow_flags(&written), value, address, offset);
         }
         editor.remove(store);
     } else {
