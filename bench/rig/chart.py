@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from .host import Failure
-from .measure import BASELINES, OPTIMIZED_SUFFIX
+from .manifest import BASELINES
+from .measure import OPTIMIZED_SUFFIX
 
 PANELS = {
     "executed": "Instructions executed",

@@ -15,7 +15,7 @@ from statistics import fmean
 from . import stock
 from .forms import Build
 from .host import DRIVERS, Failure, execute, run
-from .measure import BASELINES, EXECUTABLE, check_output
+from .measure import EXECUTABLE, check_output
 from .report import table
 
 INSTRUCTION = re.compile(r" +(?!(ss|gv|sig|fn|const|region)\d+ =)\w")
@@ -57,7 +57,7 @@ def profile(build: Build, optimizer: list[str], timeout: float, scratch: Path) -
     directory = scratch / f"{build.name}.remarks"
     directory.mkdir(parents=True, exist_ok=True)
     source, output = directory / "in.clif", directory / "out.clif"
-    source.write_text(_with_locations(build.clif(BASELINES[build.language]).read_text()))
+    source.write_text(_with_locations(build.clif(build.baseline).read_text()))
     options = ["--remarks", "--target", build.target.triple]
     remarks = _parse(run([*optimizer, *options, source, "-o", output], timeout=timeout).stderr)
 

@@ -8,7 +8,7 @@ from statistics import median, quantiles
 
 from .forms import Build
 from .host import Failure, execute
-from .measure import BASELINES, Row
+from .measure import Row
 
 
 def time_rows(build: Build, rows: list[Row], rounds: int, timeout: float) -> None:
@@ -28,7 +28,7 @@ def time_rows(build: Build, rows: list[Row], rounds: int, timeout: float) -> Non
 
     # The first round only fills the file cache.
     timed = {row.form: times[row.form][1:] for row in rows if not row.error}
-    baseline = timed.get(BASELINES[build.language])
+    baseline = timed.get(build.baseline)
     for row in rows:
         if baseline and (own := timed.get(row.form)):
             ratios = [new / old for new, old in zip(own, baseline)]
