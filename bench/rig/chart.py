@@ -12,8 +12,9 @@ from pathlib import Path
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
+from . import llvm
 from .host import Failure
 from .manifest import BASELINES
 from .measure import OPTIMIZED_SUFFIX
@@ -26,6 +27,12 @@ PANELS = {
     "code_bytes": "Code size",
 }
 BLUE, PALE_BLUE, ORANGE, GREY, PINK = "#0b5cad", "#7fb8e6", "#e69f00", "#8a8f98", "#fbe3e1"
+PALE_ORANGE, BROWN = "#f6d68b", "#8c510a"
+PEERS = {
+    "llvm-full": ("LLVM's memory passes, then Cranelift", PALE_ORANGE),
+    llvm.BEFORE_CRANELIFT: ("LLVM -O2, then Cranelift", ORANGE),
+    llvm.WITH_LLC: ("LLVM -O2 with its own back end", BROWN),
+}
 
 Figures = dict[str, float]
 
@@ -50,17 +57,19 @@ def draw(
     groups = [list(_ratios([path])) for path in measured]
     names = [name for group in groups for name in group]
     rules = list(accumulate(map(len, groups)))[:-1]
-    code = [
-        Series("memssa", BLUE, _ratios(measured)),
-        Series("memssa without inference", PALE_BLUE, _ratios(no_inference)),
-        Series("LLVM's memory passes", ORANGE, _ratios(measured, "llvm-full")),
+    ours = [
+        (Series("memssa", BLUE, _ratios(measured)), measured),
+        (Series("memssa without inference", PALE_BLUE, _ratios(no_inference)), no_inference),
     ]
-    cost = [
-        Series("all passes", BLUE, _shares(time)),
-        Series("gvn,shield without inference", GREY, _shares(time_gvn)),
+    timed = [
+        (Series("all passes", BLUE, _costs(time)), time),
+        (Series("gvn,shield without inference", GREY, _costs(time_gvn)), time_gvn),
     ]
-    for series, paths in zip([*code, *cost], [measured, no_inference, measured, time, time_gvn]):
-        if missing := [name for name in names if name not in series.programs]:
+    code, cost = ([series for series, paths in kind if paths] for kind in (ours, timed))
+    peers = [Series(*look, _ratios(measured, form)) for form, look in PEERS.items()]
+    code += [series for series in peers if series.programs]
+    for series, paths in [*ours, *timed]:
+        if paths and (missing := [name for name in names if name not in series.programs]):
             raise Failure(f"no figures for {', '.join(missing)} in {', '.join(map(str, paths))}")
 
     # The user's matplotlibrc must not change the bytes.
@@ -96,14 +105,17 @@ def _ratios(paths: list[Path], form: str | None = None) -> dict[str, Figures]:
             for name, language in {row["program"]: row["language"] for row in rows}.items():
                 forms = {row["form"]: row["figures"] for row in rows if row["program"] == name}
                 baseline = BASELINES[language]
+                # LLVM is no peer for a program that is given as CLIF.
+                if form and form not in forms:
+                    continue
                 new, old = forms[form or baseline + OPTIMIZED_SUFFIX], forms[baseline]
                 found[name] = {key: new[key] / old[key] for key in PANELS}
                 found[name] |= {key: new[key] for key in ("wall_ratio_q1", "wall_ratio_q3")}
     return found
 
 
-def _shares(paths: list[Path]) -> dict[str, Figures]:
-    """memssa's time over Cranelift's, from entries named PROGRAM.FORM."""
+def _costs(paths: list[Path]) -> dict[str, Figures]:
+    """The time of memssa and Cranelift over that of Cranelift alone, from entries named PROGRAM.FORM."""
     found = {}
     for path in paths:
         with _reading(path, "memssa-bench time --json") as text:
@@ -111,33 +123,34 @@ def _shares(paths: list[Path]) -> dict[str, Figures]:
                 name = entry["name"].rpartition(".")[0]
                 if name in found:
                     raise Failure(f"{path}: {name} is timed twice; give only its baseline form")
-                found[name] = {"share": entry["memssa_over_stock"]}
+                found[name] = {"cost": entry["both_over_stock"]}
     return found
 
 
 def _figure(names: list[str], rules: list[int], code: list[Series], cost: list[Series]) -> Figure:
-    figure = Figure(figsize=(9, 2 + 0.62 * len(names)), layout="constrained", facecolor="white")
+    figure = Figure(
+        figsize=(9, 2 + 0.2 * len(code) * len(names)), layout="constrained", facecolor="white"
+    )
     *panels, last = figure.subplots(2, 3, sharey=True).flat
 
     # One scale for all, so that a loss is as long as a win of the same size.
-    ratios = [ratio for s in code for name in names for ratio in s.programs[name].values()]
+    ratios = [ratio for s in code for figures in s.programs.values() for ratio in figures.values()]
     left, right = min(*ratios, 0.9) - 0.02, max(*ratios, 1.1) + 0.02
     for axes, (key, title) in zip(panels, PANELS.items()):
-        _bars(axes, title, names, rules, code, key, origin=1)
+        _bars(axes, title, names, rules, code, key)
         axes.set_xlim(left, right)
         axes.axvspan(1, right, color=PINK, linewidth=0, zorder=0)
         axes.annotate(
             "worse", (1, 1), (-2, -2), "axes fraction", "offset points",
             ha="right", va="top", color="#b3261e", fontsize=8,
         )  # fmt: skip
-    _bars(last, "Compile time added to Cranelift's", names, rules, cost, "share", origin=0)
-    last.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    _bars(last, "Compile time", names, rules, cost, "cost")
     last.set_yticks(range(len(names)), names)
     last.set_ylim(len(names) - 0.5, -1)
 
     figure.legend(
-        handles=panels[0].containers, loc="outside upper center", ncols=len(code),
-        title="Ratio to Cranelift alone; lower is better", title_fontsize=11,
+        handles=panels[0].containers, loc="outside upper center", ncols=3,
+        title="Ratio to Cranelift alone at opt_level=speed; lower is better", title_fontsize=11,
     )  # fmt: skip
     figure.legend(handles=last.containers, loc="outside lower right", ncols=len(cost))
     return figure
@@ -150,22 +163,22 @@ def _bars(
     rules: list[int],
     series: list[Series],
     key: str,
-    origin: float,
 ) -> None:
     height = 0.78 / len(series)
     for index, one in enumerate(series):
-        places = [row + (index - (len(series) - 1) / 2) * height for row in range(len(names))]
-        figures = [one.programs[name] for name in names]
-        lengths = [found[key] - origin for found in figures]
-        axes.barh(places, lengths, height, origin, color=one.colour, label=one.label, zorder=2)
+        rows = [row for row, name in enumerate(names) if name in one.programs]
+        places = [row + (index - (len(series) - 1) / 2) * height for row in rows]
+        figures = [one.programs[names[row]] for row in rows]
+        lengths = [found[key] - 1 for found in figures]
+        axes.barh(places, lengths, height, 1, color=one.colour, label=one.label, zorder=2)
         if f"{key}_q1" in figures[0]:
             low, high = ([found[f"{key}_{q}"] for found in figures] for q in ("q1", "q3"))
             axes.hlines(places, low, high, color="black", linewidth=0.9, zorder=3)
     for rule in rules:
         axes.axhline(rule - 0.5, color=GREY, linewidth=0.7, linestyle="--")
-    axes.axvline(origin, color="black", linewidth=0.8, zorder=3)
+    axes.axvline(1, color="black", linewidth=0.8, zorder=3)
     axes.set_title(title, loc="left")
-    axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.grid(axis="x", color="#d8dbe0", linewidth=0.6)
     axes.tick_params(length=0)
     axes.set_frame_on(False)
