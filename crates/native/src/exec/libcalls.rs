@@ -8,44 +8,81 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::types::{F32, F64, I8X16, I64};
+use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    AbiParam, Function, InstBuilder, LibCall, MemFlagsData, Signature, Value,
+    AbiParam, ArgumentPurpose, Function, InstBuilder, LibCall, MemFlagsData, Signature, Type, Value,
 };
 use cranelift_codegen::isa::CallConv;
+use std::cmp::Ordering;
 
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
 /// How a libcall is provided.
 pub(super) enum Routine {
     Compiled(Box<Function>),
-    /// By [`compute`], through an import with this signature.
-    Hosted(Signature),
+    /// By [`compute`], through an import.
+    Hosted,
 }
 
-pub(super) fn routine(call: LibCall) -> Option<Routine> {
-    use LibCall::*;
-    let hosted = |ty, params| {
-        let (params, returns) = (vec![AbiParam::new(ty); params], vec![AbiParam::new(ty)]);
-        Routine::Hosted(Signature { params, returns, call_conv: CallConv::SystemV })
+/// The signature with which Cranelift's back ends make `call` themselves, unless we lack it.
+pub(super) fn usual_signature(call: LibCall) -> Option<Signature> {
+    match call {
+        LibCall::ElfTlsGetAddr | LibCall::ElfTlsGetOffset => None,
+        LibCall::Probestack => Some(words(0, 0)),
+        _ => Some(call.signature(CallConv::SystemV, I64)),
+    }
+}
+
+/// `call` with the `declared` signature, in any convention, unless its types make no sense.
+pub(super) fn routine(call: LibCall, declared: &Signature) -> Option<Routine> {
+    let body = match call {
+        LibCall::Memcpy | LibCall::Memmove => memmove,
+        LibCall::Memset => memset,
+        LibCall::Memcmp => memcmp,
+        _ => {
+            let usual = usual_signature(call)?;
+            let types = |list: &[AbiParam]| list.iter().map(|p| p.value_type).collect::<Vec<_>>();
+            if types(&usual.params) != types(&declared.params)
+                || types(&usual.returns) != types(&declared.returns)
+            {
+                return None;
+            }
+            if call != LibCall::Probestack {
+                return Some(Routine::Hosted);
+            }
+            // The stack is mapped whole, so there is nothing to probe.
+            return Some(compiled(declared, |cursor, _| cursor.ins().iconst(I64, 0)));
+        }
     };
-    let compiled = |signature, fill| Routine::Compiled(build("<libcall>", signature, fill).into());
-    type Fill = fn(&mut FuncCursor<'_>, &[Value]);
-    Some(match call {
-        CeilF32 | FloorF32 | TruncF32 | NearestF32 => hosted(F32, 1),
-        CeilF64 | FloorF64 | TruncF64 | NearestF64 => hosted(F64, 1),
-        FmaF32 => hosted(F32, 3),
-        FmaF64 => hosted(F64, 3),
-        X86Pshufb => hosted(I8X16, 2),
-        Memcpy | Memmove => compiled(words(3, 1), memmove as Fill),
-        Memset => compiled(words(3, 1), memset),
-        Memcmp => compiled(words(3, 1), memcmp),
-        // The stack is mapped whole, so there is nothing to probe.
-        Probestack => compiled(words(0, 0), |cursor, _| {
-            cursor.ins().return_(&[]);
-        }),
-        _ => return None,
-    })
+    let is_word = |p: &AbiParam| {
+        p.value_type.is_int() && p.value_type.bits() <= 64 && p.purpose == ArgumentPurpose::Normal
+    };
+    let fits = declared.params.len() == 3
+        && declared.returns.len() <= 1
+        && declared.params.iter().chain(&declared.returns).all(is_word);
+    fits.then(|| compiled(declared, body))
+}
+
+/// Fits `body`, which takes and gives 64-bit integers, to `signature`.
+fn compiled(signature: &Signature, body: fn(&mut FuncCursor<'_>, &[Value]) -> Value) -> Routine {
+    let resize = |cursor: &mut FuncCursor<'_>, value, to: Type| match cursor
+        .func
+        .dfg
+        .value_type(value)
+        .bits()
+        .cmp(&to.bits())
+    {
+        Ordering::Less => cursor.ins().uextend(to, value),
+        Ordering::Equal => value,
+        Ordering::Greater => cursor.ins().ireduce(to, value),
+    };
+    Routine::Compiled(Box::new(build("<libcall>", signature.clone(), |cursor, params| {
+        let params: Vec<_> = params.iter().map(|&param| resize(cursor, param, I64)).collect();
+        let result = body(cursor, &params);
+        let results: Vec<_> =
+            signature.returns.iter().map(|ret| resize(cursor, result, ret.value_type)).collect();
+        cursor.ins().return_(&results);
+    })))
 }
 
 /// The result of a libcall that takes only numbers, or `None` for any other.
@@ -71,7 +108,7 @@ pub fn compute(call: LibCall, arguments: &[DataValue]) -> Option<DataValue> {
     })
 }
 
-fn memmove(cursor: &mut FuncCursor<'_>, params: &[Value]) {
+fn memmove(cursor: &mut FuncCursor<'_>, params: &[Value]) -> Value {
     let (to, from, length) = (params[0], params[1], params[2]);
     let upwards = cursor.ins().icmp(IntCC::UnsignedLessThan, to, from);
     count_to(cursor, length, |cursor, index| {
@@ -81,15 +118,15 @@ fn memmove(cursor: &mut FuncCursor<'_>, params: &[Value]) {
         let byte = load(cursor, from, index);
         store(cursor, byte, to, index);
     });
-    cursor.ins().return_(&[to]);
+    to
 }
 
-fn memset(cursor: &mut FuncCursor<'_>, params: &[Value]) {
+fn memset(cursor: &mut FuncCursor<'_>, params: &[Value]) -> Value {
     count_to(cursor, params[2], |cursor, index| store(cursor, params[1], params[0], index));
-    cursor.ins().return_(&params[..1]);
+    params[0]
 }
 
-fn memcmp(cursor: &mut FuncCursor<'_>, params: &[Value]) {
+fn memcmp(cursor: &mut FuncCursor<'_>, params: &[Value]) -> Value {
     let (same, done) = (cursor.func.dfg.make_block(), cursor.func.dfg.make_block());
     count_to(cursor, params[2], |cursor, index| {
         let (left, right) = (load(cursor, params[0], index), load(cursor, params[1], index));
@@ -100,8 +137,7 @@ fn memcmp(cursor: &mut FuncCursor<'_>, params: &[Value]) {
     let zero = cursor.ins().iconst(I64, 0);
     cursor.ins().jump(done, &[zero.into()]);
     cursor.insert_block(done);
-    let result = cursor.func.dfg.append_block_param(done, I64);
-    cursor.ins().return_(&[result]);
+    cursor.func.dfg.append_block_param(done, I64)
 }
 
 /// Emits a loop that runs `body` for each index below `end`.

@@ -36,7 +36,7 @@ pub struct Linker {
     targets: Vec<Vec<Target>>,
     imports: Vec<Import>,
     stubs: HashMap<(String, Signature), usize>,
-    libcalls: HashMap<LibCall, usize>,
+    libcalls: HashMap<(LibCall, Signature), usize>,
     trampolines: HashMap<Signature, usize>,
     symbols: BTreeMap<String, u64>,
 }
@@ -80,7 +80,8 @@ impl Linker {
         let isa = linkable(isa, &[])?;
         let (mut entries, mut names) = (Vec::new(), HashMap::new());
         for func in functions {
-            let index = self.place(Compiled::new(func.clone(), &*isa)?, func.signature.clone());
+            let compiled = Compiled::new(with_libcalls_apart(func), &*isa)?;
+            let index = self.place(compiled, func.signature.clone());
             names.entry(func.name.to_string()).or_insert(index);
             entries.push(Entry(index));
         }
@@ -124,7 +125,7 @@ impl Linker {
         let index = match reference {
             Reference::Own(offset) => return Ok(Target::Text(start + offset)),
             Reference::Pause => return Ok(Target::Text(0)),
-            Reference::LibCall(call) => self.libcall(call)?,
+            Reference::LibCall(call, signature) => self.libcall(call, signature)?,
             Reference::Named(name, _) if defined.contains_key(&name) => defined[&name],
             Reference::Named(name, Some(signature)) => self.import(name, signature, None)?,
             Reference::Named(name, None) => {
@@ -135,15 +136,19 @@ impl Linker {
         Ok(Target::Text(self.placed[index].start))
     }
 
-    fn libcall(&mut self, call: LibCall) -> Result<usize> {
-        if let Some(&known) = self.libcalls.get(&call) {
+    fn libcall(&mut self, call: LibCall, declared: Option<Signature>) -> Result<usize> {
+        let signature = (declared.or_else(|| libcalls::usual_signature(call)))
+            .with_context(|| format!("cannot link %{call}"))?;
+        if let Some(&known) = self.libcalls.get(&(call, signature.clone())) {
             return Ok(known);
         }
-        let index = match libcalls::routine(call).with_context(|| format!("cannot link %{call}"))? {
-            Routine::Compiled(func) => self.place_glue(*func)?,
-            Routine::Hosted(signature) => self.import(format!("%{call}"), signature, Some(call))?,
+        let refusal = || format!("cannot link %{call} with the signature {signature}");
+        let index = match libcalls::routine(call, &signature).with_context(refusal)? {
+            Routine::Compiled(func) => self.place_glue(*func),
+            Routine::Hosted => self.import(format!("%{call}"), signature.clone(), Some(call)),
         };
-        self.libcalls.insert(call, index);
+        let index = index.with_context(refusal)?;
+        self.libcalls.insert((call, signature), index);
         Ok(index)
     }
 
@@ -201,12 +206,28 @@ impl Linker {
     }
 }
 
+/// Joins a libcall's name to the callee that declares it. No name in a file holds it.
+const DECLARATION: char = '@';
+
+/// `func` with a name of its own for each libcall that it declares. A relocation holds only a name,
+/// and two declarations may differ in their convention.
+fn with_libcalls_apart(func: &Function) -> Function {
+    let mut func = func.clone();
+    for (callee, data) in func.dfg.ext_funcs.iter_mut() {
+        if let ExternalName::LibCall(call) = data.name {
+            data.name = ExternalName::testcase(format!("{call}{DECLARATION}{callee}"));
+        }
+    }
+    func
+}
+
 /// What a relocation names.
 enum Reference {
     /// An offset in its own function.
     Own(u64),
     Pause,
-    LibCall(LibCall),
+    /// A libcall, with its signature unless the back end makes the call of its own accord.
+    LibCall(LibCall, Option<Signature>),
     /// A name, with its signature if the function declares it as a callee.
     Named(String, Option<Signature>),
 }
@@ -215,27 +236,33 @@ fn references(Compiled { func, code }: &Compiled) -> Vec<Reference> {
     let reference = |target: &FinalizedRelocTarget| match target {
         FinalizedRelocTarget::Func(offset) => Reference::Own((*offset).into()),
         FinalizedRelocTarget::ExternalName(name) => match name {
-            ExternalName::LibCall(call) => Reference::LibCall(*call),
+            ExternalName::LibCall(call) => Reference::LibCall(*call, None),
             ExternalName::TestCase(text) if text.raw() == glue::PAUSE.as_bytes() => {
                 Reference::Pause
             }
             _ => {
                 let callee = func.dfg.ext_funcs.values().find(|callee| callee.name == *name);
                 let signature = callee.and_then(|callee| func.dfg.signatures.get(callee.signature));
-                Reference::Named(spell(func, name), signature.cloned())
+                let name = spell(func, name);
+                match name.split_once(DECLARATION).and_then(|(call, _)| call[1..].parse().ok()) {
+                    Some(call) => Reference::LibCall(call, signature.cloned()),
+                    None => Reference::Named(name, signature.cloned()),
+                }
             }
         },
     };
     code.buffer.relocs().iter().map(|reloc| reference(&reloc.target)).collect()
 }
 
-/// A copy of `isa` whose code needs no global offset table and says where it saves registers.
+/// A copy of `isa` whose code needs no global offset table, says where it saves registers, and makes
+/// its own libcalls in one convention.
 fn linkable(isa: &dyn TargetIsa, changes: &[(&str, &str)]) -> Result<OwnedTargetIsa> {
     let mut flags = settings::builder();
     for flag in isa.flags().iter() {
         flags.set(flag.name, &flag.value_string())?;
     }
-    for (name, value) in [("is_pic", "false"), ("unwind_info", "true")].iter().chain(changes) {
+    let fixed = [("is_pic", "false"), ("unwind_info", "true"), ("libcall_call_conv", "system_v")];
+    for (name, value) in fixed.iter().chain(changes) {
         flags.set(name, value)?;
     }
     let mut builder = isa::lookup(isa.triple().clone())?;
