@@ -5,6 +5,7 @@
 //! - [`Slots`] finds the stack slots that nothing else can reach.
 //! - [`Addresses`] turns an address into a base and an offset, and compares [`Location`]s.
 //! - [`Oracle`] holds the first three, and says which locations an instruction touches.
+//! - [`Target`] says what the back end can lower, and which registers a call leaves alone.
 //! - [`infer`] sums up a function for its callers.
 //!
 //! This crate is internal to `memssa`: its interface changes without notice.
@@ -23,6 +24,7 @@ pub mod facts;
 pub mod flags;
 pub mod infer;
 mod location;
+mod lowering;
 mod oracle;
 mod slots;
 mod symbols;
@@ -36,7 +38,7 @@ pub use effects::{Bulk, BulkKind, Effect, Effects, Extension, Format, Transfer};
 pub use location::{Class, Location, Mask, Object, Size};
 pub use oracle::{Direction, Environment, Oracle, Place};
 pub use slots::{Derived, Slots, is_dead_end};
-pub use target::Target;
+pub use target::{BackEnd, Registers, Target};
 pub use terms::{Raw, Shape, Term, Terms, constant, upper_bound};
 
 /// A hash map whose behaviour does not vary between runs.

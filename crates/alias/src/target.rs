@@ -1,11 +1,30 @@
 //! The little that memssa needs to know about the machine.
 
 use cranelift_codegen::ir::{Endianness, Type, types};
-use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+
+/// Which of Cranelift's back ends compiles the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub enum BackEnd {
+    X64,
+    Aarch64,
+    Riscv64,
+    S390x,
+    /// The interpreter's bytecode, in either width and byte order.
+    Pulley,
+    /// One that Cranelift has gained since. It is taken to lower only what all the others do.
+    Unknown,
+}
+
+/// A number of registers for integers, and one for floats and vectors.
+pub type Registers = [u32; 2];
 
 /// The machine that code is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
+    /// Its back end.
+    pub back_end: BackEnd,
     /// The type of an address.
     pub pointer: Type,
     /// The byte order of an access that names none.
@@ -14,48 +33,63 @@ pub struct Target {
     pub vectors: bool,
     /// Whether arithmetic can take an operand from memory, which makes a load almost free.
     pub folds_loads: bool,
-    /// How many integer values fit in registers.
-    pub int_registers: u32,
-    /// How many of those survive a call.
-    pub saved_int_registers: u32,
-    /// How many floats and vectors fit in registers.
-    pub float_registers: u32,
-    /// How many of those survive a call.
-    pub saved_float_registers: u32,
 }
 
 impl Default for Target {
     fn default() -> Self {
-        Self {
-            pointer: types::I64,
-            order: Endianness::Little,
-            vectors: false,
-            folds_loads: false,
-            int_registers: 25,
-            saved_int_registers: 10,
-            float_registers: 32,
-            saved_float_registers: 8,
-        }
+        Self::new(BackEnd::Unknown, types::I64, Endianness::Little)
     }
 }
 
 impl Target {
+    fn new(back_end: BackEnd, pointer: Type, order: Endianness) -> Self {
+        let vectors = matches!(back_end, BackEnd::X64 | BackEnd::Aarch64);
+        Self { back_end, pointer, order, vectors, folds_loads: back_end == BackEnd::X64 }
+    }
+
     /// Describes `isa`.
     pub fn of(isa: &dyn TargetIsa) -> Self {
-        let plain =
-            Self { pointer: isa.pointer_type(), order: isa.endianness(), ..Self::default() };
-        match isa.name() {
-            "x64" => Self {
-                vectors: true,
-                folds_loads: true,
-                int_registers: 14,
-                saved_int_registers: 5,
-                float_registers: 16,
-                saved_float_registers: 0,
-                ..plain
-            },
-            "aarch64" => Self { vectors: true, ..plain },
-            _ => plain,
+        let back_end = match isa.name() {
+            "x64" => BackEnd::X64,
+            "aarch64" => BackEnd::Aarch64,
+            "riscv64" => BackEnd::Riscv64,
+            "s390x" => BackEnd::S390x,
+            "pulley32" | "pulley64" => BackEnd::Pulley,
+            _ => BackEnd::Unknown,
+        };
+        Self::new(back_end, isa.pointer_type(), isa.endianness())
+    }
+
+    /// How many values fit in registers.
+    pub fn registers(&self) -> Registers {
+        match self.back_end {
+            BackEnd::X64 => [14, 16],
+            BackEnd::S390x => [13, 32],
+            BackEnd::Riscv64 => [24, 32],
+            BackEnd::Aarch64 | BackEnd::Unknown => [25, 32],
+            BackEnd::Pulley => [30, 32],
+        }
+    }
+
+    /// How many of them the register allocator takes to survive a call to a callee of this
+    /// convention. `catches` says whether it is a `try_call`.
+    ///
+    /// aarch64 and s390x save only the low half of some float registers, which the allocator cannot
+    /// express, so there none survives.
+    pub fn saved_registers(&self, callee: CallConv, catches: bool) -> Registers {
+        use {BackEnd::*, CallConv::*};
+        match (self.back_end, callee) {
+            (Pulley, _) | (_, Tail | PreserveAll) | (X64 | Aarch64, Winch) if catches => [0, 0],
+            (_, PreserveAll) => self.registers(),
+            (X64, Winch) => [0, 0],
+            (X64, WindowsFastcall) => [7, 10],
+            (X64, _) => [5, 0],
+            (Aarch64, Winch) => [1, 0],
+            (Aarch64 | Unknown, _) => [10, 0],
+            (Riscv64, _) => [11, 11],
+            (S390x, Tail) => [6, 0],
+            (S390x, _) => [8, 0],
+            (Pulley, _) => [14, 0],
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to `memssa`: its interface changes without notice.
 
+mod back_ends;
 pub mod call_graph;
 mod clif;
 mod compare;
@@ -17,6 +18,7 @@ mod remarks;
 pub mod runner;
 mod show;
 
+pub use back_ends::BackEnd;
 pub use clif::{ClifFile, ClifFunction, Comment, Header, Target, write_function};
 pub use compare::{Comparison, Measures};
 pub use disk::{decode, save};

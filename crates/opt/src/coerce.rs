@@ -11,14 +11,22 @@ use memssa_alias::{Extension, Format, Target};
 /// Whether values in this format can be cut up and put together.
 #[inline]
 pub fn is_coercible(target: &Target, format: Format) -> bool {
-    let is_scalar = |ty: Type| ty.is_int() || ty == types::F32 || ty == types::F64;
-    let ty = format.ty;
-    is_scalar(ty)
-        || (ty.is_vector()
-            && ty.bits() == 128
-            && is_scalar(ty.lane_type())
-            && target.vectors
-            && (format.order, target.order) == (Endianness::Little, Endianness::Little))
+    match format.ty {
+        types::I8 | types::I16 | types::I32 | types::I64 | types::F32 | types::F64 => true,
+        types::I128 => widest(target) == 16,
+        ty => {
+            target.vectors
+                && target.converts(Opcode::Bitcast, ty, types::I128)
+                && (format.order, target.order) == (Endianness::Little, Endianness::Little)
+        }
+    }
+}
+
+/// The bytes in the widest integer that can be cut up and put together.
+#[inline]
+pub fn widest(target: &Target) -> u32 {
+    let needed = [Opcode::Ushr, Opcode::Ishl, Opcode::Band, Opcode::Bor, Opcode::Bswap];
+    if needed.into_iter().all(|opcode| target.lowers(opcode, types::I128)) { 16 } else { 8 }
 }
 
 /// Whether [`extract`] can get `part` out of `whole`.

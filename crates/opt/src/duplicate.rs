@@ -6,7 +6,7 @@
 
 use crate::variables::{Mention, Variables};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Inst, Opcode, Value, types};
+use cranelift_codegen::ir::{Block, Inst, Value};
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
 use memssa_alias::{Effect, Map};
 use memssa_core::{Editor, Graph};
@@ -46,14 +46,12 @@ pub struct Duplicator {
 /// How many instructions copying `block` adds, not counting constants, if it may be copied and
 /// they are at most `limit`. Facts name calls and volatile accesses, so those are never copied.
 pub fn cost(graph: Graph<'_>, block: Block, limit: usize, with_effects: bool) -> Option<usize> {
-    let Graph { body, .. } = graph;
+    let Graph { body, oracle, .. } = graph;
     let mut cost = 0;
     for (count, (_, op)) in body.ops(block).enumerate() {
         let is_allowed = match op.effect {
-            // x86-64 has some of these only as part of a later narrowing, with no parameter between.
-            _ if matches!(op.opcode, Opcode::FcvtToSintSat | Opcode::FcvtToUintSat) => {
-                body.ty(op.result.unwrap()) != types::I64X2
-            }
+            // The copies of a value meet in a parameter.
+            _ if oracle.target().needs_users(body, op) => false,
             Effect::Pure | Effect::Branch => true,
             Effect::Trap | Effect::Load | Effect::Store => with_effects,
             _ => false,

@@ -29,6 +29,7 @@ mod stats;
 mod survey;
 mod thread;
 mod variables;
+mod veil;
 mod widen;
 
 pub use gvn::annotate;

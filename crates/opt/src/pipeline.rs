@@ -78,7 +78,7 @@ impl Pipeline {
     ) -> Result<(), String> {
         self.remarks.clear();
         self.analysis.start(func, &env);
-        self.survey.take(func, &self.analysis.oracle.body);
+        self.survey.take(func, &self.analysis.oracle);
         self.analysis.walker.budget = Budget::new(self.survey.insts, settings.budget);
         self.analysis.walker.queries = 0;
         self.log = Log {

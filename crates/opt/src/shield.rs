@@ -10,16 +10,21 @@
 //!   the cycle looks at memory. So a cycle with no such instruction gets a `sequence_point`.
 //! - It merges and drops volatile accesses, of which it knows nothing. So each gets a
 //!   `sequence_point` on both sides.
+//! - It merges two atomic loads, or two atomic stores of one value, with no store between them. So
+//!   each gets a `sequence_point` before it. It leaves the other atomics and fences alone.
 //! - It drops a store of the value just loaded, although the page may be read-only. So such a store
 //!   gets a `sequence_point` before it if it may trap.
 //! - It turns a `select` between two compared `i128`s into a minimum, which it then cannot compile.
 //!   So such a `select` is done in halves.
+//! - It panics on some types, and makes other operations that the back end lacks. So their operands
+//!   go behind a [veil].
 //!
-//! A `sequence_point` emits no code and a region is only a claim, so behaviour is unchanged. It is
+//! A `sequence_point` and a veil emit no code and a region is only a claim, so behaviour is unchanged. It is
 //! one scan.
 
 use crate::pipeline::Context;
 use crate::stats::Counter;
+use crate::veil;
 use cranelift_codegen::ir::{
     AliasRegion, DataFlowGraph, Inst, InstBuilder, InstructionData, MemFlags, MemFlagsData, Opcode,
     types,
@@ -33,6 +38,7 @@ pub fn run(cx: &mut Context<'_>) {
     let editor = &mut cx.editor;
     editor.batch();
     editor.require_flow();
+    let target = *editor.analysis.oracle.target();
     let mut watched = EntitySet::<Loop>::new();
     let mut has_stores = false;
     let mut shielded = Shielded::default();
@@ -47,6 +53,8 @@ pub fn run(cx: &mut Context<'_>) {
             if let Effect::Pure | Effect::Branch = effect {
                 if is_wide_select(body, &body[inst]) {
                     split_select(&mut cx.editor, inst);
+                } else if veil::is_needed(&target, body, &body[inst]) && !cx.survey.is_rigid {
+                    veil::apply(&mut cx.editor, inst);
                 }
                 continue;
             }
@@ -68,9 +76,10 @@ pub fn run(cx: &mut Context<'_>) {
             if effect == Effect::Volatile || !is_tagged {
                 fence(cx, inst);
                 fence(cx, next.expect("an access is no terminator"));
-            } else if effect == Effect::Store
-                && !data.notrap()
-                && stores_back(cx.editor.body(), inst)
+            } else if matches!(opcode, Opcode::AtomicLoad | Opcode::AtomicStore)
+                || (effect == Effect::Store
+                    && !data.notrap()
+                    && stores_back(cx.editor.body(), inst))
             {
                 fence(cx, inst);
             }

@@ -1,10 +1,10 @@
 //! What a function contains that decides which passes may, or need to, run.
 
-use crate::shield;
+use crate::{shield, veil};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, JumpTable, MemFlags, Opcode};
 use cranelift_entity::{EntityRef, EntitySet};
-use memssa_alias::{Body, Effect, Form, Op, Oracle};
+use memssa_alias::{Effect, Form, Op, Oracle};
 
 /// Cranelift has room for 65,535 sets of flags. Any pass may add a few.
 const MAX_FLAG_SETS: usize = 65_000;
@@ -23,7 +23,8 @@ pub struct Survey {
     pub has_libcalls: bool,
     /// Some address is guarded against speculation.
     pub has_spectre_guards: bool,
-    /// It names a block by more than an edge, or has no room for more flags, so only `shield` runs.
+    /// Only `shield` runs: it names a block by more than an edge, has no room for more flags, or
+    /// might not compile once a load is forwarded.
     pub is_rigid: bool,
     /// It has no room for the flags of the passes that copy accesses.
     pub is_crowded: bool,
@@ -35,8 +36,8 @@ pub struct Survey {
 
 impl Survey {
     /// Scans `func`.
-    pub fn take(&mut self, func: &Function, body: &Body) {
-        let dfg = &func.dfg;
+    pub fn take(&mut self, func: &Function, oracle: &Oracle) {
+        let (dfg, body, target) = (&func.dfg, &oracle.body, oracle.target());
         (self.blocks, self.has_spectre_guards, self.is_rigid) = (0, false, false);
         self.movable_loads.clear();
         self.sharers.clear();
@@ -48,7 +49,9 @@ impl Survey {
             for (inst, op) in body.ops(block) {
                 counts[op.effect as usize] += 1;
                 self.has_spectre_guards |= op.opcode == Opcode::SelectSpectreGuard;
-                self.is_rigid |= op.opcode == Opcode::GetExceptionHandlerAddress;
+                self.is_rigid |= op.opcode == Opcode::GetExceptionHandlerAddress
+                    || target.needs_store(body, op)
+                    || veil::is_impossible(target, body, op);
                 if matches!(op.form, Form::Transfer { flags, .. } if flags.can_move())
                     && op.result.is_some()
                 {

@@ -168,6 +168,11 @@ impl Target {
         if !self.is_supported() {
             return Err(self.error(self.unsupported()));
         }
+        self.any_isa()
+    }
+
+    /// The same for any architecture that Cranelift has a back end for.
+    pub(crate) fn any_isa(&self) -> Result<OwnedTargetIsa> {
         let mut builder = match &self.triple {
             Some(triple) => isa::lookup(triple.clone()).map_err(|error| self.error(error))?,
             None => memssa_native::host_isa_builder().map_err(|error| self.error(error))?,

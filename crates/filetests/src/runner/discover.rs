@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// Each of `paths` that is a file, and each `.clif` file under those that are folders, in order.
-pub(super) fn files(paths: &[PathBuf], filter: Option<&str>) -> Result<Vec<PathBuf>> {
+pub fn files(paths: &[PathBuf], filter: Option<&str>) -> Result<Vec<PathBuf>> {
     let mut files = BTreeSet::new();
     for path in paths {
         let error = |cause: String| Error::new(cause).in_file(path.display());

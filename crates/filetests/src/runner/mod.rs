@@ -3,12 +3,13 @@
 mod discover;
 mod execution;
 mod expect;
-mod own;
+pub(crate) mod own;
 mod session;
 mod stock;
 mod summary;
 mod text;
 
+pub use discover::files;
 pub use summary::{FileResult, Summary};
 
 use crate::{ClifFile, Result, Target};

@@ -6,7 +6,9 @@ use super::session::{Session, when};
 use super::stock::{mid_end, still_compiles};
 use crate::execute::compare_on_arguments;
 use crate::show::Printer;
-use crate::{ClifFile, Comment, Error, Executable, Report, Result, Target, View, write_function};
+use crate::{
+    BackEnd, ClifFile, Comment, Error, Executable, Report, Result, Target, View, write_function,
+};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_reader::{TestCommand, TestOption};
 use memssa::Options;
@@ -113,9 +115,32 @@ pub(super) fn check(session: &mut Session<'_>, command: &TestCommand<'_>) -> Res
     Ok(())
 }
 
+/// `test back-ends`: each function must compile for each target, as written and optimised. With no
+/// `target` line, that is every back end.
+pub(super) fn back_ends(session: &mut Session<'_>, command: &TestCommand<'_>) -> Result<()> {
+    let (options, []) = parse_options(session.config.options.clone(), command, [])?;
+    let options = BackEnd::shielded(&options);
+    let file = session.file;
+    let back_ends = match &file.header.targets[..] {
+        [] => BackEnd::all().into_iter().filter(|b| b.isa().pointer_bits() == 64).collect(),
+        named => named.iter().map(BackEnd::new).collect::<Result<Vec<_>>>()?,
+    };
+    session.result.ran = true;
+    for back_end in &back_ends {
+        file.verify(back_end.isa())?;
+        let (optimized, _) = session.optimized(back_end.isa(), &options)?;
+        for (before, after) in file.functions.iter().zip(&optimized.functions) {
+            let verdict = (back_end.compiles(&before.func))
+                .and_then(|()| back_end.still_compiles(&before.func, &after.func));
+            session.note(verdict.map_err(|cause| Error::at(before.line, cause)));
+        }
+    }
+    Ok(())
+}
+
 /// The same options with `shield` added, unless it is last already. Without it, Cranelift's
 /// mid-end is not safe.
-fn with_shield(options: &Options) -> Option<Options> {
+pub(crate) fn with_shield(options: &Options) -> Option<Options> {
     let mut names: Vec<_> = options.passes().names().collect();
     if names.last() == Some(&"shield") {
         return None;

@@ -73,6 +73,7 @@ impl<'a> Session<'a> {
             "opt" => own::opt(self, command),
             "memory-ssa" => own::memory_ssa(self, command),
             "check" => own::check(self, command),
+            "back-ends" => own::back_ends(self, command),
             "run" => flags(command, []).and_then(|[]| execution::run(self)),
             "interpret" => flags(command, []).and_then(|[]| execution::interpret(self)),
             "verifier" => flags(command, []).and_then(|[]| stock::verifier(self)),

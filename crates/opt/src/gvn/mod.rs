@@ -141,7 +141,7 @@ impl Numbering {
 /// Numbers a function, and notes the value numbers and memory classes for the printer.
 pub fn annotate(graph: Graph<'_>, walker: &mut Walker, notes: &mut Notes) {
     let mut survey = Survey::default();
-    survey.take(graph.func, graph.body);
+    survey.take(graph.func, graph.oracle);
     let learns = !survey.has_spectre_guards;
     let mut numbering = Numbering::default();
     numbering.start(graph, walker, learns).number_function();

@@ -80,7 +80,8 @@ impl Operations {
         let Graph { func, body, flow, oracle, .. } = graph;
         // A slot's address that is passed along an edge escapes.
         let is_possible = body.param_count(join) < MAX_PARAMS
-            && oracle.derived(body[inst].result.expand()?).is_none();
+            && oracle.derived(body[inst].result.expand()?).is_none()
+            && !oracle.target().needs_producers(body, &body[inst]);
         is_possible.then_some(())?;
         let on_edge = |&edge| {
             let [a, b] = operands.map(|operand| match body.def(operand) {

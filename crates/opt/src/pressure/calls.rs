@@ -4,7 +4,7 @@
 //! scan, and errs both ways: it counts a value through an arm that does not use it, and not round
 //! the back of a loop.
 
-use super::{PerClass, class, held_for};
+use super::{PerClass, class, held_for, saved_by};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::{Block, Inst, Value};
@@ -16,8 +16,10 @@ const MAX_CALLS: u32 = 32;
 
 #[derive(Default)]
 pub struct CallPressure {
-    /// In block order, each call's block and the values that live across it.
+    /// In block order, each call's block and how many more values could live across it.
     calls: Vec<(Block, PerClass)>,
+    /// How many more values live across each call than across the one before.
+    changes: Vec<PerClass>,
     /// For each instruction, how many calls come before it.
     clock: SecondaryMap<Inst, u32>,
     /// The calls that each value lives across.
@@ -39,10 +41,9 @@ impl CallPressure {
         if self.calls.is_empty() {
             self.measure(graph);
         }
-        let (target, class) = (oracle.target(), class(body.ty(value)));
+        let class = class(body.ty(value));
         // Where a load folds into its user, it is cheaper than saving and restoring the last register.
-        let saved = [target.saved_int_registers, target.saved_float_registers][class] as i32
-            - i32::from(target.folds_loads);
+        let reserve = i32::from(oracle.target().folds_loads);
         let (life, now) = (self.lives[value].clone(), self.clock[load]);
         let last = |calls: Range<u32>| {
             calls.start.max(calls.end.saturating_sub(MAX_CALLS)).min(calls.end) as usize
@@ -50,19 +51,19 @@ impl CallPressure {
         };
         // Cranelift moves a value aside only on the paths that call, so only a sure call counts.
         let is_full =
-            |(at, live): &(Block, PerClass)| live[class] >= saved && flow.dominates(*at, block);
+            |(at, spare): &(Block, PerClass)| spare[class] <= reserve && flow.dominates(*at, block);
         let crosses_full = |calls| self.calls[last(calls)].iter().any(is_full);
         // A spill costs nothing if it is there already, and little if it is outside the load's loop.
         let is_hotter = body.home(value).is_some_and(|home| flow.depth(block) > flow.depth(home));
         if crosses_full(life.end..now) && !crosses_full(life.clone()) && !is_hotter {
             return false;
         }
-        self.calls[last(life.end..now)].iter_mut().for_each(|(_, live)| live[class] += 1);
+        self.calls[last(life.end..now)].iter_mut().for_each(|(_, spare)| spare[class] -= 1);
         self.lives[value].end = life.end.max(now).max(self.lives[body[load].result.unwrap()].end);
         true
     }
 
-    fn measure(&mut self, Graph { func, body, flow, .. }: Graph<'_>) {
+    fn measure(&mut self, Graph { func, body, flow, oracle, .. }: Graph<'_>) {
         self.clock.clear();
         self.clock.resize(func.dfg.num_insts());
         self.lives.clear();
@@ -76,7 +77,7 @@ impl CallPressure {
                     held_for(body, value).into_iter().for_each(|value| self.lives[value].end = now);
                 });
                 if op.opcode.is_call() {
-                    self.calls.push((block, [0; 2]));
+                    self.calls.push((block, saved_by(oracle.target(), func, inst)));
                     now += 1;
                 }
                 op.result.expand().into_iter().for_each(|result| self.lives[result] = now..now);
@@ -84,15 +85,17 @@ impl CallPressure {
         }
 
         // First the change at each call, and then the running total.
+        self.changes.clear();
+        self.changes.resize(self.calls.len() + 1, [0; 2]);
         for (value, life) in self.lives.iter().filter(|(_, life)| !life.is_empty()) {
             let class = class(body.ty(value));
-            self.calls[life.start as usize].1[class] += 1;
-            self.calls.get_mut(life.end as usize).into_iter().for_each(|call| call.1[class] -= 1);
+            self.changes[life.start as usize][class] += 1;
+            self.changes[life.end as usize][class] -= 1;
         }
-        let mut total = [0; 2];
-        for (_, live) in &mut self.calls {
-            total = [total[0] + live[0], total[1] + live[1]];
-            *live = total;
+        let mut live = [0; 2];
+        for ((_, spare), change) in self.calls.iter_mut().zip(&self.changes) {
+            live = [live[0] + change[0], live[1] + change[1]];
+            *spare = [spare[0] - live[0], spare[1] - live[1]];
         }
     }
 }

@@ -1,10 +1,9 @@
 //! How many registers a loop has to spare, beyond its parameters and the outside values that it uses.
 
-use super::{PerClass, class, held_for};
+use super::{PerClass, class, held_for, saved_by};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Type, Value};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::Effect;
 use memssa_core::{Budget, Graph, Loop};
 
 /// The registers that the temporaries of a loop's body need.
@@ -48,15 +47,19 @@ impl LoopPressure {
         let Graph { func, body, flow, oracle, .. } = graph;
         let (dfg, target) = (&func.dfg, oracle.target());
         self.touched.drain(..).for_each(|value| self.counted[value] = false);
-        let (mut live, mut has_calls) = ([0; 2], false);
+        let mut registers = target.registers().map(|count| count.cast_signed() - TEMPORARIES);
+        let mut live = [0; 2];
         dfg.block_param_types(flow.header(this)).for_each(|ty| live[class(ty)] += 1);
         for block in flow.blocks(this).filter(|&block| !func.layout.is_cold(block)) {
-            if has_calls && live[0] >= target.saved_int_registers as i32 {
+            if live[0] >= registers[0] && live[1] >= registers[1] {
                 return None;
             }
             for (inst, op) in body.ops(block) {
                 budget.try_spend(1).then_some(())?;
-                has_calls |= matches!(op.effect, Effect::Call | Effect::Bulk);
+                if op.opcode.is_call() {
+                    let saved = saved_by(target, func, inst);
+                    registers = [registers[0].min(saved[0]), registers[1].min(saved[1])];
+                }
                 for value in body.operands(func, inst).filter_map(|value| held_for(body, value)) {
                     if body.home(value).is_some_and(|home| !flow.contains(this, home))
                         && !core::mem::replace(&mut self.counted[value], true)
@@ -67,13 +70,6 @@ impl LoopPressure {
                 }
             }
         }
-        let registers = match has_calls {
-            true => [target.saved_int_registers as i32, target.saved_float_registers as i32],
-            false => [
-                target.int_registers as i32 - TEMPORARIES,
-                target.float_registers as i32 - TEMPORARIES,
-            ],
-        };
         Some([registers[0] - live[0], registers[1] - live[1]])
     }
 }

@@ -11,14 +11,21 @@ mod loops;
 pub use calls::CallPressure;
 pub use loops::LoopPressure;
 
-use cranelift_codegen::ir::{Opcode, Type, Value};
-use memssa_alias::{Body, Effect, Op};
+use cranelift_codegen::ir::{Function, Inst, Opcode, Type, Value};
+use memssa_alias::{Body, Effect, Op, Target};
 
 /// A number for integer registers, and one for those of floats and vectors.
 type PerClass = [i32; 2];
 
 fn class(ty: Type) -> usize {
     usize::from(!ty.is_int())
+}
+
+/// The registers that `call` leaves alone. A `stack_switch` has no signature, and leaves none.
+fn saved_by(target: &Target, func: &Function, call: Inst) -> PerClass {
+    let Some(signature) = func.dfg.call_signature(call) else { return [0; 2] };
+    let catches = func.dfg.insts[call].exception_table().is_some();
+    target.saved_registers(func.dfg.signatures[signature].call_conv, catches).map(u32::cast_signed)
 }
 
 /// Whether the result of `op` is made again where it is needed, as a constant or an address is.

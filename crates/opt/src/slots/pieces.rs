@@ -75,7 +75,7 @@ impl Pieces {
     ) {
         cx.editor.analysis.require_frontiers(cx.editor.func);
         let target = *cx.editor.analysis.oracle.target();
-        self.choose_cuts(group.iter().map(|&at| &all[at as usize]), bytes);
+        self.choose_cuts(&target, group.iter().map(|&at| &all[at as usize]), bytes);
         self.group.clear();
         for &user in group {
             let Use { start, end, .. } = all[user as usize];
@@ -122,7 +122,14 @@ impl Pieces {
         }
     }
 
-    fn choose_cuts<'a>(&mut self, group: impl Iterator<Item = &'a Use> + Clone, bytes: Range<u32>) {
+    fn choose_cuts<'a>(
+        &mut self,
+        target: &Target,
+        group: impl Iterator<Item = &'a Use> + Clone,
+        bytes: Range<u32>,
+    ) {
+        let widest = coerce::widest(target);
+        let is_piece_size = |bytes: u32| bytes.is_power_of_two() && bytes <= widest;
         self.cuts.clear();
         self.cuts.extend([bytes.start, bytes.end]);
         let is_whole = |found: &Use| (found.start..found.end) == bytes;
@@ -156,16 +163,12 @@ impl Pieces {
         for at in 1..self.cuts.len() {
             let (mut start, end) = (self.cuts[at - 1], self.cuts[at]);
             while !is_piece_size(end - start) {
-                start += 1 << (end - start).ilog2();
+                start += widest.min(1 << (end - start).ilog2());
                 self.cuts.push(start);
             }
         }
         self.cuts.sort_unstable();
     }
-}
-
-fn is_piece_size(bytes: u32) -> bool {
-    bytes.is_power_of_two() && bytes <= 16
 }
 
 /// The format of the first store that is exactly the piece, or else of such a load.
