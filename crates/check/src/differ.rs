@@ -7,7 +7,7 @@ use crate::{Engine, Program};
 use cranelift_codegen::ir::{Function, Inst};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use memssa::{Optimizer, Options, Stats};
-use memssa_filetests::Target;
+use memssa_filetests::{BackEnd, Target};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -115,6 +115,8 @@ pub struct Checker {
     native: Option<Native>,
     /// Whether calls to defined functions run their bodies.
     pub(crate) follows_calls: bool,
+    /// A back end that has to compile the optimised functions too.
+    pub(crate) back_end: Option<&'static BackEnd>,
     /// What it has seen so far.
     pub evidence: Evidence,
 }
@@ -127,6 +129,7 @@ impl Checker {
             isa: target.isa()?,
             native: (engine == Engine::Native).then(|| Native::new(target)).transpose()?,
             follows_calls: true,
+            back_end: None,
             evidence: Evidence::default(),
         })
     }
@@ -190,6 +193,7 @@ impl Checker {
     ) -> Result<(), Finding> {
         self.begin();
         let optimised = self.optimise(program)?;
+        self.check_back_end(program)?;
         let subject = Subject::new(program, self.follows_calls);
         match &self.native {
             Some(native) => native.compare(&subject, &optimised, entry, seeds, &mut self.evidence),

@@ -3,6 +3,7 @@
 //!
 //! This crate is internal to `memssa`: its interface changes without notice.
 
+mod back_ends;
 mod differ;
 mod generate;
 mod interpret;

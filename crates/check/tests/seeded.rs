@@ -65,6 +65,14 @@ fn text() {
 }
 
 #[test]
+fn mutated() {
+    let fuzzer = soak(Aim::Mutated, None, 1000);
+    let evidence = fuzzer.evidence();
+    let partial: u64 = evidence.partial_runs.values().sum();
+    assert!(evidence.complete_runs > partial, "too many mutants are undefined");
+}
+
+#[test]
 fn short_inputs_make_valid_programs() {
     let mut fuzzer = Fuzzer::new(Aim::Interpreted, None, None).unwrap();
     let isa = Target::host().isa().unwrap();

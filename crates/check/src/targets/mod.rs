@@ -2,16 +2,18 @@
 
 mod analysis;
 mod edits;
+mod mutated;
 mod text;
 
 use crate::generate::generate;
 use crate::rng::{Rng, mix};
-use crate::{Checker, Engine, Evidence, Finding, Program};
+use crate::{Checker, Engine, Evidence, Finding, Program, back_ends};
 use anyhow::Result;
 use arbitrary::Unstructured;
 use memssa::{Definition, Facts, Options, Passes};
 use memssa_filetests::Target;
 use memssa_native::catch_panic;
+use mutated::{Corpus, mutate};
 use std::cell::RefCell;
 
 /// What a fuzzer tests.
@@ -27,16 +29,19 @@ pub enum Aim {
     Edits,
     /// Reads the bytes as a file, and the damaged text of a program too.
     Text,
+    /// Mutates and splices real code, and checks it as `Interpreted` does.
+    Mutated,
 }
 
 impl Aim {
     /// Every target, with the name that it has in `fuzz/`.
-    pub const ALL: [(&str, Self); 5] = [
+    pub const ALL: [(&str, Self); 6] = [
         ("interpreted", Self::Interpreted),
         ("native", Self::Native),
         ("analysis", Self::Analysis),
         ("edits", Self::Edits),
         ("text", Self::Text),
+        ("mutated", Self::Mutated),
     ];
 }
 
@@ -49,7 +54,7 @@ pub fn seeded_bytes(seed: u64) -> Vec<u8> {
 pub fn fuzz(aim: Aim, bytes: &[u8]) {
     thread_local!(static FUZZER: RefCell<Option<Fuzzer>> = const { RefCell::new(None) });
     FUZZER.with_borrow_mut(|fuzzer| {
-        let start = || Fuzzer::new(aim, None, None).expect("the host is a supported target");
+        let start = || Fuzzer::new(aim, None, None).expect("the fuzzer starts");
         let fuzzer = fuzzer.get_or_insert_with(start);
         if let Err(failure) = fuzzer.test(bytes) {
             panic!("{}\n{}", failure.message.clone(), fuzzer.reproducer(failure));
@@ -76,6 +81,8 @@ pub struct Fuzzer {
     /// The passes to run. Without them, each input chooses its own.
     passes: Option<Passes>,
     preamble: String,
+    /// What to mutate, in place of generating programs.
+    corpus: Option<Corpus>,
 }
 
 impl Fuzzer {
@@ -85,12 +92,9 @@ impl Fuzzer {
         let parsed = target.map_or_else(|| Ok(Target::host()), str::parse)?;
         let parsed = parsed.with("enable_llvm_abi_extensions").with("preserve_frame_pointers");
         let preamble = target.map_or_else(String::new, |target| format!("target {target}\n"));
-        Ok(Self {
-            aim,
-            checker: Checker::new(engine, &parsed, Options::default())?,
-            passes,
-            preamble,
-        })
+        let checker = Checker::new(engine, &parsed, Options::default())?;
+        let corpus = (aim == Aim::Mutated).then(|| Corpus::load(&*checker.isa)).transpose()?;
+        Ok(Self { aim, checker, passes, preamble, corpus })
     }
 
     /// What it has seen so far.
@@ -100,10 +104,19 @@ impl Fuzzer {
 
     /// The program that `bytes` stand for. The options that they choose are set.
     pub fn program(&mut self, bytes: &[u8]) -> Program {
+        self.program_and_entry(bytes).0
+    }
+
+    fn program_and_entry(&mut self, bytes: &[u8]) -> (Program, usize) {
         let input = &mut Unstructured::new(bytes);
         let options = self.options(input).unwrap_or_default();
         self.checker.optimizer.set_options(options);
-        generate(input, self.checker.engine(), &*self.checker.isa)
+        if let Some(corpus) = &self.corpus {
+            return mutate(corpus, input, &*self.checker.isa);
+        }
+        let program = generate(input, self.checker.engine(), &*self.checker.isa);
+        let main = program.functions().len() - 1;
+        (program, main)
     }
 
     fn options(&self, input: &mut Unstructured<'_>) -> arbitrary::Result<Options> {
@@ -131,7 +144,7 @@ impl Fuzzer {
         let reversed: Vec<u8> = bytes.iter().rev().copied().collect();
         let choices = &mut Unstructured::new(&reversed);
         match self.aim {
-            Aim::Interpreted | Aim::Native => self.compare(bytes),
+            Aim::Interpreted | Aim::Native | Aim::Mutated => self.compare(bytes),
             Aim::Analysis | Aim::Edits => {
                 let program = self.program(bytes);
                 attempt(|| self.analyse(&program, choices), || program.write().unwrap_or_default())
@@ -167,11 +180,13 @@ impl Fuzzer {
     }
 
     fn compare(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        let program = self.program(bytes);
+        let (program, entry) = self.program_and_entry(bytes);
         let first = bytes.iter().take(64).fold(0, |hash, &byte| mix(hash, byte.into()));
         let seeds = (0..8).map(|input| first.wrapping_add(input));
-        let main = program.functions().len() - 1;
-        self.checker.check_entry(&program, main, seeds).map_err(|finding| Failure {
+        // A generated program takes longer to compile than to interpret.
+        let period = if self.aim == Aim::Interpreted { 4 } else { 1 };
+        self.checker.back_end = back_ends::in_turn(first, period);
+        self.checker.check_entry(&program, entry, seeds).map_err(|finding| Failure {
             message: finding.to_string(),
             witness: Witness::Program(Box::new((program, finding))),
         })
@@ -183,7 +198,9 @@ impl Fuzzer {
             Witness::Text(text) => text,
             Witness::Program(found) => {
                 let reduced = self.checker.reduce(&found.0, found.1);
-                reduced.filetest(&self.preamble).unwrap_or_else(|error| format!("; {error}\n"))
+                let usual = || reduced.filetest(&self.preamble);
+                (self.checker.back_end_filetest(&reduced).map_or_else(usual, Ok))
+                    .unwrap_or_else(|error| format!("; {error}\n"))
             }
         }
     }
