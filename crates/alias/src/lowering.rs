@@ -4,8 +4,8 @@
 //! between our output and the back end. So a pass asks here before it makes an operation that the
 //! function did not have, and before it puts anything between an instruction and its operand.
 //!
-//! The answers hold whatever the CPU flags are, and err towards "no": an opcode or a type that is
-//! not listed does not lower. A test compiles everything that is said to.
+//! The answers err towards "no": an opcode or a type that is not listed does not lower, and the
+//! only CPU flag that counts is riscv64's `has_v`. A test compiles everything that is said to.
 
 use crate::{BackEnd, Body, Op, Target};
 use cranelift_codegen::ir::{Endianness, Opcode, Type, types};
@@ -22,6 +22,9 @@ impl Target {
             types::I8 | types::I16 | types::I32 | types::I64 => self.lowers_word(opcode, ty),
             types::I128 => self.lowers_i128(opcode),
             types::F32 | types::F64 => self.lowers_float(opcode),
+            _ if opcode == Opcode::Vconst && ty.is_vector() && ty.bits() == 64 => {
+                matches!(self.back_end, BackEnd::X64 | BackEnd::Aarch64)
+            }
             _ => self.has_vector(ty) && self.lowers_vector(opcode, ty),
         }
     }
@@ -85,12 +88,12 @@ impl Target {
         !matches!(self.back_end, BackEnd::Pulley | BackEnd::Unknown)
     }
 
-    /// On riscv64 vectors are an extension, and shorter ones are patchy everywhere.
+    /// Support for shorter vectors, and for lanes of `f16`, is patchy everywhere.
     fn has_vector(&self, ty: Type) -> bool {
         ty.is_vector()
             && ty.bits() == 128
             && (ty.lane_type().is_int() || is_float(ty.lane_type()))
-            && !matches!(self.back_end, BackEnd::Riscv64 | BackEnd::Unknown)
+            && self.lowers_vectors
     }
 
     #[inline]

@@ -31,6 +31,8 @@ pub struct Target {
     pub order: Endianness,
     /// Whether every processor of this kind has 128-bit vectors, and moves them unaligned.
     pub vectors: bool,
+    /// Whether the back end lowers 128-bit vectors at all. On riscv64 they are an extension.
+    pub(crate) lowers_vectors: bool,
     /// Whether arithmetic can take an operand from memory, which makes a load almost free.
     pub folds_loads: bool,
 }
@@ -44,7 +46,9 @@ impl Default for Target {
 impl Target {
     fn new(back_end: BackEnd, pointer: Type, order: Endianness) -> Self {
         let vectors = matches!(back_end, BackEnd::X64 | BackEnd::Aarch64);
-        Self { back_end, pointer, order, vectors, folds_loads: back_end == BackEnd::X64 }
+        let lowers_vectors = !matches!(back_end, BackEnd::Riscv64 | BackEnd::Unknown);
+        let folds_loads = back_end == BackEnd::X64;
+        Self { back_end, pointer, order, vectors, lowers_vectors, folds_loads }
     }
 
     /// Describes `isa`.
@@ -57,7 +61,12 @@ impl Target {
             "pulley32" | "pulley64" => BackEnd::Pulley,
             _ => BackEnd::Unknown,
         };
-        Self::new(back_end, isa.pointer_type(), isa.endianness())
+        let mut target = Self::new(back_end, isa.pointer_type(), isa.endianness());
+        if back_end == BackEnd::Riscv64 {
+            target.lowers_vectors =
+                isa.isa_flags().iter().any(|f| f.name == "has_v" && f.as_bool() == Some(true));
+        }
+        target
     }
 
     /// How many values fit in registers.

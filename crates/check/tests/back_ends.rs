@@ -52,7 +52,7 @@ fn operation(opcode: Opcode, ty: Type, pointer: Type) -> String {
     let (lane, truth) = (ty.lane_type(), ty.as_truthy());
     let (result, inst) = match (opcode, opcode.format()) {
         (Opcode::Iconst, _) => (ty, format!("iconst.{ty} 1")),
-        (Opcode::Vconst, _) => (ty, format!("vconst.{ty} 0x01")),
+        (Opcode::Vconst, _) => (ty, format!("vconst.{ty} 0x{}", "01".repeat(ty.bytes() as usize))),
         (Opcode::Load, _) => (ty, format!("load.{ty} v2")),
         (Opcode::Store, _) => (ty, format!("load.{ty} notrap v2\nstore v0, v2")),
         (Opcode::Select | Opcode::SelectSpectreGuard, _) => (ty, format!("{opcode} v2, v0, v1")),

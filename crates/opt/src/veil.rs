@@ -24,6 +24,7 @@ pub fn is_needed(target: &Target, body: &Body, op: &Op) -> bool {
         Iadd | Isub => has_no_constants(ty) || is_lost_as(Ineg),
         Bor => has_no_constants(ty) || (ty.is_int() && is_lost_as(Rotl)),
         Bitselect => has_no_constants(ty) || (ty.lane_type().is_int() && is_lost_as(Smin)),
+        Splat | ScalarToVector => ty.bits() == 128 && !target.lowers(Vconst, ty),
         Sextend | Iconcat => ty == types::I128 && !target.converts(Bmask, types::I64, ty),
         Band | Bxor | Bnot | Ineg | Iabs | Imul | Icmp | Smin | Smax | Umin | Umax | Ishl
         | Ushr | Sshr | Rotl | Rotr => has_no_constants(ty),

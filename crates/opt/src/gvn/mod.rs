@@ -131,6 +131,7 @@ impl Numbering {
         learns: bool,
     ) -> Numberer<'a> {
         walker.clear();
+        self.table.target = *graph.oracle.target();
         self.table.clear(graph.func.dfg.num_values(), graph.ssa.count());
         self.assumptions.clear();
         self.callees.clear();

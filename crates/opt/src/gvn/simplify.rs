@@ -204,8 +204,7 @@ impl Table {
         }
         if let Some(bits) = self.bits(x) {
             let folded = match opcode {
-                // aarch64 has no vector constants this narrow.
-                _ if ty.is_vector() && ty.bits() < 64 => return None,
+                _ if ty.is_vector() && !self.target.lowers(Opcode::Vconst, ty) => return None,
                 Opcode::Bitcast => bits,
                 Opcode::Ireduce if from == types::I128 => bits,
                 Opcode::Bswap if from == types::I128 => bits.swap_bytes(),

@@ -12,7 +12,7 @@ use cranelift_entity::packed_option::{PackedOption, ReservedValue};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
-use memssa_alias::{Address, Base, Term};
+use memssa_alias::{Address, Base, Target, Term};
 use memssa_core::Access;
 use rustc_hash::FxBuildHasher;
 
@@ -72,6 +72,8 @@ pub struct Data {
 
 #[derive(Default)]
 pub struct Table {
+    /// The machine, which has to be able to make whatever is folded.
+    pub target: Target,
     terms: PrimaryMap<Term, Data>,
     interned: HashTable<Term>,
     in_memory: Vec<Term>,
