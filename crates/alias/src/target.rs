@@ -32,7 +32,7 @@ pub struct Target {
     /// Whether every processor of this kind has 128-bit vectors, and moves them unaligned.
     pub vectors: bool,
     /// Whether the back end lowers 128-bit vectors at all. On riscv64 they are an extension.
-    pub(crate) lowers_vectors: bool,
+    pub lowers_vectors: bool,
     /// Whether arithmetic can take an operand from memory, which makes a load almost free.
     pub folds_loads: bool,
 }
