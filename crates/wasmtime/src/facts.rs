@@ -23,18 +23,22 @@ pub fn of(func: &Function, threads: bool) -> FunctionFacts {
     facts
 }
 
-/// The function, its target and the same facts, as a file that the `memssa` command reads.
-pub fn annotated(func: &Function, isa: &dyn TargetIsa, threads: bool) -> String {
+/// The lines that start a file for the `memssa` command.
+pub fn header(isa: &dyn TargetIsa) -> String {
     let settings: String = isa.flags().iter().map(|flag| format!(" {flag}")).collect();
     let features: String = isa.isa_flags().iter().map(|flag| format!(" {flag}")).collect();
-    let header = format!("set{settings}\ntarget {}{features}\n", isa.triple());
+    format!("set{settings}\ntarget {}{features}\n", isa.triple())
+}
+
+/// The function and the same facts, as the `memssa` command reads them.
+pub fn annotated(func: &Function, threads: bool) -> String {
     let mut facts = String::from("    ; memssa: function calls-can-collect\n");
     for region in volatile_regions(func, threads) {
         facts += &format!("    ; memssa: {region} volatile\n");
     }
     let text = func.to_string();
     let (signature, body) = text.split_once('\n').expect("a function has several lines");
-    format!("{header}\n{signature}\n{facts}{body}")
+    format!("{signature}\n{facts}{body}")
 }
 
 fn volatile_regions(func: &Function, threads: bool) -> impl Iterator<Item = AliasRegion> {

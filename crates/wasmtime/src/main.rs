@@ -1,15 +1,19 @@
-//! Wasmtime with memssa in its pipeline: runs one file, or checks that nothing behaves differently.
+//! Wasmtime with memssa in its pipeline: runs one file, checks that nothing behaves differently,
+//! or measures what is gained.
 
 mod check;
+mod counting;
 mod facts;
+mod measure;
 mod pipeline;
+mod programs;
 mod run;
 mod setup;
 mod tally;
 
 use clap::{Parser, Subcommand};
 use memssa::{Options, Passes};
-use setup::{Bounds, Setup};
+use setup::{Bounds, Level, Setup};
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -31,6 +35,9 @@ struct Arguments {
     /// Verify the function and the analyses after every pass
     #[arg(long, global = true)]
     self_checks: bool,
+    /// Cranelift's opt_level [default: none; speed for `run --stock`; both for `check`]
+    #[arg(long, global = true, value_enum, value_name = "LEVEL")]
+    opt_level: Option<Level>,
 }
 
 #[derive(Subcommand)]
@@ -61,25 +68,53 @@ enum Command {
         #[arg(long, value_name = "FOLDER", default_value = "generated")]
         generated: PathBuf,
     },
+    /// Compare the C programs' instructions, size and compile time with stock Wasmtime's at speed
+    Measure(programs::Selection),
+    /// Write each C program as one CLIF file, as memssa receives it, with its facts
+    Dump {
+        /// Where to write the files
+        folder: PathBuf,
+        #[command(flatten)]
+        programs: programs::Selection,
+    },
+    /// What `measure` runs under valgrind
+    #[command(hide = true)]
+    Precompiled {
+        file: PathBuf,
+        #[arg(long)]
+        idle: bool,
+    },
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, passes, rewrite_limit, self_checks } = Arguments::parse();
+    let Arguments { command, passes, rewrite_limit, self_checks, opt_level } = Arguments::parse();
     let options = Options::default()
         .with_passes(passes.unwrap_or_default())
         .with_rewrite_limit(rewrite_limit)
         .with_self_checks(self_checks);
-    let setup = Setup { memssa: Some(options), verify: self_checks, ..Setup::default() };
+    let level = opt_level.unwrap_or(Level::None);
+    let setup = Setup { memssa: Some(options), level, verify: self_checks, ..Setup::default() };
     let succeeded = match command {
         Command::Run { file, stock, bounds, threads, emit_clif } => {
             let memssa = setup.memssa.filter(|_| !stock);
-            let setup = Setup { memssa, compare: !stock, bounds, threads, emit_clif, ..setup };
-            let result = run_file(&setup, &file);
-            result.inspect_err(|error| eprintln!("error: {}: {error:#}", file.display())).is_ok()
+            let level = if stock { opt_level.unwrap_or_default() } else { level };
+            let compare = !stock;
+            let setup = Setup { memssa, level, compare, bounds, threads, emit_clif, ..setup };
+            report(run_file(&setup, &file).with_context(|| file.display().to_string()))
         }
-        Command::Check { parts, generated } => check::run(&parts, &setup, &generated),
+        Command::Check { parts, generated } => {
+            let levels = opt_level.map_or(vec![Level::None, Level::Speed], |level| vec![level]);
+            check::run(&parts, &levels, &setup, &generated)
+        }
+        Command::Measure(programs) => report(measure::run(&setup, &programs)),
+        Command::Dump { folder, programs } => report(programs.dump(level, &folder)),
+        Command::Precompiled { file, idle } => report(counting::precompiled(&file, idle)),
     };
     if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn report(result: Result<()>) -> bool {
+    result.inspect_err(|error| eprintln!("error: {error:#}")).is_ok()
 }
 
 fn run_file(setup: &Setup, file: &Path) -> Result<()> {

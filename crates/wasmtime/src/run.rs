@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 use wasmtime::error::Context as _;
-use wasmtime::{Caller, Engine, Extern, Linker, Memory, Module, Result, Store, bail};
+use wasmtime::{Caller, Engine, Extern, Linker, Memory, Module, Result, Store, TypedFunc, bail};
 use wasmtime_wast::{Async, SpectestConfig, WastContext};
 
 const WASI: &str = "wasi_snapshot_preview1";
@@ -27,15 +27,27 @@ struct Process {
 
 /// Calls a module's `_start`. Returns all that it printed, and whether it succeeded.
 pub fn command(engine: &Engine, path: &Path) -> (Vec<u8>, Result<()>) {
-    let mut store = Store::new(engine, Process::default());
-    let result = start(&mut store, path);
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+    match bytes.and_then(|bytes| Module::new(engine, bytes)) {
+        Ok(module) => compiled(&module),
+        Err(error) => (Vec::new(), Err(error)),
+    }
+}
+
+/// The same, for a module that has been compiled.
+pub fn compiled(module: &Module) -> (Vec<u8>, Result<()>) {
+    let mut store = Store::new(module.engine(), Process::default());
+    let result = instantiate(&mut store, module).and_then(|start| start.call(&mut store, ()));
     let Process { output, status } = store.into_data();
     (output, if status == Some(0) { Ok(()) } else { result })
 }
 
-fn start(store: &mut Store<Process>, path: &Path) -> Result<()> {
-    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let module = Module::new(store.engine(), bytes)?;
+/// Does all that `compiled` does, except for calling `_start`.
+pub fn idle(module: &Module) -> Result<()> {
+    instantiate(&mut Store::new(module.engine(), Process::default()), module).map(drop)
+}
+
+fn instantiate(store: &mut Store<Process>, module: &Module) -> Result<TypedFunc<(), ()>> {
     let mut linker = Linker::new(store.engine());
     linker
         .func_wrap(WASI, "fd_write", write)?
@@ -43,9 +55,9 @@ fn start(store: &mut Store<Process>, path: &Path) -> Result<()> {
         .func_wrap(WASI, "clock_time_get", stopped_clock)?
         .func_wrap(WASI, "fd_fdstat_get", |_: i32, _: i32| BAD_DESCRIPTOR)?
         .func_wrap(WASI, "fd_prestat_get", |_: i32, _: i32| BAD_DESCRIPTOR)?
-        .define_unknown_imports_as_traps(&module)?;
-    let instance = linker.instantiate(&mut *store, &module)?;
-    instance.get_typed_func::<(), ()>(&mut *store, "_start")?.call(store, ())
+        .define_unknown_imports_as_traps(module)?;
+    let instance = linker.instantiate(&mut *store, module)?;
+    instance.get_typed_func(store, "_start")
 }
 
 fn write(

@@ -17,11 +17,13 @@ pub struct Tally {
     pub memssa: Duration,
     /// The code that ran.
     pub compiled: Compiled,
-    /// What Cranelift alone makes of the same functions, in a comparison.
+    /// What Cranelift alone makes of the same functions at `speed`, in a comparison.
     pub stock: Option<Compiled>,
+    /// The functions as they arrived, if they are being gathered.
+    pub clif: String,
 }
 
-/// Totals over functions as Cranelift's mid-end leaves them.
+/// Totals over functions as Cranelift's back end receives them.
 #[derive(Default)]
 pub struct Compiled {
     /// Loads from a linear memory or the collector's heap.
@@ -61,7 +63,7 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { functions, stats, memssa, compiled, stock } = self;
+        let Self { functions, stats, memssa, compiled, stock, .. } = self;
         writeln!(f, "{functions:>9} functions")?;
         let rows =
             |c: &Compiled| [(c.loads, "heap loads"), (c.stores, "heap stores"), (c.bytes, "bytes")];

@@ -8,7 +8,7 @@ mod spec;
 mod traps;
 
 use crate::pipeline::with_engine;
-use crate::setup::Setup;
+use crate::setup::{Level, Setup};
 use clap::ValueEnum;
 use std::path::Path;
 use std::sync::mpsc;
@@ -34,9 +34,24 @@ pub enum Part {
     Sharing,
 }
 
-/// Runs `parts`, or all if there are none, and ends with one line of figures and the status.
-pub fn run(parts: &[Part], setup: &Setup, generated: &Path) -> bool {
+/// Runs `parts`, or all if there are none, at each of `levels`. Ends with one line of figures and
+/// the status.
+pub fn run(parts: &[Part], levels: &[Level], setup: &Setup, generated: &Path) -> bool {
     let parts = if parts.is_empty() { Part::value_variants() } else { parts };
+    let mut figures = Vec::new();
+    let mut passed = true;
+    for &level in levels {
+        println!("at opt_level={level}");
+        let (found, ok) = run_parts(parts, &Setup { level, ..setup.clone() }, generated);
+        figures.push(format!("at {level}: {found}"));
+        passed &= ok;
+    }
+    println!("{}: {}", figures.join(" | "), if passed { "PASS" } else { "FAIL" });
+    passed
+}
+
+/// Returns the figures, and whether every part passed.
+fn run_parts(parts: &[Part], setup: &Setup, generated: &Path) -> (String, bool) {
     let mut figures = Vec::new();
     let mut passed = true;
     for part in parts {
@@ -46,7 +61,7 @@ pub fn run(parts: &[Part], setup: &Setup, generated: &Path) -> bool {
             Part::Spec => spec::check(setup, &generated.join("spec")),
             Part::Traps => traps::check(setup),
             Part::Collectors => collectors::check(setup),
-            Part::Programs => programs::check(setup, &generated.join("programs")),
+            Part::Programs => programs::check(setup, generated),
             Part::Interrupts => interrupts::check(setup),
             Part::Sharing => sharing::check(setup),
         };
@@ -57,8 +72,7 @@ pub fn run(parts: &[Part], setup: &Setup, generated: &Path) -> bool {
         passed &= result.is_ok();
         figures.push(format!("{name} {}", result.as_deref().unwrap_or("FAILED")));
     }
-    println!("{}: {}", figures.join("; "), if passed { "PASS" } else { "FAIL" });
-    passed
+    (figures.join("; "), passed)
 }
 
 /// Runs `work` on an engine with memssa, which must have had a hand in the code.

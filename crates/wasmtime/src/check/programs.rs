@@ -1,28 +1,27 @@
 //! Real C programs: their output, and the loads that are left in them.
 
 use crate::pipeline::with_engine;
+use crate::programs::{LEVELS, NAMES, Program};
 use crate::run;
-use crate::setup::Setup;
+use crate::setup::{Level, Setup};
 use crate::tally::{Tally, change};
-use std::fs;
 use std::path::Path;
 use wasmtime::error::Context as _;
 use wasmtime::{Result, ensure};
 
-const PROGRAMS: [&str; 3] = ["zlib", "lua", "sqlite"];
-
-/// The percentage of the linear-memory loads that stock leaves which must go at -O0.
+/// The percentage of the linear-memory loads that stock leaves which must go at -O0. It holds at
+/// `speed`, where both sides have had Cranelift's own removal of loads.
 const REQUIRED_GAIN: f64 = 20.0;
 
-pub fn check(setup: &Setup, folder: &Path) -> Result<String> {
+pub fn check(setup: &Setup, generated: &Path) -> Result<String> {
     let setup = Setup { compare: true, ..setup.clone() };
     let mut figures = Vec::new();
     let mut too_few = Vec::new();
-    for level in ["O0", "O2"] {
+    for level in LEVELS {
         let (mut changes, mut costs) = (Vec::new(), Vec::new());
-        for name in PROGRAMS {
-            let tally = matches_native(&setup, &folder.join(name), level)
-                .with_context(|| format!("{name} -{level}"))?;
+        for name in NAMES {
+            let program = Program { generated, name, level };
+            let tally = matches_native(&setup, &program).with_context(|| program.to_string())?;
             let (ours, stock) = (&tally.compiled, tally.stock.as_ref().expect("it compares"));
             let (loads, cost) = (change(stock.loads, ours.loads), tally.cost(stock));
             println!(
@@ -34,7 +33,7 @@ pub fn check(setup: &Setup, folder: &Path) -> Result<String> {
                 change(stock.bytes, ours.bytes),
                 tally.memssa.div_duration_f64(stock.time),
             );
-            if level == "O0" && loads > -REQUIRED_GAIN {
+            if setup.level == Level::Speed && level == "O0" && loads > -REQUIRED_GAIN {
                 too_few.push(name);
             }
             changes.push(format!("{loads:+.1}"));
@@ -43,17 +42,14 @@ pub fn check(setup: &Setup, folder: &Path) -> Result<String> {
         figures.push(format!("-{level} loads {}% time {}x", changes.join("/"), costs.join("/")));
     }
     ensure!(too_few.is_empty(), "under {REQUIRED_GAIN}% fewer loads in {}", too_few.join(", "));
-    Ok(format!("({}) {}", PROGRAMS.join("/"), figures.join(", ")))
+    Ok(format!("({}) {}", NAMES.join("/"), figures.join(", ")))
 }
 
-fn matches_native(setup: &Setup, folder: &Path, level: &str) -> Result<Tally> {
-    let native = folder.join("native.txt");
-    let expected =
-        fs::read(&native).with_context(|| format!("cannot read {}", native.display()))?;
-    let module = folder.join(format!("{level}.wasm"));
+fn matches_native(setup: &Setup, program: &Program<'_>) -> Result<Tally> {
+    let module = program.path("wasm");
     let ((output, result), tally) = with_engine(setup, |engine| run::command(engine, &module))?;
     result?;
-    ensure!(output == expected, "its output differs from {}", native.display());
+    program.check_output(&output)?;
     ensure!(tally.stats.rewrites() > 0, "the hook did not run, or memssa changed nothing");
     Ok(tally)
 }
