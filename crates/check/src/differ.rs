@@ -2,9 +2,9 @@
 
 use crate::interpret::{Coverage, Stop, Subject, World, record, replay};
 use crate::native::Native;
+use crate::program::Optimised;
 use crate::rng::mix;
 use crate::{Engine, Program};
-use cranelift_codegen::ir::{Function, Inst};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use memssa::{Optimizer, Options, Stats};
 use memssa_filetests::{BackEnd, Target};
@@ -16,7 +16,7 @@ use std::fmt;
 pub enum Kind {
     /// It panics, fails a self-check, or makes a function that does not verify or compile.
     Failure,
-    /// The optimised function behaves differently.
+    /// The optimised function behaves differently, or belies a claim of the analyses.
     Difference,
 }
 
@@ -125,7 +125,8 @@ impl Checker {
     /// A checker for `target`. The native engine fails if this machine cannot run its code.
     pub fn new(engine: Engine, target: &Target, options: Options) -> anyhow::Result<Self> {
         Ok(Self {
-            optimizer: Optimizer::new(options),
+            // Only self-checks show the analyses after each pass.
+            optimizer: Optimizer::new(options.with_self_checks(engine == Engine::Interpreter)),
             isa: target.isa()?,
             native: (engine == Engine::Native).then(|| Native::new(target)).transpose()?,
             follows_calls: true,
@@ -167,7 +168,7 @@ impl Checker {
     fn explore(
         &mut self,
         subject: &Subject<'_>,
-        optimised: &[Function],
+        optimised: &Optimised,
         entry: usize,
         inputs: u64,
     ) -> Result<(), Finding> {
@@ -196,7 +197,7 @@ impl Checker {
         self.check_back_end(program)?;
         let subject = Subject::new(program, self.follows_calls);
         match &self.native {
-            Some(native) => native.compare(&subject, &optimised, entry, seeds, &mut self.evidence),
+            Some(native) => native.compare(&subject, &optimised.functions, entry, seeds, &mut self.evidence),
             None => (seeds.into_iter())
                 .try_for_each(|seed| self.interpret(&subject, &optimised, entry, seed)),
         }
@@ -208,26 +209,16 @@ impl Checker {
         self.evidence.causes.clear();
     }
 
-    fn optimise(&mut self, program: &Program) -> Result<Vec<Function>, Finding> {
+    fn optimise(&mut self, program: &Program) -> Result<Optimised, Finding> {
         self.evidence.functions += program.functions.len() as u64;
         let optimised = program.optimise(&mut self.optimizer, &*self.isa, &mut self.evidence.stats);
-        let optimised = optimised.map_err(Finding::failure)?;
-        for (before, after) in program.functions.iter().zip(&optimised) {
-            if let Some(load) = unfounded_can_move(before, after) {
-                let load = after.dfg.display_inst(load);
-                return Err(Finding::failure(format!(
-                    "{}: nothing lets `{load}` move",
-                    after.name
-                )));
-            }
-        }
-        Ok(optimised)
+        optimised.map_err(Finding::failure)
     }
 
     fn interpret(
         &mut self,
         subject: &Subject<'_>,
-        optimised: &[Function],
+        optimised: &Optimised,
         entry: usize,
         seed: u64,
     ) -> Result<(), Finding> {
@@ -240,23 +231,8 @@ impl Checker {
             let arguments: Vec<_> =
                 past.arguments().iter().map(|bits| format!("{bits:#x}")).collect();
             let message =
-                format!("{}({}): {difference}", optimised[entry].name, arguments.join(", "));
+                format!("{}({}): {difference}", optimised.functions[entry].name, arguments.join(", "));
             Finding { kind: Kind::Difference, message, run: Some((entry, seed)) }
         })
     }
-}
-
-/// A `can_move` load in `after` that has no counterpart in `before`. The flag speaks of places where
-/// the load does not stand, so no run can show that it is false.
-fn unfounded_can_move(before: &Function, after: &Function) -> Option<Inst> {
-    fn movable(func: &Function) -> impl Iterator<Item = Inst> {
-        let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
-        insts.filter(|&inst| {
-            func.dfg.insts[inst].memflags_data(&func.dfg).is_some_and(|f| f.can_move())
-        })
-    }
-    let promised: BTreeSet<Inst> = movable(before).collect();
-    let is_new = |inst| !before.dfg.inst_is_valid(inst);
-    movable(after)
-        .find(|&load| if is_new(load) { promised.is_empty() } else { !promised.contains(&load) })
 }

@@ -4,6 +4,7 @@
 //! This crate is internal to `memssa`: its interface changes without notice.
 
 mod back_ends;
+mod claims;
 mod differ;
 mod generate;
 mod interpret;

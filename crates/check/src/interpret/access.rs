@@ -1,4 +1,4 @@
-//! Loads, stores and atomics, and the promises that their flags make.
+//! Loads, stores and atomics.
 
 use super::address::{Window, is_null_page};
 use super::hints::Hint;
@@ -63,7 +63,7 @@ fn extend(opcode: Opcode, bits: u128, from: Type, to: Type) -> u128 {
 }
 
 impl<'a> Machine<'a> {
-    fn flags(&self, inst: Inst) -> MemFlagsData {
+    pub fn flags(&self, inst: Inst) -> MemFlagsData {
         let dfg = &self.frame().func.dfg;
         dfg.insts[inst].memflags_data(dfg).unwrap_or(MemFlagsData::new())
     }
@@ -71,7 +71,7 @@ impl<'a> Machine<'a> {
     fn address(&self, inst: Inst, operand: usize) -> Step<u64> {
         let dfg = &self.frame().func.dfg;
         let offset = dfg.insts[inst].load_store_offset().unwrap_or(0);
-        Ok((self.checked(dfg.inst_args(inst)[operand])? as u64).wrapping_add_signed(offset.into()))
+        self.frame().get(dfg.inst_args(inst)[operand]).address(offset)
     }
 
     pub fn is_volatile(&self, inst: Inst) -> bool {
@@ -85,16 +85,35 @@ impl<'a> Machine<'a> {
         in_memory_order(stored, dfg.value_type(dfg.first_result(inst)), flags)
     }
 
-    pub fn load(&mut self, inst: Inst) -> Step<u128> {
+    /// The address that `load` reads, and the type that is there.
+    pub fn source(&self, load: Inst) -> Step<(u64, Type)> {
         let dfg = &self.frame().func.dfg;
-        let (opcode, to) = (dfg.insts[inst].opcode(), dfg.value_type(dfg.first_result(inst)));
-        let (ty, address) = (memory_type(opcode, to)?, self.address(inst, 0)?);
-        let (flags, hint) = (self.flags(inst), self.hint_of(inst));
-        self.admit(address, ty.bytes().into(), flags, Mode::Read)?;
+        let ty = memory_type(dfg.insts[load].opcode(), dfg.value_type(dfg.first_result(load)))?;
+        Ok((self.address(load, 0)?, ty))
+    }
+
+    /// The bytes that `load` finds.
+    pub fn fetch(&mut self, load: Inst, address: u64, ty: Type) -> u128 {
         // Whatever a `readonly` load finds must not be put down to an earlier callee.
-        let writer = self.last_writer.take_if(|_| flags.readonly());
-        let mut bits = self.read(address, ty, hint);
+        let is_readonly = self.flags(load).readonly();
+        let writer = self.last_writer.take_if(|_| is_readonly);
+        let bits = self.read(address, ty, self.hint_of(load));
         self.last_writer = self.last_writer.or(writer);
+        bits
+    }
+
+    /// The result that `load` makes of its bytes.
+    pub fn widen(&self, load: Inst, bits: u128, ty: Type) -> u128 {
+        let dfg = &self.frame().func.dfg;
+        let (opcode, to) = (dfg.insts[load].opcode(), dfg.value_type(dfg.first_result(load)));
+        extend(opcode, in_memory_order(bits, ty, self.flags(load)), ty, to)
+    }
+
+    pub fn load(&mut self, inst: Inst) -> Step<u128> {
+        let ((address, ty), hint) = (self.source(inst)?, self.hint_of(inst));
+        self.admit(address, ty.bytes().into(), self.flags(inst), Mode::Read)?;
+        self.audit_access(inst, address, ty.bytes().into())?;
+        let mut bits = self.fetch(inst, address, ty);
         if self.is_volatile(inst) {
             let scope = Scope::default();
             let response =
@@ -105,7 +124,7 @@ impl<'a> Machine<'a> {
                 })?;
             bits = response.results[0];
         }
-        Ok(extend(opcode, in_memory_order(bits, ty, flags), ty, to))
+        Ok(self.widen(inst, bits, ty))
     }
 
     pub fn store(&mut self, inst: Inst) -> Step {
@@ -115,6 +134,7 @@ impl<'a> Machine<'a> {
         let (address, flags) = (self.address(inst, 1)?, self.flags(inst));
         let bits = in_memory_order(truncate(self.checked(value)?, ty), ty, flags);
         self.admit(address, ty.bytes().into(), flags, Mode::Write)?;
+        self.audit_access(inst, address, ty.bytes().into())?;
         self.write(address, &bits.to_le_bytes()[..ty.bytes() as usize])?;
         self.remember(address, ty, self.hint(value));
         if self.is_volatile(inst) {
@@ -168,21 +188,19 @@ impl<'a> Machine<'a> {
                 None => Err(Stop::Undefined("a `notrap` access faults")),
             };
         }
-        match self.past {
-            None => self.hold_to_flags(address, size, flags),
-            Some(_) => self.hold_to_past(address, size, flags, mode),
-        }?;
-        for address in span(address, size) {
-            let cell = self.memory.cell(address);
-            cell.read |= mode == Mode::Read;
-            cell.frozen |= flags.readonly();
+        self.hold_to_past(address, size, flags, mode)?;
+        self.hold_to_flags(address, size, flags)?;
+        self.audit_privacy(address)?;
+        self.audit_reach(address, size, mode)?;
+        if mode == Mode::Read {
+            span(address, size).for_each(|address| self.memory.cell(address).read = true);
         }
         Ok(())
     }
 
     /// Whether an access outside the stack faults. A recording decides that here, for a page that
     /// nothing has yet shown to be accessible.
-    fn faults(&mut self, address: u64, size: u64, flags: MemFlagsData, mode: Mode) -> Step<bool> {
+    pub fn faults(&mut self, address: u64, size: u64, flags: MemFlagsData, mode: Mode) -> Step<bool> {
         if let Some(arena) = self.arena() {
             let inside = address.wrapping_sub(arena).saturating_add(size) <= ARENA_SIZE;
             let faults = is_null_page(address);
@@ -198,7 +216,7 @@ impl<'a> Machine<'a> {
                     && (mode == Mode::Write || !fault.read_only)
                     && pages.clone().any(|page| page == fault.page)
             };
-            return Ok(self.fault.is_some_and(hit) && !(flags.can_move() && flags.notrap()));
+            return Ok(self.fault.is_some_and(hit));
         }
         for number in pages {
             let page = self.memory.page(number * PAGE);
@@ -209,51 +227,12 @@ impl<'a> Machine<'a> {
                 self.fault = Some(Fault { page: number, epoch, read_only });
                 return Ok(true);
             }
-            let lasting = flags.readonly() || flags.can_move();
-            page.readable_in = page.readable_in.max(if lasting { u32::MAX } else { epoch });
+            page.prove_readable(epoch, flags.readonly() || flags.can_move());
             if mode == Mode::Write {
                 page.writable_in = epoch;
             }
         }
         Ok(false)
-    }
-
-    /// Checks what the input promises. Regions are not checked in a replay: `shield` merges them.
-    fn hold_to_flags(&mut self, address: u64, size: u64, flags: MemFlagsData) -> Step {
-        let frame = self.frame();
-        let region = flags.alias_region().map(|r| frame.func.dfg.alias_regions[r].user_id);
-        let (region, began) = (region.filter(|&id| id != SHIELD_REGION), frame.began);
-        for address in span(address, size) {
-            let cell = self.memory.cell(address);
-            if region.is_some_and(|id| *cell.region.get_or_insert(id) != id) {
-                return Err(Stop::Undefined("two alias regions share a byte"));
-            }
-            if flags.readonly() && flags.can_move() && cell.changed_at > began {
-                return Err(Stop::Undefined("a `readonly can_move` load reads changed memory"));
-            }
-        }
-        Ok(())
-    }
-
-    /// Checks that a replay touches, and promises, no more than its recording did.
-    fn hold_to_past(&self, address: u64, size: u64, flags: MemFlagsData, mode: Mode) -> Step {
-        let Some(past) = self.past.filter(|past| past.stop == Stop::Finished) else {
-            return Ok(());
-        };
-        let speculable = flags.can_move() && flags.notrap() && !is_null_page(address);
-        if Window::of(address).is_slot() || (speculable && mode == Mode::Read) {
-            return Ok(());
-        }
-        for cell in span(address, size).map(|address| past.memory.peek(address)) {
-            if mode == Mode::Write && !cell.written {
-                return Err(Stop::Undefined("a byte is written that may be read-only or shared"));
-            } else if !cell.read && !cell.written {
-                return Err(Stop::Undefined("a byte is read that may be unmapped"));
-            } else if flags.readonly() && !cell.frozen {
-                return Err(Stop::Undefined("a load is `readonly` with no such promise"));
-            }
-        }
-        Ok(())
     }
 
     /// What a byte holds if it is left to no one's choice.
@@ -304,7 +283,7 @@ impl<'a> Machine<'a> {
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Step {
         for (address, &value) in span(address, bytes.len() as u64).zip(bytes) {
             let cell = self.settled(address);
-            if cell.frozen && cell.value != value {
+            if cell.promise.frozen && cell.value != value {
                 return Err(Stop::Undefined("a store changes what a `readonly` load has read"));
             }
             cell.written = true;
@@ -328,9 +307,6 @@ impl<'a> Machine<'a> {
         }
     }
 }
-
-/// The `user_id` of the region that `shield` makes, which stands for no region.
-const SHIELD_REGION: u32 = 0xffff_fffe;
 
 fn combine(op: AtomicRmwOp, old: u128, operand: u128, ty: Type) -> u128 {
     let signed = |bits: &u128| sign_extend(*bits, ty);

@@ -1,15 +1,20 @@
 //! Calls, returns and exceptions.
 
+use super::access::Mode;
 use super::address::{MAX_DEPTH, MAX_SLOTS, Window};
+use super::hints::{NO_HINT, POINTER};
 use super::invent::World;
 use super::machine::{Frame, Machine, Step};
 use super::trace::{Response, Stop, What};
 use crate::rng::mix;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, BlockCall, ExceptionTableItem, ExternalName, Inst, InstructionData, Signature,
-    StackSlot,
+    ArgumentPurpose, BlockCall, ExceptionTableItem, ExternalName, GlobalValue, GlobalValueData, Inst, InstructionData, MemFlagsData, Signature,
+    StackSlot, TrapCode, types,
 };
 use memssa_alias::facts::{function_tables, module_tables};
+
+/// A function traps on entry if its stack limit is above this.
+const STACK_POINTER: u128 = 1 << 62;
 
 impl Machine<'_> {
     pub fn code_address(&self, name: &ExternalName) -> u64 {
@@ -17,7 +22,8 @@ impl Machine<'_> {
     }
 
     pub fn push_frame(&mut self, index: usize, arguments: &[u128], must_return: bool) -> Step {
-        let func = &self.bodies[index];
+        let code = (self.code)(index);
+        let func = code.func;
         let entry = func.layout.entry_block();
         let entry = entry.ok_or_else(|| Stop::Unsupported("a function with no body".into()))?;
         if func.sized_stack_slots.len() + func.signature.params.len() > MAX_SLOTS {
@@ -25,7 +31,9 @@ impl Machine<'_> {
         } else if self.frames.len() == MAX_DEPTH {
             return Err(Stop::OutOfFuel);
         }
-        self.frames.push(Frame::new(index, func, self.steps as u32, must_return));
+        self.frames.push(Frame::new(index, code, self.steps as u32, must_return));
+        self.entered.insert(index);
+        code.inferred.iter().for_each(|behaviour| self.watch(behaviour, arguments));
         self.progress += 1;
         let program = self.subject.program;
         let facts = function_tables(&program.function_facts[index]);
@@ -35,7 +43,28 @@ impl Machine<'_> {
                 self.keep(self.own_slot(slot));
             }
         }
+        if let Some(limit) = func.stack_limit
+            && self.stack_limit(limit, arguments, true)? > STACK_POINTER
+        {
+            return self.finish(What::Trap(TrapCode::STACK_OVERFLOW), Vec::new());
+        }
         self.enter(entry, arguments.iter().map(|&bits| bits.into()).collect())
+    }
+
+    /// Follows the prologue's chain of loads, from the context as far as `link`.
+    fn stack_limit(&mut self, link: GlobalValue, arguments: &[u128], is_last: bool) -> Step<u128> {
+        let func = self.frame().func;
+        let context = func.signature.special_param_index(ArgumentPurpose::VMContext);
+        match (&func.global_values[link], context) {
+            (GlobalValueData::VMContext, Some(position)) => Ok(arguments[position]),
+            (&GlobalValueData::Load { base, offset, .. }, _) => {
+                let base = self.stack_limit(base, arguments, false)? as u64;
+                let address = base.wrapping_add_signed(offset.into());
+                self.admit(address, 8, MemFlagsData::new().with_notrap(), Mode::Read)?;
+                Ok(self.read(address, types::I64, if is_last { &NO_HINT } else { &POINTER }))
+            }
+            _ => Err(Stop::Unsupported("a stack limit of this kind".into())),
+        }
     }
 
     pub fn own_slot(&self, slot: StackSlot) -> Window {
@@ -44,6 +73,7 @@ impl Machine<'_> {
 
     /// Ends the current call, and says whether it was promised to return.
     fn pop_frame(&mut self) -> bool {
+        self.release_promises();
         let must_return = self.frames.pop().is_some_and(|frame| frame.must_return);
         let depth = self.frames.len();
         self.memory.drop_frame(depth);
@@ -63,6 +93,7 @@ impl Machine<'_> {
 
     /// Hands results to the call that the top frame is making.
     fn resume(&mut self, results: Vec<u128>) -> Step {
+        self.audit_return(&results)?;
         let Some(&Frame { func, inst: Some(call), .. }) = self.frames.last() else {
             return self.finish(What::Return, results);
         };
@@ -137,7 +168,7 @@ impl Machine<'_> {
             [&s.params, &s.returns]
                 .map(|list| list.iter().map(|p| (p.value_type, p.purpose)).collect::<Vec<_>>())
         };
-        if types(signature) != types(&self.bodies[callee].signature) {
+        if types(signature) != types(&self.subject.functions()[callee].signature) {
             return Err(Stop::Undefined("a call does not match its callee's signature"));
         }
         let structs = self.struct_arguments(signature, args)?;
@@ -167,7 +198,7 @@ impl Machine<'_> {
         for (position, param) in signature.params.iter().enumerate() {
             if let ArgumentPurpose::StructArgument(size) = param.purpose {
                 self.spend(u64::from(size) / 4)?;
-                structs.push((position, self.read_bytes(args[position] as u64, size.into())?));
+                structs.push((position, self.read_bytes(args[position] as u64, size.into(), None)?));
             }
         }
         Ok(structs)
@@ -196,11 +227,13 @@ impl Machine<'_> {
         let Some((depth, edge)) = self.handler(tag) else {
             return self.finish(What::Abandoned, Vec::new());
         };
+        self.audit_stop(depth + 1)?;
         while self.frames.len() > depth + 1 {
             if self.pop_frame() {
                 return Err(Stop::Undefined("a call that always returns does not"));
             }
         }
+        self.audit_return(&[])?;
         let payload = u128::from(tag) + 3 * self.event_count as u128;
         self.take(edge, &[payload, payload + 1])
     }

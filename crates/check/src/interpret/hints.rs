@@ -20,6 +20,9 @@ pub struct Hint {
 /// The hint for a value about which nothing is known.
 pub static NO_HINT: Hint = Hint { pointer: false, constants: Vec::new() };
 
+/// The hint for a value that is known to be an address.
+pub static POINTER: Hint = Hint { pointer: true, constants: Vec::new() };
+
 /// A part of a slot that the function loads into `value`.
 pub struct Field {
     pub offset: u32,

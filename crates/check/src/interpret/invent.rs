@@ -16,7 +16,7 @@ pub enum World {
     Open,
     /// What native code will meet: the first argument points to an arena, there is no other memory,
     /// and nothing interferes. The salt changes all that native code leaves to chance, which is
-    /// where things lie and what a new slot holds.
+    /// where things lie, what a new slot holds, and which NaN an operation gives.
     Closed {
         /// 0 or 1.
         salt: u8,
@@ -58,7 +58,7 @@ impl Temper {
 
 impl Machine<'_> {
     pub(super) fn invent_arguments(&mut self, entry: usize) -> Vec<u128> {
-        let (func, hints) = (&self.bodies[entry], &self.subject.notes[entry].hints);
+        let (func, hints) = (&self.subject.functions()[entry], &self.subject.notes[entry].hints);
         let params =
             func.layout.entry_block().map_or(&[][..], |block| func.dfg.block_params(block));
         let mut arguments: Vec<_> =

@@ -2,11 +2,13 @@
 //! may turn them into loads and stores.
 
 use super::access::{Mode, span};
+use super::address::Window;
 use super::hints::NO_HINT;
+use super::invent::World;
 use super::machine::{Machine, Step};
 use super::memory::Scope;
 use super::trace::{Stop, What};
-use cranelift_codegen::ir::{Inst, LibCall, MemFlagsData, types};
+use cranelift_codegen::ir::{Inst, LibCall, MemFlagsData, TrapCode, types};
 
 impl Machine<'_> {
     /// Runs `routine` and gives its result, or `None` if it is not one of the four.
@@ -20,14 +22,21 @@ impl Machine<'_> {
         if routine == Memcpy && first != second && first.abs_diff(second) < size {
             return Err(Stop::Undefined("the two sides of a `Memcpy` overlap"));
         }
+        // Native code would not survive a fault in the C library, nor would a caller's promise.
+        let may_fault = self.world == World::Open && !self.frames.iter().any(|f| f.must_return);
+        let trap = Some(TrapCode::HEAP_OUT_OF_BOUNDS).filter(|_| may_fault);
+        if may_fault && self.past.is_none() {
+            let sides = [(first, routine != Memcmp), (second, false)];
+            self.meet_fault(&sides[..if routine == Memset { 1 } else { 2 }], size)?;
+        }
         let bytes = match routine {
             Memset => vec![second as u8; size as usize],
-            _ => self.read_bytes(second, size)?,
+            _ => self.read_bytes(second, size, trap)?,
         };
         let result = if routine == Memcmp {
-            self.read_bytes(first, size)?.cmp(&bytes) as i8 as u128
+            self.read_bytes(first, size, trap)?.cmp(&bytes) as i8 as u128
         } else {
-            self.admit_bytes(first, size, Mode::Write)?;
+            self.admit_bytes(first, size, trap, Mode::Write)?;
             self.write(first, &bytes)?;
             first.into()
         };
@@ -38,15 +47,39 @@ impl Machine<'_> {
         Ok(Some(result))
     }
 
-    fn admit_bytes(&mut self, address: u64, size: u64, mode: Mode) -> Step {
+    /// Decides whether a libcall faults on one of its `sides`, each an address and whether it is
+    /// written. If so, it may have touched any of their other bytes first.
+    fn meet_fault(&mut self, sides: &[(u64, bool)], size: u64) -> Step {
+        let mut faults = false;
+        for &(address, writes) in sides.iter().filter(|side| !Window::of(side.0).is_slot()) {
+            let mode = if writes { Mode::Write } else { Mode::Read };
+            faults = faults || self.faults(address, size, MemFlagsData::new(), mode)?;
+        }
+        if !faults {
+            return Ok(());
+        }
+        for &(address, writes) in sides {
+            for byte in span(address, size) {
+                self.memory.page(byte).note_mapped(self.epoch);
+                let cell = self.memory.cell(byte);
+                (cell.read, cell.written) = (true, cell.written || writes);
+            }
+            if writes {
+                self.spoilt = address..address.saturating_add(size);
+            }
+        }
+        self.finish(What::Trap(TrapCode::HEAP_OUT_OF_BOUNDS), Vec::new())
+    }
+
+    fn admit_bytes(&mut self, address: u64, size: u64, trap: Option<TrapCode>, mode: Mode) -> Step {
         match size {
             0 => Ok(()),
-            _ => self.admit(address, size, MemFlagsData::new().with_notrap(), mode),
+            _ => self.admit(address, size, MemFlagsData::new().with_trap_code(trap), mode),
         }
     }
 
-    pub fn read_bytes(&mut self, address: u64, size: u64) -> Step<Vec<u8>> {
-        self.admit_bytes(address, size, Mode::Read)?;
+    pub fn read_bytes(&mut self, address: u64, size: u64, trap: Option<TrapCode>) -> Step<Vec<u8>> {
+        self.admit_bytes(address, size, trap, Mode::Read)?;
         // Whole words first, so that what is invented looks like the fields of a struct.
         for word in span(address, size / 8 * 8).step_by(8) {
             self.read(word, types::I64, &NO_HINT);

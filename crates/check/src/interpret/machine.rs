@@ -1,42 +1,38 @@
 //! The interpreter's state and its main loop: registers, addresses and control flow.
 
 use super::address::{MAX_SLOTS, PINNED_REGISTER, Window};
+use super::audit::Audit;
+use super::early::Placements;
+use super::effects::Watch;
 use super::hints::Hint;
 use super::invent::{Temper, World};
-use super::memory::Memory;
-use super::pure::{Evaluated, Evaluator};
+use super::memory::{Memory, Promise};
+use super::pure::{Evaluated, Evaluator, settle_nans};
+use super::pointers::Register;
 use super::trace::{Event, Fault, Recording, Response, Stop, What};
-use super::{Coverage, Subject};
+use super::{Code, Coverage, Subject};
 use crate::Map;
 use crate::rng::Rng;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::{
-    ArgumentPurpose, Block, BlockArg, BlockCall, Function, GlobalValue, GlobalValueData, Inst,
+    ArgumentPurpose, Block, BlockArg, BlockCall, Function, Inst,
     InstructionData, Opcode, StackSlot, Type, Value, types,
 };
+use std::collections::BTreeSet;
+use std::ops::Range;
 
 /// What running one instruction gives: nothing, or the end of the run.
 pub type Step<T = ()> = Result<T, Stop>;
-
-/// A value's bits, with lane 0 lowest.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Register {
-    pub bits: u128,
-    /// The slot or symbol from which this address was derived, if it has left that far behind.
-    strayed_from: Option<Window>,
-}
-
-impl From<u128> for Register {
-    fn from(bits: u128) -> Self {
-        Self { bits, strayed_from: None }
-    }
-}
 
 /// One active call.
 pub struct Frame<'a> {
     /// The function's position in the program.
     pub index: usize,
     pub func: &'a Function,
+    pub placements: &'a Placements,
+    pub audit: Option<Audit<'a>>,
+    /// What was promised of each byte before this call added to it.
+    pub overridden: Vec<(u64, Promise)>,
     /// The instruction being run.
     pub inst: Option<Inst>,
     registers: Vec<Register>,
@@ -51,10 +47,20 @@ pub struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(index: usize, func: &'a Function, began: u32, must_return: bool) -> Self {
-        let registers = vec![Register::default(); func.dfg.num_values()];
-        let entered = SecondaryMap::new();
-        Self { index, func, inst: None, registers, entered, began, must_return, collects: false }
+    pub fn new(index: usize, code: Code<'a>, began: u32, must_return: bool) -> Self {
+        Self {
+            index,
+            func: code.func,
+            placements: code.placements,
+            audit: code.claims.map(Audit::new),
+            overridden: Vec::new(),
+            inst: None,
+            registers: vec![Register::default(); code.func.dfg.num_values()],
+            entered: SecondaryMap::new(),
+            began,
+            must_return,
+            collects: false,
+        }
     }
 
     /// The size of one of its slots. The last few numbers stand for its copies of struct arguments.
@@ -74,7 +80,8 @@ impl<'a> Frame<'a> {
 /// One run. With a `past` it replays, and without one it records.
 pub struct Machine<'a> {
     pub subject: &'a Subject<'a>,
-    pub bodies: &'a [Function],
+    /// The form in which each function runs.
+    pub code: &'a dyn Fn(usize) -> Code<'a>,
     pub past: Option<&'a Recording>,
     pub coverage: Option<&'a mut Coverage>,
     pub world: World,
@@ -82,6 +89,9 @@ pub struct Machine<'a> {
     pub rng: Rng,
     pub temper: Temper,
     pub frames: Vec<Frame<'a>>,
+    pub watches: Vec<Watch<'a>>,
+    /// The functions that have run.
+    pub entered: BTreeSet<usize>,
     pub memory: Memory,
     pub steps: u64,
     fuel: u64,
@@ -92,6 +102,8 @@ pub struct Machine<'a> {
     pub event_count: usize,
     pub answers: Map<u64, Response>,
     pub fault: Option<Fault>,
+    /// The destination of a libcall that faults, which it leaves unspecified.
+    pub spoilt: Range<u64>,
     pub epoch: u32,
     /// The slots that the outside knows of.
     pub kept: Vec<Window>,
@@ -112,7 +124,7 @@ pub fn truncate(bits: u128, ty: Type) -> u128 {
 impl<'a> Machine<'a> {
     pub fn new(
         subject: &'a Subject<'a>,
-        bodies: &'a [Function],
+        code: &'a dyn Fn(usize) -> Code<'a>,
         world: World,
         seed: u64,
         past: Option<&'a Recording>,
@@ -121,7 +133,7 @@ impl<'a> Machine<'a> {
         let mut rng = Rng::new(seed);
         Self {
             subject,
-            bodies,
+            code,
             past,
             coverage: None,
             world,
@@ -129,6 +141,8 @@ impl<'a> Machine<'a> {
             temper: Temper::new(world, &mut rng),
             rng,
             frames: Vec::new(),
+            watches: Vec::new(),
+            entered: BTreeSet::new(),
             memory: Memory::default(),
             steps: 0,
             fuel,
@@ -137,6 +151,7 @@ impl<'a> Machine<'a> {
             event_count: 0,
             answers: Map::default(),
             fault: past.and_then(|past| past.fault),
+            spoilt: past.map_or(0..0, |past| past.spoilt.clone()),
             epoch: 1,
             kept: Vec::new(),
             pointers: Vec::new(),
@@ -189,15 +204,6 @@ impl<'a> Machine<'a> {
         self.frame().get(value).bits
     }
 
-    /// Reads a value that is about to serve as an address, or to go where we cannot follow it.
-    pub fn checked(&self, value: Value) -> Step<u128> {
-        let register = self.frame().get(value);
-        match register.strayed_from {
-            Some(_) => Err(Stop::Undefined("an address leaves its slot or symbol")),
-            None => Ok(register.bits),
-        }
-    }
-
     pub fn set(&mut self, value: Value, register: impl Into<Register>) {
         let register = register.into();
         let old = std::mem::replace(&mut self.frame_mut().registers[value.index()], register);
@@ -243,9 +249,18 @@ impl<'a> Machine<'a> {
     }
 
     fn step(&mut self) -> Step {
+        let inst = self.frame().inst.ok_or(Stop::Undefined("a block has no terminator"))?;
+        let step = self.steps as u32;
+        if let Some(audit) = &mut self.frame_mut().audit {
+            audit.begin(inst, step);
+        }
+        self.try_early(inst)?;
+        self.execute(inst)
+    }
+
+    pub fn execute(&mut self, inst: Inst) -> Step {
         use InstructionData as Data;
-        let &Frame { func, inst, index, .. } = self.frame();
-        let inst = inst.ok_or(Stop::Undefined("a block has no terminator"))?;
+        let &Frame { func, index, .. } = self.frame();
         let data = func.dfg.insts[inst];
         let result = match data {
             Data::UnaryImm { imm, .. } => imm.bits() as u128,
@@ -319,68 +334,12 @@ impl<'a> Machine<'a> {
     fn evaluate(&mut self, inst: Inst) -> Step {
         let frame = &self.frames[self.frames.len() - 1];
         match self.evaluator.evaluate(frame.func, inst, |value| frame.get(value).bits)? {
-            Evaluated::Results(results) => {
+            Evaluated::Results(mut results) => {
+                results[0] = settle_nans(frame.func, inst, results[0], self.world);
                 self.complete(inst, &results);
                 Ok(())
             }
             Evaluated::Trap(code) => self.finish(What::Trap(code), Vec::new()),
         }
-    }
-
-    /// Adds or subtracts, noting when that carries an address out of reach of its object. A replay
-    /// does not note it, since an optimiser may regroup a sum.
-    fn displace(&self, opcode: Opcode, args: [Value; 2]) -> Register {
-        let [a, b] = args.map(|arg| self.frame().get(arg));
-        let origin = |register: Register| {
-            let window = Window::of(register.bits as u64);
-            let is_object = window.is_symbol() || self.live_slot(window).is_some();
-            register.strayed_from.or(is_object.then_some(window))
-        };
-        let (result, origin) = match opcode {
-            Opcode::Iadd => ((a.bits as u64).wrapping_add(b.bits as u64), origin(a).or(origin(b))),
-            _ => (
-                (a.bits as u64).wrapping_sub(b.bits as u64),
-                origin(a).filter(|_| origin(b).is_none()),
-            ),
-        };
-        let strayed_from =
-            origin.filter(|&origin| origin != Window::of(result) && self.past.is_none());
-        Register { bits: result.into(), strayed_from }
-    }
-
-    /// The depth and the slot behind `window`, if that slot's frame is active.
-    pub fn live_slot(&self, window: Window) -> Option<(usize, StackSlot)> {
-        let (depth, slot) = window.as_slot()?;
-        let frame = self.frames.get(depth)?;
-        let exists = frame.slot_size(slot).is_some();
-        (exists && Window::slot(depth, frame.index, slot) == window).then_some((depth, slot))
-    }
-
-    /// A slot's address, which is no better aligned than it must be.
-    pub fn slot_base(&self, depth: usize, slot: StackSlot) -> u64 {
-        let &Frame { index, func, .. } = &self.frames[depth];
-        let original = self.subject.program.functions[index].sized_stack_slots.get(slot);
-        let data = original.or(func.sized_stack_slots.get(slot));
-        let shift = data.map_or(4, |data| data.align_shift.clamp(3, 12));
-        Window::slot(depth, index, slot).base() + (1 << shift) + (self.skew() >> shift << shift)
-    }
-
-    fn symbol(&mut self, opcode: Opcode, value: GlobalValue) -> Step<u128> {
-        let func = self.frame().func;
-        let unsupported = || Stop::Unsupported(format!("{opcode} of this kind"));
-        let GlobalValueData::Symbol { name, offset, .. } = &func.global_values[value] else {
-            return Err(unsupported());
-        };
-        let number = self.subject.number(func, name).filter(|_| self.world == World::Open);
-        let mut number = number.ok_or_else(unsupported)?;
-        let foreign = &self.subject.foreign_symbols;
-        if self.temper.merges_symbols && foreign.contains(&number) {
-            number = foreign.first().copied().unwrap_or(number);
-        }
-        let base = Window::symbol(number * 2 + u32::from(opcode == Opcode::TlsValue)).base();
-        if !self.pointers.contains(&base) {
-            self.pointers.push(base);
-        }
-        Ok(base.wrapping_add_signed(offset.bits()).into())
     }
 }

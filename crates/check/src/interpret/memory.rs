@@ -19,12 +19,22 @@ pub struct Cell {
     pub seen: u8,
     pub read: bool,
     pub written: bool,
-    /// A `readonly` load has promised that it will not change again.
-    pub frozen: bool,
     /// The step at which it last changed.
     pub changed_at: u32,
-    /// The `user_id` of the alias region through which it was accessed.
-    pub region: Option<u32>,
+    pub promise: Promise,
+    /// It has been frozen at some time.
+    pub was_frozen: bool,
+    /// A bit for each region that it has ever been in.
+    pub regions: u32,
+}
+
+/// What the active calls have promised about a byte.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Promise {
+    /// A `readonly` load has read it, so it will not change.
+    pub frozen: bool,
+    /// The depth of the latest call to put it in an alias region, and that region's `user_id`.
+    pub region: Option<(u8, u32)>,
 }
 
 impl Cell {
@@ -47,9 +57,23 @@ pub struct Page {
     pub readable_in: u32,
     /// The latest epoch in which it is known to be writable.
     pub writable_in: u32,
+    /// A bit for each epoch in which it is known to be there.
+    mapped_in: u64,
 }
 
 impl Page {
+    /// Takes in that it is readable in this epoch or, if `lasting`, in all.
+    pub fn prove_readable(&mut self, epoch: u32, lasting: bool) {
+        self.readable_in = self.readable_in.max(if lasting { u32::MAX } else { epoch });
+        self.mapped_in |= if lasting { u64::MAX } else { 0 };
+        self.note_mapped(epoch);
+    }
+
+    /// Lets a replay touch it in this epoch.
+    pub fn note_mapped(&mut self, epoch: u32) {
+        self.mapped_in |= 1 << (epoch % u64::BITS);
+    }
+
     fn slot_pointers(&self) -> impl Iterator<Item = Window> + '_ {
         let word = |cells: &[Cell]| u64::from_le_bytes(std::array::from_fn(|i| cells[i].value));
         let words = self.cells.chunks(8).map(word).filter(|&word| !is_forged(word));
@@ -118,6 +142,17 @@ impl Memory {
     pub fn peek(&self, address: u64) -> Cell {
         let page = self.index.get(&(address - address % PAGE));
         page.map_or_else(Cell::default, |&page| self.pages[page].cells[(address % PAGE) as usize])
+    }
+
+    /// Whether something has shown the page of `address` to be there in `epoch`.
+    pub fn was_mapped(&self, address: u64, epoch: u32) -> bool {
+        let page = self.index.get(&(address - address % PAGE));
+        page.is_some_and(|&page| self.pages[page].mapped_in >> (epoch % u64::BITS) & 1 != 0)
+    }
+
+    /// Whether any word points into `slot`.
+    pub fn holds_pointer_to(&self, slot: Window) -> bool {
+        self.holders.iter().any(|&page| self.pages[page].slot_pointers().any(|to| to == slot))
     }
 
     /// Changes a known byte, and says whether its value is new.

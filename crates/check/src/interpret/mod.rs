@@ -11,34 +11,59 @@
 //! A run that breaks a promise (a false flag, an address that leaves its slot) is *undefined*. If the
 //! first run is, only the events up to there are compared. If only the second is, that is a finding.
 //!
+//! Further replays run one function as some pass left it, and hold the analyses' claims about it
+//! against what happens. So a false claim shows even if no pass has used it.
+//!
 //! Pure instructions go to cranelift-interpreter's `step`. Nothing here is shared with the optimiser.
 
 mod access;
 mod address;
+mod audit;
 mod calls;
+mod early;
+mod effects;
+mod flags;
 mod hints;
 mod invent;
 mod libcalls;
 mod machine;
 mod memory;
 mod outside;
+mod pointers;
 mod pure;
 mod subject;
 #[cfg(test)]
 mod tests;
 mod trace;
 
+pub use early::{Placements, Sight};
 pub use invent::{ARENA_SIZE, World, arena_byte};
 pub use subject::Subject;
 pub use trace::{Recording, Stop};
 
 use crate::Map;
+use crate::claims::Claims;
+use crate::program::Optimised;
+use crate::rng::mix;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function};
 use machine::Machine;
+use memssa_alias::facts::Behaviour;
 
 /// How many instructions a recording may run.
 const FUEL: u64 = 6_000;
+
+/// The most snapshots that one input is replayed on. Other inputs take others.
+const SNAPSHOTS_PER_INPUT: usize = 4;
+
+/// One form of a function, with what is claimed about it.
+#[derive(Clone, Copy)]
+struct Code<'a> {
+    func: &'a Function,
+    placements: &'a Placements,
+    claims: Option<&'a Claims>,
+    inferred: &'a [Behaviour],
+}
 
 /// The blocks that have run, by function.
 pub type Coverage = Map<usize, EntitySet<Block>>;
@@ -51,23 +76,64 @@ pub fn record(
     seed: u64,
     coverage: &mut Coverage,
 ) -> Recording {
-    let mut machine = Machine::new(subject, &subject.program.functions, world, seed, None, FUEL);
+    let code = |index| subject.code(index);
+    let mut machine = Machine::new(subject, &code, world, seed, None, FUEL);
     machine.coverage = Some(coverage);
     let arguments = machine.invent_arguments(entry);
     let stop = machine.run(entry, &arguments);
-    let Machine { memory, events, answers, fault, .. } = machine;
-    Recording { entry, world, seed, arguments, memory, events, answers, fault, stop }
+    let Machine { memory, events, answers, fault, spoilt, entered, .. } = machine;
+    Recording { entry, world, seed, arguments, memory, events, answers, fault, spoilt, entered, stop }
 }
 
-/// Runs the optimised functions on a recorded input, and describes the first difference.
+/// Runs the optimised functions on a recorded input, and then some of their snapshots. Describes
+/// the first difference or false claim.
 pub fn replay(
     subject: &Subject<'_>,
-    optimised: &[Function],
+    optimised: &Optimised,
     past: &Recording,
+) -> Result<(), String> {
+    let finished = |index: usize| Code {
+        func: &optimised.functions[index],
+        placements: &optimised.placements[index],
+        claims: None,
+        inferred: &optimised.inferred[index],
+    };
+    replay_code(subject, &finished, past)?;
+
+    let of = |&index: &usize| optimised.snapshots[index].iter().map(move |taken| (index, taken));
+    let snapshots: Vec<_> = past.entered.iter().flat_map(of).collect();
+    let first = mix(past.seed, 0) as usize % snapshots.len().max(1);
+    let chosen = snapshots[first..].iter().chain(&snapshots[..first]).take(SNAPSHOTS_PER_INPUT);
+    for &(audited, snapshot) in chosen {
+        // It has relied on what its callees became. Its callers have relied on what it has yet to
+        // become, so they run as they were.
+        let code = |index| match index {
+            _ if index == audited => Code {
+                func: &snapshot.func,
+                placements: &snapshot.placements,
+                claims: Some(&snapshot.claims),
+                inferred: &[],
+            },
+            _ if optimised.reach[audited].contains(&index) => {
+                Code { inferred: &[], ..finished(index) }
+            }
+            _ => subject.code(index),
+        };
+        replay_code(subject, &code, past).map_err(|cause| {
+            format!("with {} as `{}` left it, {cause}", snapshot.func.name, snapshot.pass)
+        })?;
+    }
+    Ok(())
+}
+
+fn replay_code<'a>(
+    subject: &'a Subject<'a>,
+    code: &'a dyn Fn(usize) -> Code<'a>,
+    past: &'a Recording,
 ) -> Result<(), String> {
     // Promotion and coercion turn one access into several instructions.
     let fuel = 20 * FUEL;
-    let mut machine = Machine::new(subject, optimised, past.world, past.seed, Some(past), fuel);
+    let mut machine = Machine::new(subject, code, past.world, past.seed, Some(past), fuel);
     if past.events.is_empty() {
         return Ok(());
     }
@@ -75,7 +141,8 @@ pub fn replay(
         Stop::Finished | Stop::Unsupported(_) => Ok(()),
         Stop::Diverged(difference) => Err(difference),
         // Code motion may bring the original's own fault forward.
-        Stop::Undefined(_) if matches!(past.stop, Stop::Undefined(_)) => Ok(()),
+        Stop::Undefined(_) | Stop::Refuted(_) if matches!(past.stop, Stop::Undefined(_)) => Ok(()),
+        Stop::Refuted(claim) => Err(claim),
         Stop::Undefined(cause) => Err(format!("after optimisation, {cause}{}", machine.position())),
         Stop::OutOfFuel => Err("after optimisation, the function no longer ends".to_string()),
     }

@@ -3,7 +3,7 @@
 //! It sees all memory but the slots, and those slots whose address it has been given or can find.
 //! Within what the facts allow, it reads all that it sees and rewrites some.
 
-use super::access::span;
+use super::access::{Mode, span};
 use super::address::{Window, is_forged};
 use super::hints::{Hint, NO_HINT};
 use super::machine::{Frame, Machine, Step};
@@ -26,6 +26,7 @@ impl<'a> Machine<'a> {
         scope: &Scope,
         respond: impl FnOnce(&mut Self) -> Response,
     ) -> Step<Response> {
+        self.audit_action()?;
         let event = Event { what, values, changes: self.memory.observe(scope) };
         self.event_count += 1;
         self.progress += 1;
@@ -46,10 +47,11 @@ impl<'a> Machine<'a> {
                 response.clone()
             }
         };
-        response
-            .writes
-            .iter()
-            .for_each(|&(address, value)| self.write_from_outside(address, value));
+        for &(address, value) in &response.writes {
+            self.audit_privacy(address)?;
+            self.audit_reach(address, 1, Mode::Write)?;
+            self.write_from_outside(address, value);
+        }
         Ok(response)
     }
 
@@ -63,6 +65,9 @@ impl<'a> Machine<'a> {
         if self.frames.iter().any(|frame| frame.must_return) {
             return Err(Stop::Undefined("a call that always returns does not"));
         }
+        self.audit_stop(0)?;
+        self.watches.clear();
+        self.spoilt.clone().for_each(|address| self.write_from_outside(address, 0));
         self.notify(what, values, &self.sight(Vec::new()))?;
         Err(Stop::Finished)
     }
@@ -259,9 +264,9 @@ impl<'a> Machine<'a> {
 
     fn may_write(&self, address: u64, scope: &Scope, promises: &Promises<'_>) -> bool {
         let (cell, window) = (self.memory.peek(address), Window::of(address));
-        let in_region = cell.region.is_some_and(|id| promises.may_touch_region(id))
+        let in_region = self.region_at(address).is_some_and(|id| promises.may_touch_region(id))
             && (!window.is_slot() || self.kept.contains(&window));
         let exists = !window.is_slot() || self.live_slot(window).is_some();
-        exists && !cell.frozen && (in_region || scope.contains(address))
+        exists && !cell.promise.frozen && (in_region || scope.contains(address))
     }
 }

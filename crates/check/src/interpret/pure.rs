@@ -1,9 +1,9 @@
 //! Evaluates instructions that touch neither memory nor control, through cranelift-interpreter.
 
-use super::Stop;
+use super::{Stop, World};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{
-    ExternalName, FuncRef, Function, GlobalValue, Inst, InstructionData, MemFlagsData, StackSlot,
+    ExternalName, FuncRef, Function, GlobalValue, Inst, InstructionData, MemFlagsData, Opcode, StackSlot,
     TrapCode, Type, Value, types,
 };
 use cranelift_interpreter::address::{Address, AddressSize};
@@ -72,6 +72,36 @@ impl<'a> Evaluator<'a> {
             }
         }
     }
+}
+
+/// Gives each NaN that `inst` has computed a sign and a payload that do not depend on its operands,
+/// since Cranelift leaves both open. The two salts of a closed world differ in all of those bits.
+pub fn settle_nans(func: &Function, inst: Inst, bits: u128, world: World) -> u128 {
+    use Opcode::*;
+    let computes = matches!(
+        func.dfg.insts[inst].opcode(),
+        Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fmin | Fmax | Ceil | Floor | Trunc | Nearest
+            | Fpromote | Fdemote | FvpromoteLow | Fvdemote
+    );
+    if !computes {
+        return bits;
+    }
+    let ty = func.dfg.value_type(func.dfg.first_result(inst));
+    let width = ty.lane_bits();
+    let fraction = match ty.lane_type() {
+        types::F16 => 10,
+        types::F32 => 23,
+        types::F64 => 52,
+        _ => 112,
+    };
+    let ones = u128::MAX >> (128 - width);
+    let infinity = ones >> 1 >> fraction << fraction;
+    let is_salted = world == World::Closed { salt: 1 };
+    let nan = if is_salted { ones } else { infinity | 1 << (fraction - 1) };
+    (0..ty.lane_count()).fold(0, |result, lane| {
+        let old = bits >> (lane * width) & ones;
+        result | (if old & ones >> 1 > infinity { nan } else { old }) << (lane * width)
+    })
 }
 
 /// An instruction whose operands are the first values of [`OPERANDS`].

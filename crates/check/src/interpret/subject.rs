@@ -3,6 +3,8 @@
 //! Everything here is read from the unoptimised functions and serves both runs. That works because
 //! optimisation keeps the numbers of instructions, slots and references.
 
+use super::Code;
+use super::early::{Placements, Sight};
 use super::hints::Hints;
 use crate::{Map, Program};
 use cranelift_codegen::entity::EntitySet;
@@ -22,11 +24,14 @@ pub struct Subject<'a> {
     pub(super) foreign_symbols: BTreeSet<u32>,
     /// Calls to defined functions run their bodies, as they must if callers rely on inference.
     pub(super) follows_calls: bool,
+    /// A fact about the whole module names regions, so all functions must number them alike.
+    pub(super) shares_regions: bool,
 }
 
 /// What is known about one function.
 pub(super) struct Notes {
     pub hints: Hints,
+    pub placements: Placements,
     pub volatile: EntitySet<Inst>,
     /// The input's own sequence points, as opposed to those that `shield` adds.
     pub sequence_points: EntitySet<Inst>,
@@ -59,12 +64,19 @@ impl<'a> Subject<'a> {
         }
         let notes = (0..program.functions.len()).map(|index| Notes::new(program, index)).collect();
         let foreign_symbols = &symbols - &colocated_symbols;
-        Self { program, notes, numbers, foreign_symbols, follows_calls }
+        let shares_regions = program.functions.iter().any(|func| names_regions(program, func));
+        Self { program, notes, numbers, foreign_symbols, follows_calls, shares_regions }
     }
 
     /// The unoptimised functions.
     pub fn functions(&self) -> &'a [Function] {
         &self.program.functions
+    }
+
+    /// Function number `index`, unoptimised.
+    pub(super) fn code(&self, index: usize) -> Code<'_> {
+        let (func, placements) = (&self.program.functions[index], &self.notes[index].placements);
+        Code { func, placements, claims: None, inferred: &[] }
     }
 
     pub(super) fn number(&self, func: &Function, name: &ExternalName) -> Option<u32> {
@@ -75,6 +87,7 @@ impl<'a> Subject<'a> {
     pub(super) fn promises(&self, index: usize, func: &Function, call: Inst) -> Promises<'a> {
         let local = function_tables(&self.program.function_facts[index]);
         let module = module_tables(&self.program.facts);
+        let mut is_patchable = false;
         let mut facts = vec![local.calls.get(&call)];
         if let Some(signature) = func.dfg.call_signature(call) {
             facts.push(local.signatures.get(&signature));
@@ -83,6 +96,7 @@ impl<'a> Subject<'a> {
         if let InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } =
             func.dfg.insts[call]
         {
+            is_patchable = func.dfg.ext_funcs[func_ref].patchable;
             facts.push(local.callees.get(&func_ref));
             let name = NameRef::of(func, &func.dfg.ext_funcs[func_ref].name);
             facts.push(name.and_then(|name| module.declared(name)));
@@ -90,9 +104,20 @@ impl<'a> Subject<'a> {
         let mut facts: Vec<_> = facts.into_iter().flatten().map(declared).collect();
         if let Some(&twice) = facts.iter().find(|facts| facts.returns_twice) {
             facts = vec![twice];
+        } else if is_patchable {
+            facts.clear();
         }
         Promises(facts)
     }
+}
+
+/// Whether the module's facts confine a callee of `func` to some regions.
+fn names_regions(program: &Program, func: &Function) -> bool {
+    let module = module_tables(&program.facts);
+    let by_signature = func.dfg.signatures.values().map(|signature| module.signature(signature));
+    let by_name = (func.dfg.ext_funcs.values())
+        .map(|callee| NameRef::of(func, &callee.name).and_then(|name| module.declared(name)));
+    by_signature.chain(by_name).flatten().any(|facts| declared(facts).only_regions.is_some())
 }
 
 impl Notes {
@@ -114,7 +139,8 @@ impl Notes {
                 sequence_points.insert(inst);
             }
         }
-        Self { hints: Hints::new(func), volatile, sequence_points }
+        let placements = Placements::new(func, Sight::Cranelift, []);
+        Self { hints: Hints::new(func), placements, volatile, sequence_points }
     }
 }
 

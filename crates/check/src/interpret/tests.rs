@@ -2,6 +2,7 @@
 
 use super::{Coverage, Subject, World, record, replay};
 use crate::Program;
+use crate::program::Optimised;
 use memssa_filetests::ClifFile;
 
 /// A function around `body`, with two pointers or numbers, a slot and three callees.
@@ -34,10 +35,11 @@ fn difference(body: &str) -> Option<String> {
         body.split('[').map(pick).collect()
     };
     let (before, after) = (program(&side(0)), program(&side(1)));
+    let after = Optimised::unclaimed(&after);
     let subject = Subject::new(&before, true);
     (0..200).find_map(|seed| {
         let past = record(&subject, 0, World::Open, seed, &mut Coverage::default());
-        replay(&subject, after.functions(), &past).err()
+        replay(&subject, &after, &past).err()
     })
 }
 

@@ -5,7 +5,9 @@ use super::address::describe;
 use super::memory::Memory;
 use crate::Map;
 use cranelift_codegen::ir::TrapCode;
+use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Range;
 
 /// Why a run stopped.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +22,8 @@ pub enum Stop {
     Unsupported(String),
     /// A replay did not match its recording.
     Diverged(String),
+    /// A replay showed a claim of the analyses to be false.
+    Refuted(String),
 }
 
 impl fmt::Display for Stop {
@@ -29,7 +33,7 @@ impl fmt::Display for Stop {
             Self::OutOfFuel => f.write_str("it has run for too long"),
             Self::Undefined(cause) => f.write_str(cause),
             Self::Unsupported(what) => write!(f, "the interpreter cannot run {what}"),
-            Self::Diverged(difference) => f.write_str(difference),
+            Self::Diverged(message) | Self::Refuted(message) => f.write_str(message),
         }
     }
 }
@@ -131,6 +135,10 @@ pub struct Recording {
     /// What calls without side effects gave, by a hash of all that they may depend on.
     pub(super) answers: Map<u64, Response>,
     pub(super) fault: Option<Fault>,
+    /// The destination of the libcall that met the fault, if one did.
+    pub(super) spoilt: Range<u64>,
+    /// The functions that ran.
+    pub(super) entered: BTreeSet<usize>,
     pub(super) stop: Stop,
 }
 

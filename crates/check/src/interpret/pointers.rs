@@ -1,0 +1,104 @@
+//! Where slots and symbols lie, and how far an address may go from the one that it was derived from.
+
+use super::address::Window;
+use super::invent::World;
+use super::machine::{Frame, Machine, Step};
+use super::trace::Stop;
+use cranelift_codegen::ir::{GlobalValue, GlobalValueData, Opcode, StackSlot, Value};
+
+const STRAYS: Stop = Stop::Undefined("an address leaves its slot or symbol");
+
+/// A value's bits, with lane 0 lowest.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Register {
+    pub bits: u128,
+    /// The slot or symbol from which this address was derived, if it has left that far behind.
+    strayed_from: Option<Window>,
+}
+
+impl Register {
+    /// The address that an access with this offset has, which may bring a stray back.
+    pub fn address(self, offset: i32) -> Step<u64> {
+        let address = (self.bits as u64).wrapping_add_signed(offset.into());
+        match self.strayed_from {
+            Some(origin) if origin != Window::of(address) => Err(STRAYS),
+            _ => Ok(address),
+        }
+    }
+}
+
+impl From<u128> for Register {
+    fn from(bits: u128) -> Self {
+        Self { bits, strayed_from: None }
+    }
+}
+
+impl Machine<'_> {
+    /// Reads a value that is about to serve as an address, or to go where we cannot follow it.
+    pub fn checked(&self, value: Value) -> Step<u128> {
+        let register = self.frame().get(value);
+        match register.strayed_from {
+            Some(_) => Err(STRAYS),
+            None => Ok(register.bits),
+        }
+    }
+
+    /// Adds or subtracts, noting when that carries an address out of reach of its object. A replay
+    /// does not note it, since an optimiser may regroup a sum.
+    pub fn displace(&self, opcode: Opcode, args: [Value; 2]) -> Register {
+        let [a, b] = args.map(|arg| self.frame().get(arg));
+        let origin = |register: Register| {
+            let window = Window::of(register.bits as u64);
+            let is_object = window.is_symbol() || self.live_slot(window).is_some();
+            register.strayed_from.or(is_object.then_some(window))
+        };
+        let (x, y) = (a.bits as u64, b.bits as u64);
+        let (result, origin) = match opcode {
+            Opcode::Iadd => {
+                // An address plus the negation of another in the same object is a length.
+                let negated = [x, y].map(|bits| Window::of(bits.wrapping_neg()));
+                (x.wrapping_add(y), origin(a).or(origin(b)).filter(|o| !negated.contains(o)))
+            }
+            _ => (x.wrapping_sub(y), origin(a).filter(|_| origin(b).is_none())),
+        };
+        let strayed_from =
+            origin.filter(|&origin| origin != Window::of(result) && self.past.is_none());
+        Register { bits: result.into(), strayed_from }
+    }
+
+    /// The depth and the slot behind `window`, if that slot's frame is active.
+    pub fn live_slot(&self, window: Window) -> Option<(usize, StackSlot)> {
+        let (depth, slot) = window.as_slot()?;
+        let frame = self.frames.get(depth)?;
+        let exists = frame.slot_size(slot).is_some();
+        (exists && Window::slot(depth, frame.index, slot) == window).then_some((depth, slot))
+    }
+
+    /// A slot's address, which is no better aligned than it must be.
+    pub fn slot_base(&self, depth: usize, slot: StackSlot) -> u64 {
+        let &Frame { index, func, .. } = &self.frames[depth];
+        let original = self.subject.program.functions[index].sized_stack_slots.get(slot);
+        let data = original.or(func.sized_stack_slots.get(slot));
+        let shift = data.map_or(4, |data| data.align_shift.clamp(3, 12));
+        Window::slot(depth, index, slot).base() + (1 << shift) + (self.skew() >> shift << shift)
+    }
+
+    pub fn symbol(&mut self, opcode: Opcode, value: GlobalValue) -> Step<u128> {
+        let func = self.frame().func;
+        let unsupported = || Stop::Unsupported(format!("{opcode} of this kind"));
+        let GlobalValueData::Symbol { name, offset, .. } = &func.global_values[value] else {
+            return Err(unsupported());
+        };
+        let number = self.subject.number(func, name).filter(|_| self.world == World::Open);
+        let mut number = number.ok_or_else(unsupported)?;
+        let foreign = &self.subject.foreign_symbols;
+        if self.temper.merges_symbols && foreign.contains(&number) {
+            number = foreign.first().copied().unwrap_or(number);
+        }
+        let base = Window::symbol(number * 2 + u32::from(opcode == Opcode::TlsValue)).base();
+        if !self.pointers.contains(&base) {
+            self.pointers.push(base);
+        }
+        Ok(base.wrapping_add_signed(offset.bits()).into())
+    }
+}
