@@ -197,7 +197,9 @@ impl Checker {
         self.check_back_end(program)?;
         let subject = Subject::new(program, self.follows_calls);
         match &self.native {
-            Some(native) => native.compare(&subject, &optimised.functions, entry, seeds, &mut self.evidence),
+            Some(native) => {
+                native.compare(&subject, &optimised.functions, entry, seeds, &mut self.evidence)
+            }
             None => (seeds.into_iter())
                 .try_for_each(|seed| self.interpret(&subject, &optimised, entry, seed)),
         }
@@ -230,8 +232,11 @@ impl Checker {
         replay(subject, optimised, &past).map_err(|difference| {
             let arguments: Vec<_> =
                 past.arguments().iter().map(|bits| format!("{bits:#x}")).collect();
-            let message =
-                format!("{}({}): {difference}", optimised.functions[entry].name, arguments.join(", "));
+            let message = format!(
+                "{}({}): {difference}",
+                optimised.functions[entry].name,
+                arguments.join(", ")
+            );
             Finding { kind: Kind::Difference, message, run: Some((entry, seed)) }
         })
     }

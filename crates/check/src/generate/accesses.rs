@@ -59,8 +59,9 @@ impl Body<'_, '_, '_> {
     }
 
     /// As [`load`](Self::load), with the address already worked out.
-    pub fn load_at(&mut self, place: Place, (address, offset): (Value, i32)) -> Value {
+    pub fn load_at(&mut self, place: Place, address: (Value, i32)) -> Value {
         use Opcode::*;
+        let (address, offset) = self.stretch(address);
         let extending: &[(Opcode, Type)] = match place.ty {
             I8 => &[(Uload8, I32), (Sload8, I64), (Sload8, I16)],
             I16 => &[(Uload16, I64), (Sload16, I32)],
@@ -92,7 +93,8 @@ impl Body<'_, '_, '_> {
     }
 
     /// As [`store`](Self::store), with the address already worked out.
-    pub fn store_at(&mut self, place: Place, (address, offset): (Value, i32), value: Value) {
+    pub fn store_at(&mut self, place: Place, address: (Value, i32), value: Value) {
+        let (address, offset) = self.stretch(address);
         let from = self.type_of(value);
         let truncates = from.is_int() && from.bits() > place.ty.bits() && from.bits() <= 64;
         let (opcode, value) = match place.ty {

@@ -22,6 +22,8 @@ pub const VOLATILE: i32 = 128;
 pub const CELL: i32 = 160;
 /// Plain bytes, for pointers to point at.
 pub const DATA: i32 = 192;
+/// Two words, the first of which is in one region or another as the path goes.
+pub const SHIFTING: i32 = 448;
 /// A linear memory like Wasm's.
 pub const HEAP: i32 = 512;
 
@@ -34,6 +36,9 @@ pub const FIELD_REGIONS: [u32; 2] = [1, 2];
 pub const VOLATILE_REGION: u32 = 3;
 pub const HEAP_REGION: u32 = 4;
 pub const CONSTANT_REGION: u32 = 5;
+pub const SHIFTING_REGIONS: [u32; 2] = [6, 7];
+/// How many there are. These numbers are positions in a function's list, and not its `user_id`s.
+pub const REGIONS: u32 = 8;
 
 /// Declares `%name` in `func`.
 pub fn import(func: &mut Function, name: ExternalName, signature: Signature) -> ExtFuncData {

@@ -1,63 +1,20 @@
 //! One function in the making: its declarations, its palette, and its run of statements.
 
-use super::arena::{CONSTANT_REGION, DATA, ROOM, VOLATILE_REGION};
+use super::arena::{DATA, REGIONS, ROOM, VOLATILE_REGION};
 use super::dice::Dice;
 use super::places::{Base, Cell, Place, Slot};
 use super::powers::Powers;
+use super::statements::{STATEMENTS, Statement};
 use super::{Engine, Plan, Wide};
 use crate::Map;
 use cranelift_codegen::ir::{
     AliasRegion, AliasRegionData, Block, ExternalName, FuncRef, Function, GlobalValueData,
-    InstBuilder, LibCall, StackSlotData, StackSlotKey, StackSlotKind, Type, UserFuncName, Value,
-    types,
+    InstBuilder, LibCall, MemFlagsData, StackSlotData, StackSlotKey, StackSlotKind, Type,
+    UserFuncName, Value, types,
 };
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 use memssa::FunctionFacts;
-
-type Statement = fn(&mut Body<'_, '_, '_>);
-
-/// Each kind of statement, with its weight and the percentage of functions that use it.
-const STATEMENTS: &[(Statement, usize, u32)] = &[
-    (|b| b.load_statement(), 14, 100),
-    (|b| b.store_statement(), 12, 100),
-    (|b| b.update(), 6, 80),
-    (|b| b.overwrite(), 4, 50),
-    (|b| b.store_back(), 3, 40),
-    (|b| b.store_in_pieces(), 3, 40),
-    (|b| b.set_fields(), 3, 25),
-    (|b| b.copy_fields(), 3, 25),
-    (|b| b.assign(), 4, 80),
-    (|b| b.twins(), 3, 25),
-    (|b| b.repoint(), 4, 60),
-    (|b| b.measure(), 2, 20),
-    (|b| b.copy(), 6, 40),
-    (|b| b.copy_through_temporary(), 3, 25),
-    (|b| b.fill(), 3, 35),
-    (|b| b.compare_memory(), 2, 15),
-    (|b| b.call(), 7, 55),
-    (|b| b.pass_new_slot(), 3, 30),
-    (|b| b.pass_copy(), 3, 25),
-    (|b| b.escape_and_trap(), 2, 20),
-    (|b| b.try_call(), 3, 20),
-    (|b| b.call_again_and_again(), 2, 15),
-    (|b| b.barrier(), 2, 15),
-    (|b| b.trap(), 3, 30),
-    (|b| b.branch(), 6, 85),
-    (|b| b.switch(), 2, 30),
-    (|b| b.duplicate_edges(), 2, 20),
-    (|b| b.compute_on_each_arm(), 3, 25),
-    (|b| b.access_on_some_paths(), 3, 25),
-    (|b| b.stray_on_a_path_never_taken(), 2, 10),
-    (|b| b.set_flag_then_test(), 3, 25),
-    (|b| b.guarded(), 2, 25),
-    (|b| b.leave(), 2, 45),
-    (|b| b.counted_loop(), 5, 70),
-    (|b| b.accumulate(), 3, 25),
-    (|b| b.maze(), 2, 15),
-    (|b| b.endless_loop(), 1, 15),
-    (|b| b.unreachable_block(), 1, 10),
-];
 
 /// How often, in a hundred, one function's accesses have each trait.
 pub struct Style {
@@ -67,6 +24,8 @@ pub struct Style {
     pub indexed: u32,
     pub big_endian: u32,
     pub volatile: u32,
+    /// How often the offset is at one of its limits.
+    pub far: u32,
     /// How often an access strays from the palette.
     pub varied: u32,
 }
@@ -77,6 +36,7 @@ pub struct Params {
     pub arena: Value,
     pub pointers: [Value; 2],
     pub cell: Value,
+    pub narrow: Value,
     pub depth: Value,
 }
 
@@ -124,6 +84,15 @@ pub struct Body<'a, 'dice, 'data> {
     nesting: u32,
 }
 
+/// Has the prologue of `func` load its stack limit from `offset` bytes into its context.
+fn limit_stack(func: &mut Function, offset: i32) {
+    let base = func.create_global_value(GlobalValueData::VMContext);
+    let flags = func.dfg.mem_flags.insert_unchecked(MemFlagsData::new().with_notrap());
+    let limit =
+        GlobalValueData::Load { base, offset: offset.into(), global_type: types::I64, flags };
+    func.stack_limit = Some(func.create_global_value(limit));
+}
+
 impl Body<'_, '_, '_> {
     /// Builds callee number `index`.
     pub fn generate(
@@ -136,9 +105,17 @@ impl Body<'_, '_, '_> {
         let name = UserFuncName::testcase(&callee.name);
         let mut func = Function::with_name_signature(name, callee.signature());
         let mut facts = FunctionFacts::default();
-        let region = |user_id| AliasRegionData { user_id, description: "zone".into() };
-        let regions = (0..=CONSTANT_REGION).map(|id| func.dfg.alias_regions.insert(region(id)));
-        let regions: Vec<_> = regions.collect();
+        // Each function may number the regions in its own way.
+        let first = if dice.percent(40) { dice.up_to(REGIONS - 1) } else { 0 };
+        let region = |zone| AliasRegionData {
+            user_id: (first + zone) % REGIONS,
+            description: "zone".into(),
+        };
+        let regions: Vec<_> =
+            (0..REGIONS).map(|zone| func.dfg.alias_regions.insert(region(zone))).collect();
+        if callee.has_stack_limit {
+            limit_stack(&mut func, dice.pick(&[0, 8, 16]));
+        }
         if callee.replaceable {
             facts.replaceable();
         }
@@ -166,7 +143,7 @@ impl Body<'_, '_, '_> {
             index,
             powers: callee.powers,
             facts: &mut facts,
-            params: Params { arena, pointers: [p, q], cell, depth },
+            params: Params { arena, pointers: [p, q], cell, narrow, depth },
             style: Style {
                 trapping: dice.pick(if callee.is_accessor {
                     &[0, 100, 100]
@@ -178,6 +155,7 @@ impl Body<'_, '_, '_> {
                 indexed: dice.pick(&[0, 15, 40]),
                 big_endian: dice.pick(&[0, 0, 0, 25]) * open,
                 volatile: dice.pick(&[0, 0, 0, 0, 0, 10]) * u32::from(callee.powers.acts()),
+                far: dice.pick(&[0, 0, 0, 0, 0, 0, 0, 30]),
                 varied: dice.pick(&[0, 15, 40]),
             },
             budget: dice.pick(if is_top { &[8, 16, 24, 40] } else { &[1, 3, 6, 12] }),

@@ -26,8 +26,12 @@ impl Body<'_, '_, '_> {
     }
 
     /// A branch with two arms. `emit` is told which it is filling.
-    fn either(&mut self, mut emit: impl FnMut(&mut Self, bool)) {
+    fn either(&mut self, emit: impl FnMut(&mut Self, bool)) {
         let condition = self.condition();
+        self.either_on(condition, emit);
+    }
+
+    pub fn either_on(&mut self, condition: Value, mut emit: impl FnMut(&mut Self, bool)) {
         let [then, otherwise, join] = [(); 3].map(|()| self.b.create_block());
         self.b.ins().brif(condition, then, &[], otherwise, &[]);
         self.arm(then, join, |body| emit(body, true));

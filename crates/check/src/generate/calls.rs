@@ -1,17 +1,18 @@
 //! Calls of every form, with true facts, stack maps and handlers.
 
 use super::Wide;
-use super::arena::{self, ROOM, import};
+use super::arena::{self, FIELD_REGIONS, ROOM, import};
 use super::body::Body;
 use super::places::{Base, Cell, Place, Slot};
 use super::powers::Powers;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    BlockArg, ExceptionTableData, ExceptionTableItem, ExceptionTag, ExternalName, FuncRef, Inst,
-    InstBuilder, UserStackMapEntry, Value,
+    AbiParam, BlockArg, ExceptionTableData, ExceptionTableItem, ExceptionTag, ExtFuncData,
+    ExternalName, FuncRef, Inst, InstBuilder, Signature, UserStackMapEntry, Value,
 };
 use cranelift_codegen::isa::CallConv;
+use memssa::CallFacts;
 
 /// A call that is ready to be emitted.
 struct Call {
@@ -28,6 +29,12 @@ impl Body<'_, '_, '_> {
         self.dice.any((0..end).filter(|&n| self.powers.covers(self.plan.callees[n].powers)))
     }
 
+    fn facts_about(&self, number: usize) -> CallFacts {
+        let id = |zone: u32| self.b.func.dfg.alias_regions[self.regions[zone as usize]].user_id;
+        let callee = &self.plan.callees[number];
+        callee.powers.facts(callee.returns_pointer, FIELD_REGIONS.map(id))
+    }
+
     /// Imports a callee. Facts about one with a body are optional, which leaves work for inference.
     fn declare(&mut self, number: usize) -> FuncRef {
         if let Some(&known) = self.callees.get(&number).filter(|_| !self.dice.percent(10)) {
@@ -36,7 +43,7 @@ impl Body<'_, '_, '_> {
         let callee = &self.plan.callees[number];
         let data = import(self.b.func, ExternalName::testcase(&callee.name), callee.signature());
         let (signature, reference) = (data.signature, self.b.import_function(data));
-        let facts = callee.powers.facts(callee.returns_pointer);
+        let facts = self.facts_about(number);
         if callee.external || callee.replaceable || self.dice.percent(30) {
             if self.dice.percent(30) {
                 self.facts.signature(signature, facts);
@@ -116,7 +123,7 @@ impl Body<'_, '_, '_> {
         }
         let callee = &self.plan.callees[number];
         if callee.external && callee.powers == Powers::ALL && self.dice.percent(4) {
-            self.facts.call(call, memssa::CallFacts::default().returns_twice());
+            self.facts.call(call, CallFacts::default().returns_twice());
         }
     }
 
@@ -125,8 +132,8 @@ impl Body<'_, '_, '_> {
             let signature = self.b.func.dfg.ext_funcs[call.callee].signature;
             let address = self.b.ins().func_addr(I64, call.callee);
             let inst = self.b.ins().call_indirect(signature, address, &call.args);
-            let callee = &self.plan.callees[call.number];
-            self.facts.call(inst, callee.powers.facts(callee.returns_pointer));
+            let facts = self.facts_about(call.number);
+            self.facts.call(inst, facts);
             inst
         } else {
             self.b.ins().call(call.callee, &call.args)
@@ -159,6 +166,27 @@ impl Body<'_, '_, '_> {
             self.scoped(|body| body.statements(2));
             self.emit(&call);
         }
+    }
+
+    /// A call that may be patched to do anything, with facts that say it does nothing.
+    pub fn patchable_call(&mut self) {
+        let Some(pointer) = self.pointer().filter(|_| self.is_open() && self.powers == Powers::ALL)
+        else {
+            return;
+        };
+        let mut signature = Signature::new(CallConv::PreserveAll);
+        signature.params.push(AbiParam::new(I64));
+        let data = import(self.b.func, ExternalName::testcase("probe"), signature);
+        let signature = data.signature;
+        let callee =
+            self.b.import_function(ExtFuncData { colocated: true, patchable: true, ..data });
+        let call = self.b.ins().call(callee, &[pointer]);
+        let facts = CallFacts::default().pure().always_returns().does_not_keep(0);
+        match self.dice.up_to(2) {
+            0 => self.facts.call(call, facts),
+            1 => self.facts.callee(callee, facts),
+            _ => self.facts.signature(signature, facts),
+        };
     }
 
     /// Passes a slot that has no other way out, and then looks for it where a callee may leave it.

@@ -75,7 +75,7 @@ impl Body<'_, '_, '_> {
     }
 
     /// Up to four iterations, counted up or down, and tested at the top or at the bottom.
-    fn repeat(&mut self, emit: impl FnOnce(&mut Self)) {
+    pub fn repeat(&mut self, emit: impl FnOnce(&mut Self)) {
         if !self.can_nest() || self.loops.len() == 3 {
             return;
         }

@@ -15,17 +15,19 @@ mod branches;
 mod calls;
 mod copies;
 mod dice;
+mod guards;
 mod loops;
 mod places;
 mod pointers;
 mod powers;
 mod records;
+mod statements;
 mod values;
 
 use crate::Program;
 use arbitrary::Unstructured;
 use body::Body;
-use cranelift_codegen::ir::{AbiParam, Signature, types};
+use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, types};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use dice::Dice;
 use powers::Powers;
@@ -59,6 +61,8 @@ struct Callee {
     /// learns enough for callers to move, drop or redirect the call.
     is_accessor: bool,
     replaceable: bool,
+    /// Its first pointer to data is its context, through which it finds a stack limit.
+    has_stack_limit: bool,
     /// Its second result is one of its pointer arguments.
     returns_pointer: bool,
     wide: Wide,
@@ -73,6 +77,9 @@ impl Callee {
         signature
             .params
             .extend([types::I64; 5].into_iter().chain([types::I32; 2]).map(AbiParam::new));
+        if self.has_stack_limit {
+            signature.params[1].purpose = ArgumentPurpose::VMContext;
+        }
         signature.returns = vec![AbiParam::new(types::I64); 1 + usize::from(self.returns_pointer)];
         signature
     }
@@ -98,13 +105,20 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
         .map(|index| {
             let (external, is_top) = (index < externals, index + 1 == count);
             let is_accessor = accessors.contains(&index);
+            let powers = match (is_top, is_accessor) {
+                (true, _) => Powers::ALL,
+                (_, true) => Powers::of_accessor(dice),
+                _ => Powers::draw(dice),
+            };
+            // Natively, whether a limit is checked depends on the size of the frame.
+            let may_have_limit = engine == Engine::Interpreter && !external && !is_top;
             Callee {
                 name: format!("{}{index}", if external { "unknown" } else { "f" }),
-                powers: match (is_top, is_accessor) {
-                    (true, _) => Powers::ALL,
-                    (_, true) => Powers::of_accessor(dice),
-                    _ => Powers::draw(dice),
-                },
+                powers,
+                has_stack_limit: may_have_limit
+                    && powers.arguments
+                    && powers.stops
+                    && dice.percent(8),
                 is_accessor,
                 external,
                 replaceable: !external && !is_top && dice.percent(10),

@@ -73,6 +73,11 @@ impl Place {
     pub fn at(base: Base, offset: u32, ty: Type) -> Self {
         Self { base, index: None, offset, ty }
     }
+
+    /// The same place, but up to three bytes further on.
+    pub fn skewed(self) -> Self {
+        Self { index: Some(Index { variable: None, mask: 3, scale: 1 }), ..self }
+    }
 }
 
 impl Body<'_, '_, '_> {
@@ -215,6 +220,15 @@ impl Body<'_, '_, '_> {
         }
         self.addresses.push((place, value, offset));
         (value, offset)
+    }
+
+    /// Sometimes puts an access's offset at one of its limits, with an address that makes up for it.
+    pub fn stretch(&mut self, (address, offset): (Value, i32)) -> (Value, i32) {
+        if !self.dice.percent(self.style.far) {
+            return (address, offset);
+        }
+        let far = self.dice.pick(&[i32::MAX, i32::MAX - 3, i32::MAX - 7, i32::MIN, i32::MIN + 4]);
+        (self.b.ins().iadd_imm_s(address, i64::from(offset) - i64::from(far)), far)
     }
 
     /// The address of `place`, as one value.

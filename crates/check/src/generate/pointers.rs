@@ -161,6 +161,24 @@ impl Body<'_, '_, '_> {
     /// Subtracts two pointers into one object, and indexes another by the difference.
     pub fn measure(&mut self) {
         let Some(start) = self.pointer_where(|_, _| true) else { return };
+        let length =
+            if self.dice.percent(25) { self.two_lengths(start) } else { self.length(start) };
+        self.index_by(length);
+        self.store_statement();
+    }
+
+    /// Adds two differences that take the same pointer away.
+    fn two_lengths(&mut self, start: Value) -> Value {
+        let [next, end] = [1, 2].map(|distance| self.b.ins().iadd_imm_s(start, distance));
+        let condition = self.condition();
+        let [low, high] =
+            [(start, next), (end, next)].map(|(a, b)| self.b.ins().select(condition, a, b));
+        let [first, second] = [end, high].map(|high| self.subtract(high, low));
+        self.b.ins().iadd(first, second)
+    }
+
+    /// The distance between `start`, or four bytes on from it, and a cursor between the two.
+    fn length(&mut self, start: Value) -> Value {
         let (end, used) = (self.b.ins().iadd_imm_s(start, 4), self.masked(I64, 3));
         let mut cursor = self.b.ins().iadd(start, used);
         match self.dice.up_to(2) {
@@ -176,9 +194,21 @@ impl Body<'_, '_, '_> {
             _ => {}
         }
         let (high, low) = self.dice.pick(&[(end, cursor), (cursor, start)]);
-        let length = self.b.ins().isub(high, low);
-        self.index_by(length);
-        self.store_statement();
+        self.subtract(high, low)
+    }
+
+    /// `high - low`, however that may be spelt.
+    fn subtract(&mut self, high: Value, low: Value) -> Value {
+        let negated = match self.dice.up_to(5) {
+            1 => self.b.ins().ineg(low),
+            2 => self.b.ins().imul_imm_s(low, -1),
+            3 => {
+                let complement = self.b.ins().bnot(low);
+                self.b.ins().iadd_imm_s(complement, 1)
+            }
+            _ => return self.b.ins().isub(high, low),
+        };
+        self.b.ins().iadd(high, negated)
     }
 
     /// Perhaps gives a slot's address away just before a trap, as a failed assertion does.

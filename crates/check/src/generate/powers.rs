@@ -1,7 +1,6 @@
 //! What a generated function is allowed to do. That is settled before its body is, so the facts that
 //! its callers declare are true.
 
-use super::arena::FIELD_REGIONS;
 use super::dice::Dice;
 use memssa::CallFacts;
 
@@ -73,20 +72,21 @@ impl Powers {
         list(self).into_iter().zip(list(callee)).all(|(has, needs)| has || !needs)
     }
 
-    /// All that may be declared about a callee with these powers.
-    pub fn facts(self, returns_pointer: bool) -> CallFacts {
-        type Fact = fn(CallFacts) -> CallFacts;
+    /// All that may be declared about a callee with these powers, by a caller for which the fields
+    /// are in these regions.
+    pub fn facts(self, returns_pointer: bool, fields: [u32; 2]) -> CallFacts {
+        type Fact<'a> = &'a dyn Fn(CallFacts) -> CallFacts;
         let touches = self.arguments || self.fields;
-        let facts: [(bool, Fact); 7] = [
-            (!touches, CallFacts::pure),
-            (touches && !self.writes, CallFacts::only_reads),
-            (self.arguments && !self.anything, CallFacts::only_arguments),
-            (self.fields && !self.anything, |facts| facts.only_regions(FIELD_REGIONS)),
-            (!self.keeps && !returns_pointer, |facts| {
+        let facts: [(bool, Fact<'_>); 7] = [
+            (!touches, &CallFacts::pure),
+            (touches && !self.writes, &CallFacts::only_reads),
+            (self.arguments && !self.anything, &CallFacts::only_arguments),
+            (self.fields && !self.anything, &|facts| facts.only_regions(fields)),
+            (!self.keeps && !returns_pointer, &|facts| {
                 (1..=3).fold(facts, CallFacts::does_not_keep)
             }),
-            (!self.stops, CallFacts::always_returns),
-            (!self.collects, CallFacts::cannot_collect),
+            (!self.stops, &CallFacts::always_returns),
+            (!self.collects, &CallFacts::cannot_collect),
         ];
         facts
             .iter()

@@ -145,9 +145,12 @@ impl Body<'_, '_, '_> {
                 false => self.b.ins().insertlane(a, lane, position),
             };
         } else if ty.is_float() {
-            // Which NaN an operation gives is left open, so none gets out.
             let opcode = self.dice.pick(&[Fadd, Fsub, Fmul]);
             let (result, instead) = (self.binary(opcode, a, b), self.b.ins().fneg(a));
+            // Native runs do not compare what depends on a NaN's bits, so few get out.
+            if self.dice.percent(20) {
+                return result;
+            }
             let is_nan = self.b.ins().fcmp(FloatCC::Unordered, result, result);
             return self.b.ins().select(is_nan, instead, result);
         }

@@ -185,6 +185,12 @@ impl<'a> Machine<'a> {
         } else if self.faults(address, size, flags, mode)? {
             return match flags.trap_code() {
                 Some(code) => self.finish(What::Trap(code), Vec::new()),
+                // A libcall that such stores overwrite may go, and leave its fault to them.
+                None if mode == Mode::Write
+                    && span(address, size).any(|a| self.spoilt.contains(&a)) =>
+                {
+                    Err(Stop::Finished)
+                }
                 None => Err(Stop::Undefined("a `notrap` access faults")),
             };
         }
@@ -200,7 +206,13 @@ impl<'a> Machine<'a> {
 
     /// Whether an access outside the stack faults. A recording decides that here, for a page that
     /// nothing has yet shown to be accessible.
-    pub fn faults(&mut self, address: u64, size: u64, flags: MemFlagsData, mode: Mode) -> Step<bool> {
+    pub fn faults(
+        &mut self,
+        address: u64,
+        size: u64,
+        flags: MemFlagsData,
+        mode: Mode,
+    ) -> Step<bool> {
         if let Some(arena) = self.arena() {
             let inside = address.wrapping_sub(arena).saturating_add(size) <= ARENA_SIZE;
             let faults = is_null_page(address);

@@ -8,8 +8,8 @@ use super::machine::{Frame, Machine, Step};
 use super::trace::{Response, Stop, What};
 use crate::rng::mix;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, BlockCall, ExceptionTableItem, ExternalName, GlobalValue, GlobalValueData, Inst, InstructionData, MemFlagsData, Signature,
-    StackSlot, TrapCode, types,
+    ArgumentPurpose, BlockCall, ExceptionTableItem, ExternalName, GlobalValue, GlobalValueData,
+    Inst, InstructionData, MemFlagsData, Signature, StackSlot, TrapCode, types,
 };
 use memssa_alias::facts::{function_tables, module_tables};
 
@@ -198,7 +198,8 @@ impl Machine<'_> {
         for (position, param) in signature.params.iter().enumerate() {
             if let ArgumentPurpose::StructArgument(size) = param.purpose {
                 self.spend(u64::from(size) / 4)?;
-                structs.push((position, self.read_bytes(args[position] as u64, size.into(), None)?));
+                structs
+                    .push((position, self.read_bytes(args[position] as u64, size.into(), None)?));
             }
         }
         Ok(structs)

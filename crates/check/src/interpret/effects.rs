@@ -18,7 +18,8 @@ pub struct Watch<'a> {
 impl Watch<'_> {
     fn allows(&self, address: u64, size: u64, mode: Mode) -> bool {
         let Behaviour { reads, writes, .. } = self.behaviour;
-        let (reach, window) = (if mode == Mode::Read { reads } else { writes }, Window::of(address));
+        let (reach, window) =
+            (if mode == Mode::Read { reads } else { writes }, Window::of(address));
         let is_own = window.as_slot().is_some_and(|(depth, _)| depth >= self.depth);
         let is_shared = !self.borrowed.contains(&window);
         if is_own || (is_shared && (reach.anywhere || !reach.regions.is_empty())) {

@@ -7,16 +7,16 @@ use super::effects::Watch;
 use super::hints::Hint;
 use super::invent::{Temper, World};
 use super::memory::{Memory, Promise};
-use super::pure::{Evaluated, Evaluator, settle_nans};
 use super::pointers::Register;
+use super::pure::{Evaluated, Evaluator, settle_nans};
 use super::trace::{Event, Fault, Recording, Response, Stop, What};
 use super::{Code, Coverage, Subject};
 use crate::Map;
 use crate::rng::Rng;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::{
-    ArgumentPurpose, Block, BlockArg, BlockCall, Function, Inst,
-    InstructionData, Opcode, StackSlot, Type, Value, types,
+    ArgumentPurpose, Block, BlockArg, BlockCall, Function, Inst, InstructionData, Opcode,
+    StackSlot, Type, Value, types,
 };
 use std::collections::BTreeSet;
 use std::ops::Range;

@@ -82,7 +82,19 @@ pub fn record(
     let arguments = machine.invent_arguments(entry);
     let stop = machine.run(entry, &arguments);
     let Machine { memory, events, answers, fault, spoilt, entered, .. } = machine;
-    Recording { entry, world, seed, arguments, memory, events, answers, fault, spoilt, entered, stop }
+    Recording {
+        entry,
+        world,
+        seed,
+        arguments,
+        memory,
+        events,
+        answers,
+        fault,
+        spoilt,
+        entered,
+        stop,
+    }
 }
 
 /// Runs the optimised functions on a recorded input, and then some of their snapshots. Describes

@@ -3,8 +3,8 @@
 use super::{Stop, World};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{
-    ExternalName, FuncRef, Function, GlobalValue, Inst, InstructionData, MemFlagsData, Opcode, StackSlot,
-    TrapCode, Type, Value, types,
+    ExternalName, FuncRef, Function, GlobalValue, Inst, InstructionData, MemFlagsData, Opcode,
+    StackSlot, TrapCode, Type, Value, types,
 };
 use cranelift_interpreter::address::{Address, AddressSize};
 use cranelift_interpreter::frame::Frame;
@@ -80,8 +80,21 @@ pub fn settle_nans(func: &Function, inst: Inst, bits: u128, world: World) -> u12
     use Opcode::*;
     let computes = matches!(
         func.dfg.insts[inst].opcode(),
-        Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fmin | Fmax | Ceil | Floor | Trunc | Nearest
-            | Fpromote | Fdemote | FvpromoteLow | Fvdemote
+        Fadd | Fsub
+            | Fmul
+            | Fdiv
+            | Fma
+            | Sqrt
+            | Fmin
+            | Fmax
+            | Ceil
+            | Floor
+            | Trunc
+            | Nearest
+            | Fpromote
+            | Fdemote
+            | FvpromoteLow
+            | Fvdemote
     );
     if !computes {
         return bits;

@@ -1,11 +1,11 @@
 //! Wrong rewrites, made by hand, that the interpreter must catch, and right ones that it must not.
 
-use super::{Coverage, Subject, World, record, replay};
+use super::{Coverage, Stop, Subject, World, record, replay};
 use crate::Program;
 use crate::program::Optimised;
 use memssa_filetests::ClifFile;
 
-/// A function around `body`, with two pointers or numbers, a slot and three callees.
+/// A function around `body`, with two pointers or numbers, a slot and some callees.
 fn program(body: &str) -> Program {
     let text = format!(
         "function %f(i64, i64) -> i64 system_v {{
@@ -14,6 +14,10 @@ fn program(body: &str) -> Program {
             fn0 = %unknown sig0
             fn1 = %reader sig0
             fn2 = %borrower sig0
+            fn3 = colocated patchable %probe(i64) preserve_all
+            fn4 = %Memmove(i64, i64, i64) -> i64 system_v
+            region0 = 0 \"table\"
+            ; memssa: fn3 pure always-returns
             ; memssa: fn1 only-reads always-returns
             ; memssa: fn2 does-not-keep(0)
         block0(v0: i64, v1: i64):
@@ -56,10 +60,6 @@ fn wrong_rewrites_are_caught() {
         ),
         (
             "became",
-            "[ => v3 = load.i64 notrap v0] | v8 = call fn0(v1) | [v3 = load.i64 notrap v0 => ] | return v3",
-        ),
-        (
-            "became",
             "v8 = call fn0(v2) | store v1, v2 | v9 = call fn0(v1) | v3 = [load.i64 v2 => bor v1, v1] | return v3",
         ),
         (
@@ -86,6 +86,25 @@ fn wrong_rewrites_are_caught() {
         ("misaligned", "v3 = load.i64 notrap [ => aligned] v2+4 | return v3"),
         ("`readonly`", "v3 = load.i64 notrap [ => readonly] v0 | return v3"),
         (
+            "unmapped",
+            "brif v1, block1, block2 | block1: | v3 = load.i64 notrap [ => can_move] v0 | return v3 | block2: | return v1",
+        ),
+        (
+            "unmapped",
+            "brif v1, block1, block3 | block1: | v3 = load.i64 notrap v2 | jump block2([v3 => v0]) | block2(v4: i64): | v5 = load.i8 notrap can_move v4 | return v1 | block3: | return v1",
+        ),
+        (
+            "crossed a call",
+            "[ => v3 = load.i64 notrap v0] | v8 = call fn0(v1) | [v3 = load.i64 notrap v0 => ] | return v1",
+        ),
+        ("names a region", "v3 = load.i64 notrap [ => region0] v0 | return v3"),
+        ("a call", "[call fn3(v0) => ] | return v1"),
+        ("trap heap_oob became", "v4 = iconst.i64 8 | [v5 = call fn4(v2, v0, v4) => ] | return v1"),
+        (
+            "became",
+            "v3 = f64const +NaN:0x1 | v4 = [fneg v3 => fabs v3] | store notrap v4, v0 | v5 = load.i64 notrap v0 | return v5",
+        ),
+        (
             "no longer ends",
             "jump block1(v1) | block1(v3: i64): | v4 = iconst.i64 1 | v5 = iadd v3, v4 | [return v1 => jump block1(v5)]",
         ),
@@ -107,9 +126,36 @@ fn right_rewrites_pass() {
         "[store notrap v0, v0 => ] | store notrap v1, v0 | return v1",
         "v3 = load.i64 notrap v0 | [store notrap v3, v0 => ] | return v3",
         "v3 = load.i64 readonly v0 | v8 = call fn0(v0) | v4 = [load.i64 readonly v0 => bor v3, v3] | return v4",
+        "[ => v3 = load.i64 notrap can_move v0] | brif v1, block1, block2 | block1: | [v3 = load.i64 notrap can_move v0 => ] | return v3 | block2: | return v1",
+        "v3 = f64const +NaN:0x1 | v4 = f64const -NaN:0x2 | v5 = fadd [v3, v4 => v4, v3] | store notrap v5, v0 | return v1",
         "v3 = iadd v2, v1 | [store notrap v1, v3 => ] | return v1",
     ];
     for body in cases {
         assert_eq!(difference(body), None, "{body}");
+    }
+}
+
+#[test]
+fn a_callee_takes_its_promises_with_it() {
+    let text = "
+        function %callee(i64) system_v {
+            region0 = 0 \"heap\"
+        block0(v0: i64):
+            v1 = load.i64 notrap readonly region0 v0
+            return
+        }
+        function %caller(i64, i64) system_v {
+            region0 = 1 \"heap\"
+            fn0 = %callee(i64) system_v
+        block0(v0: i64, v1: i64):
+            call fn0(v0)
+            store notrap region0 v1, v0
+            return
+        }";
+    let program = Program::from(&ClifFile::parse("test", text).unwrap());
+    let subject = Subject::new(&program, true);
+    for seed in 0..20 {
+        let past = record(&subject, 1, World::Open, seed, &mut Coverage::default());
+        assert_eq!(*past.stop(), Stop::Finished);
     }
 }

@@ -6,7 +6,8 @@ use super::analysis::{insts, state};
 use crate::Map;
 use arbitrary::{Result as Choice, Unstructured};
 use cranelift_codegen::ir::{
-    Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData, Opcode, Type, Value, types,
+    Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData, Opcode, RelSourceLoc, Type, Value,
+    ValueLabel, ValueLabelAssignments, ValueLabelStart, types,
 };
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
@@ -22,6 +23,7 @@ pub fn check(
     isa: &dyn TargetIsa,
     input: &mut Unstructured<'_>,
 ) -> Result<(), String> {
+    label_values(func);
     let mut ssa = optimizer.analyze(func, isa, facts).map_err(|error| error.to_string())?;
     let mut history = Vec::new();
     for _ in 0..10 {
@@ -50,6 +52,23 @@ pub fn check(
         verdict.map_err(|cause| format!("{}: {cause}, after {}", func.name, history.join(", ")))?;
     }
     Ok(())
+}
+
+/// Gives each value a debugger's label of its own.
+fn label_values(func: &mut Function) {
+    let labels = func.dfg.values().map(|value| {
+        let label = ValueLabel::from_u32(value.as_u32());
+        let start = ValueLabelStart { from: RelSourceLoc::new(0), label };
+        (value, ValueLabelAssignments::Starts(vec![start]))
+    });
+    func.dfg.values_labels = Some(labels.collect());
+}
+
+/// The labels of each value that `block` defines.
+fn labels_in(func: &Function, block: Block) -> Vec<Option<ValueLabelAssignments>> {
+    let results = func.layout.block_insts(block).flat_map(|inst| func.dfg.inst_results(inst));
+    let values = func.dfg.block_params(block).iter().chain(results);
+    values.map(|value| func.dfg.values_labels.as_ref()?.get(value).cloned()).collect()
 }
 
 /// The instructions, with their operands and successors: quicker to compare than text.
@@ -133,7 +152,13 @@ fn edit(
         }
         17 => (format!("split at {place}"), editor.split_block(place).map(drop)),
         18 => (format!("merge {block}"), editor.merge_blocks(block)),
-        19 => (format!("clone {edge:?}"), editor.clone_block(edge).map(drop)),
+        19 => {
+            let labels = successors.get(edge.index).map(|&block| labels_in(func, block));
+            let outcome = editor.clone_block(edge).map(|copy| {
+                assert_eq!(Some(labels_in(editor.func(), copy)), labels, "a copy loses its labels");
+            });
+            (format!("clone {edge:?}"), outcome)
+        }
         20 => {
             let condition = values(func, last, &[types::I32], input)?[0];
             (format!("add {block} to {to}"), editor.add_edge(block, condition, to, &arguments))

@@ -1,0 +1,51 @@
+//! The kinds of statement, from which each function draws a mix of its own.
+
+use super::body::Body;
+
+pub type Statement = fn(&mut Body<'_, '_, '_>);
+
+/// Each kind of statement, with its weight and the percentage of functions that use it.
+pub const STATEMENTS: &[(Statement, usize, u32)] = &[
+    (|b| b.load_statement(), 14, 100),
+    (|b| b.store_statement(), 12, 100),
+    (|b| b.update(), 6, 80),
+    (|b| b.overwrite(), 4, 50),
+    (|b| b.store_back(), 3, 40),
+    (|b| b.store_in_pieces(), 3, 40),
+    (|b| b.set_fields(), 3, 25),
+    (|b| b.copy_fields(), 3, 25),
+    (|b| b.assign(), 4, 80),
+    (|b| b.twins(), 3, 25),
+    (|b| b.repoint(), 4, 60),
+    (|b| b.measure(), 2, 20),
+    (|b| b.copy(), 6, 40),
+    (|b| b.copy_through_temporary(), 3, 25),
+    (|b| b.fill(), 3, 35),
+    (|b| b.compare_memory(), 2, 15),
+    (|b| b.call(), 7, 55),
+    (|b| b.pass_new_slot(), 3, 30),
+    (|b| b.pass_copy(), 3, 25),
+    (|b| b.escape_and_trap(), 2, 20),
+    (|b| b.try_call(), 3, 20),
+    (|b| b.call_again_and_again(), 2, 15),
+    (|b| b.patchable_call(), 2, 8),
+    (|b| b.barrier(), 2, 15),
+    (|b| b.trap(), 3, 30),
+    (|b| b.branch(), 6, 85),
+    (|b| b.switch(), 2, 30),
+    (|b| b.duplicate_edges(), 2, 20),
+    (|b| b.compute_on_each_arm(), 3, 25),
+    (|b| b.access_on_some_paths(), 3, 25),
+    (|b| b.stray_on_a_path_never_taken(), 2, 10),
+    (|b| b.set_flag_then_test(), 3, 25),
+    (|b| b.guarded(), 2, 25),
+    (|b| b.shift_region(), 2, 12),
+    (|b| b.move_below_guard(), 2, 12),
+    (|b| b.index_where_equal(), 2, 12),
+    (|b| b.leave(), 2, 45),
+    (|b| b.counted_loop(), 5, 70),
+    (|b| b.accumulate(), 3, 25),
+    (|b| b.maze(), 2, 15),
+    (|b| b.endless_loop(), 1, 15),
+    (|b| b.unreachable_block(), 1, 10),
+];
