@@ -24,8 +24,9 @@ impl Machine<'_> {
         }
         // Native code would not survive a fault in the C library, nor would a caller's promise.
         let may_fault = self.world == World::Open && !self.frames.iter().any(|f| f.must_return);
-        let trap = Some(TrapCode::HEAP_OUT_OF_BOUNDS).filter(|_| may_fault);
-        if may_fault && self.past.is_none() {
+        // A recording meets its fault here, and a replay wherever it touches that page.
+        let trap = Some(TrapCode::HEAP_OUT_OF_BOUNDS).filter(|_| may_fault && self.past.is_some());
+        if may_fault && self.past.is_none() && size > 0 {
             let sides = [(first, routine != Memcmp), (second, false)];
             self.meet_fault(&sides[..if routine == Memset { 1 } else { 2 }], size)?;
         }
@@ -53,7 +54,10 @@ impl Machine<'_> {
         let mut faults = false;
         for &(address, writes) in sides.iter().filter(|side| !Window::of(side.0).is_slot()) {
             let mode = if writes { Mode::Write } else { Mode::Read };
-            faults = faults || self.faults(address, size, MemFlagsData::new(), mode)?;
+            // Real pages are so large that a range has no hole between its ends.
+            for end in [address, address.wrapping_add(size - 1)] {
+                faults = faults || self.faults(end, 1, MemFlagsData::new(), mode)?;
+            }
         }
         if !faults {
             return Ok(());
