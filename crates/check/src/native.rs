@@ -1,8 +1,8 @@
 //! The native engine: the input compiled at `opt_level=none`, against memssa's output at `speed`.
 //!
-//! The interpreter vets each input first, twice, with slots and arena in other places and with other
-//! bytes in new slots. So native code runs only where it is defined and ends, and whatever depends
-//! on an address is known and left out of the comparison.
+//! The interpreter vets each input first, twice, with slots and arena in other places, other bytes
+//! in new slots and other bits in computed NaNs. So native code runs only where it is defined and
+//! ends, and whatever depends on those is known and left out of the comparison.
 
 use crate::differ::{Evidence, Finding, Kind};
 use crate::interpret::{ARENA_SIZE, Coverage, Recording, Stop, Subject, World, arena_byte, record};
@@ -100,7 +100,7 @@ impl Native {
 struct Input {
     seed: u64,
     arguments: Vec<u128>,
-    /// For each word of the arena, whether its final value is independent of addresses.
+    /// For each word of the arena, whether its final value is the same under both salts.
     comparable: Vec<bool>,
 }
 
@@ -109,7 +109,8 @@ fn vet(subject: &Subject<'_>, entry: usize, seed: u64, evidence: &mut Evidence) 
     let [a, b] =
         [0, 1].map(|salt| record(subject, entry, World::Closed { salt }, seed, &mut coverage));
     if !a.ends_natively() || a.ending() != b.ending() {
-        let unsteady = Stop::Undefined("the result depends on an address or an unwritten slot");
+        let unsteady =
+            Stop::Undefined("the result depends on an address, a NaN or an unwritten slot");
         evidence.note(entry, if *a.stop() == Stop::Finished { &unsteady } else { a.stop() });
         return None;
     }
