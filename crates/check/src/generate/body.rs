@@ -127,13 +127,12 @@ impl Body<'_, '_, '_> {
         b.switch_to_block(entry);
         let [arena, p, q, cell, wide, narrow, depth] =
             std::array::from_fn(|i| b.block_params(entry)[i]);
-        let wide = if callee.wide == Wide::End { b.ins().isub(wide, p) } else { wide };
         let is_top = index + 1 == plan.callees.len();
         // Inference learns most from a callee that does little.
         let is_plain = !is_top && dice.percent(50);
         let rarity = if is_plain { 8 } else { 1 };
         // A callee that relies on a region or an alignment cannot be given another address.
-        let promises = u32::from(!callee.is_accessor || dice.percent(25));
+        let promises = u32::from(!callee.is_accessor || callee.powers.anything || dice.percent(25));
         let open = u32::from(plan.engine == Engine::Interpreter);
         let mut body = Body {
             sum: b.declare_var(types::I64),
@@ -155,7 +154,7 @@ impl Body<'_, '_, '_> {
                 indexed: dice.pick(&[0, 15, 40]),
                 big_endian: dice.pick(&[0, 0, 0, 25]) * open,
                 volatile: dice.pick(&[0, 0, 0, 0, 0, 10]) * u32::from(callee.powers.acts()),
-                far: dice.pick(&[0, 0, 0, 0, 0, 0, 0, 30]),
+                far: dice.pick(&[0, 0, 0, 0, 60]),
                 varied: dice.pick(&[0, 15, 40]),
             },
             budget: dice.pick(if is_top { &[8, 16, 24, 40] } else { &[1, 3, 6, 12] }),
@@ -175,16 +174,20 @@ impl Body<'_, '_, '_> {
             bases: Vec::new(),
             cells: Vec::new(),
             places: Vec::new(),
-            recent: vec![wide, narrow],
+            recent: vec![narrow],
             conditions: Vec::new(),
             addresses: Vec::new(),
             counters: Vec::new(),
             loops: Vec::new(),
             nesting: 0,
         };
+        let wide = if callee.wide == Wide::End { body.length_from(p, wide) } else { wide };
+        body.recent.insert(0, wide);
         body.b.def_var(body.sum, wide);
         body.declare_variables();
-        if callee.is_accessor {
+        if callee.is_accessor && callee.powers.anything {
+            body.declare_pointee();
+        } else if callee.is_accessor {
             body.declare_arguments();
         } else {
             body.declare_memory(is_plain);
@@ -217,6 +220,13 @@ impl Body<'_, '_, '_> {
             let place = self.place_in(Base::Argument(0));
             self.places.extend([place, Place { base: Base::Argument(1), ..place }]);
         }
+    }
+
+    /// One place behind the pointer in the cell. It takes an index, if the function is given one.
+    fn declare_pointee(&mut self) {
+        let base = Base::Loaded(Cell::Argument);
+        self.bases.push(base);
+        self.places.push(Place::at(base, 0, self.types[0]).counted());
     }
 
     fn declare_memory(&mut self, is_plain: bool) {

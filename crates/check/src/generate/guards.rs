@@ -21,13 +21,15 @@ impl Body<'_, '_, '_> {
         let plain = MemFlagsData::new().with_notrap();
         let [first, second] =
             SHIFTING_REGIONS.map(|zone| plain.with_alias_region(Some(self.regions[zone as usize])));
-        let access = |body: &mut Self, flags, address, stored: Option<Value>| match stored {
-            Some(value) => drop(body.b.ins().store(flags, value, address, 0)),
-            None => {
-                let value = body.b.ins().load(I32, flags, address, 0);
-                body.observe(value);
-            }
-        };
+        let access =
+            |body: &mut Self, flags: MemFlagsData, address, stored: Option<Value>| match stored {
+                Some(value) => drop(body.b.ins().store(flags, value, address, 0)),
+                None => {
+                    let flags = if body.dice.percent(25) { flags.with_can_move() } else { flags };
+                    let value = body.b.ins().load(I32, flags, address, 0);
+                    body.observe(value);
+                }
+            };
         let some_accesses = |body: &mut Self| {
             for (flags, address, stores) in
                 [(plain, shifting, 70), (second, steady, 20), (plain, shifting, 0)]
@@ -38,8 +40,8 @@ impl Body<'_, '_, '_> {
                 }
             }
         };
-        let on_each_path = |body: &mut Self| {
-            let stored = body.dice.percent(70).then(|| body.value(I32));
+        let on_each_path = |body: &mut Self, stores| {
+            let stored = body.dice.percent(stores).then(|| body.value(I32));
             let is_swapped = body.dice.percent(50);
             let test = if is_swapped { body.b.ins().bxor_imm_u(is_apart, 1) } else { is_apart };
             body.either_on(test, |body, holds| {
@@ -58,12 +60,16 @@ impl Body<'_, '_, '_> {
         };
         some_accesses(self);
         if self.dice.percent(40) {
+            // This keeps an earlier access from being forwarded into the loop.
+            access(self, plain, steady, Some(self.params.narrow));
             self.repeat(|body| {
-                some_accesses(body);
-                on_each_path(body);
+                if body.dice.percent(40) {
+                    some_accesses(body);
+                }
+                on_each_path(body, 20);
             });
         } else {
-            on_each_path(self);
+            on_each_path(self, 90);
         }
     }
 

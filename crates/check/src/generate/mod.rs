@@ -58,7 +58,8 @@ struct Callee {
     /// It has no body.
     external: bool,
     /// It only loads through its first pointer and stores through its second, so that inference
-    /// learns enough for callers to move, drop or redirect the call.
+    /// learns enough for callers to move, drop or redirect the call. If it may access anything, it
+    /// goes through the pointer in its cell instead.
     is_accessor: bool,
     replaceable: bool,
     /// Its first pointer to data is its context, through which it finds a stack limit.
@@ -124,6 +125,7 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
                 replaceable: !external && !is_top && dice.percent(10),
                 returns_pointer: !external && !is_accessor && dice.percent(20),
                 wide: match dice.up_to(5) {
+                    0..=2 if is_accessor && powers.anything => Wide::End,
                     1 | 2 if !external => Wide::Index,
                     3 if !external && !is_top => Wide::End,
                     _ => Wide::Anything,

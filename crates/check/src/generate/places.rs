@@ -74,6 +74,11 @@ impl Place {
         Self { base, index: None, offset, ty }
     }
 
+    /// The same place, but as many bytes further on as the innermost counter says.
+    pub fn counted(self) -> Self {
+        Self { index: Some(Index { variable: None, mask: 4, scale: 1 }), ..self }
+    }
+
     /// The same place, but up to three bytes further on.
     pub fn skewed(self) -> Self {
         Self { index: Some(Index { variable: None, mask: 3, scale: 1 }), ..self }
@@ -150,8 +155,7 @@ impl Body<'_, '_, '_> {
     pub fn index_by(&mut self, length: Value) {
         self.counters.push(length);
         for _ in 0..2 {
-            let index = Some(Index { variable: None, mask: 4, scale: 1 });
-            let place = Place { index, ..self.place() };
+            let place = self.place().counted();
             if self.room(place) >= place.ty.bytes() {
                 self.places.push(place);
             }
@@ -227,7 +231,7 @@ impl Body<'_, '_, '_> {
         if !self.dice.percent(self.style.far) {
             return (address, offset);
         }
-        let far = self.dice.pick(&[i32::MAX, i32::MAX - 3, i32::MAX - 7, i32::MIN, i32::MIN + 4]);
+        let far = self.dice.pick(&[i32::MAX, i32::MAX - 3, i32::MAX - 1, i32::MAX - 7, i32::MIN]);
         (self.b.ins().iadd_imm_s(address, i64::from(offset) - i64::from(far)), far)
     }
 

@@ -164,15 +164,31 @@ impl Body<'_, '_, '_> {
         let length =
             if self.dice.percent(25) { self.two_lengths(start) } else { self.length(start) };
         self.index_by(length);
+        let value = self.load(self.places[self.places.len() - 1]);
+        self.observe(value);
         self.store_statement();
+    }
+
+    /// One of two pointers, by a route that hides where it points.
+    fn one_of(&mut self, a: Value, b: Value) -> Value {
+        let (condition, join) = (self.condition(), self.b.create_block());
+        let param = self.b.append_block_param(join, I64);
+        self.b.ins().brif(condition, join, &[a.into()], join, &[b.into()]);
+        self.b.switch_to_block(join);
+        param
+    }
+
+    /// The distance from `start` to `end`, both of which are arguments.
+    pub fn length_from(&mut self, start: Value, end: Value) -> Value {
+        let hidden = self.b.ins().band_imm_s(start, -i64::from(self.plan.alignment));
+        let start = self.dice.pick(&[start, hidden]);
+        self.subtract(end, start)
     }
 
     /// Adds two differences that take the same pointer away.
     fn two_lengths(&mut self, start: Value) -> Value {
         let [next, end] = [1, 2].map(|distance| self.b.ins().iadd_imm_s(start, distance));
-        let condition = self.condition();
-        let [low, high] =
-            [(start, next), (end, next)].map(|(a, b)| self.b.ins().select(condition, a, b));
+        let [low, high] = [(start, next), (end, next)].map(|(a, b)| self.one_of(a, b));
         let [first, second] = [end, high].map(|high| self.subtract(high, low));
         self.b.ins().iadd(first, second)
     }
@@ -181,7 +197,8 @@ impl Body<'_, '_, '_> {
     fn length(&mut self, start: Value) -> Value {
         let (end, used) = (self.b.ins().iadd_imm_s(start, 4), self.masked(I64, 3));
         let mut cursor = self.b.ins().iadd(start, used);
-        match self.dice.up_to(2) {
+        match self.dice.up_to(4) {
+            2 | 3 => cursor = self.one_of(cursor, start),
             0 => {
                 let condition = self.condition();
                 cursor = self.b.ins().select(condition, cursor, start);

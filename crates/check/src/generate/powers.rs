@@ -50,10 +50,11 @@ impl Powers {
     }
 
     pub fn of_accessor(dice: &mut Dice<'_, '_>) -> Self {
+        let anything = dice.percent(20);
         Self {
             arguments: true,
-            fields: false,
-            anything: false,
+            fields: anything,
+            anything,
             writes: dice.percent(50),
             keeps: false,
             stops: dice.percent(70),

@@ -17,7 +17,7 @@ pub const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.assign(), 4, 80),
     (|b| b.twins(), 3, 25),
     (|b| b.repoint(), 4, 60),
-    (|b| b.measure(), 2, 20),
+    (|b| b.measure(), 3, 25),
     (|b| b.copy(), 6, 40),
     (|b| b.copy_through_temporary(), 3, 25),
     (|b| b.fill(), 3, 35),

@@ -5,6 +5,7 @@ use super::address::{MAX_DEPTH, MAX_SLOTS, Window};
 use super::hints::{NO_HINT, POINTER};
 use super::invent::World;
 use super::machine::{Frame, Machine, Step};
+use super::subject::Promises;
 use super::trace::{Response, Stop, What};
 use crate::rng::mix;
 use cranelift_codegen::ir::{
@@ -21,7 +22,13 @@ impl Machine<'_> {
         Window::code(self.subject.number(self.frame().func, name).unwrap_or(0xff_ffff)).base()
     }
 
-    pub fn push_frame(&mut self, index: usize, arguments: &[u128], must_return: bool) -> Step {
+    pub fn push_frame(
+        &mut self,
+        index: usize,
+        arguments: &[u128],
+        promises: &Promises<'_>,
+        must_return: bool,
+    ) -> Step {
         let code = (self.code)(index);
         let func = code.func;
         let entry = func.layout.entry_block();
@@ -33,7 +40,12 @@ impl Machine<'_> {
         }
         self.frames.push(Frame::new(index, code, self.steps as u32, must_return));
         self.entered.insert(index);
-        code.inferred.iter().for_each(|behaviour| self.watch(behaviour, arguments));
+        let watched = match self.past {
+            None => promises.behaviours(),
+            Some(past) if past.belies_facts => Vec::new(),
+            Some(_) => code.inferred.to_vec(),
+        };
+        watched.into_iter().for_each(|behaviour| self.watch(behaviour, arguments));
         self.progress += 1;
         let program = self.subject.program;
         let facts = function_tables(&program.function_facts[index]);
@@ -128,13 +140,7 @@ impl Machine<'_> {
             return self.resume(vec![result]);
         }
         if let Some(defined) = self.definition(callee).filter(|_| !patchable) {
-            return self.call_defined(
-                inst,
-                defined,
-                signature,
-                &args,
-                promises.any(|p| p.always_returns),
-            );
+            return self.call_defined(inst, defined, signature, &args, &promises);
         } else if self.world != World::Open {
             return Err(Stop::Unsupported("a call to an undefined function".into()));
         }
@@ -162,8 +168,9 @@ impl Machine<'_> {
         callee: usize,
         signature: &Signature,
         args: &[u128],
-        mut must_return: bool,
+        promises: &Promises<'_>,
     ) -> Step {
+        let mut must_return = promises.any(|p| p.always_returns);
         let types = |s: &Signature| {
             [&s.params, &s.returns]
                 .map(|list| list.iter().map(|p| (p.value_type, p.purpose)).collect::<Vec<_>>())
@@ -175,7 +182,7 @@ impl Machine<'_> {
         if self.frame().func.dfg.insts[inst].opcode().is_return() {
             must_return |= self.pop_frame();
         }
-        self.push_frame(callee, args, must_return)?;
+        self.push_frame(callee, args, promises, must_return)?;
         let func = self.frame().func;
         let params =
             func.layout.entry_block().map_or(&[][..], |entry| func.dfg.block_params(entry));

@@ -1,28 +1,31 @@
 //! Holds what inference says of a function against what a call to it does, callees included.
+//!
+//! A recording holds the declared facts against it in the same way. If the input belies one, the
+//! analyses are not to blame for what follows from it.
 
 use super::access::Mode;
 use super::address::{Window, describe};
 use super::machine::{Machine, Step};
 use memssa_alias::facts::Behaviour;
 
-/// An active call of which something was inferred. It outlasts its frame in a tail call.
-pub struct Watch<'a> {
+/// An active call of which something was said. It outlasts its frame in a tail call.
+pub struct Watch {
     function: usize,
     depth: usize,
-    behaviour: &'a Behaviour,
+    behaviour: Behaviour,
     arguments: Vec<u128>,
     /// The slots that it is given, that nothing else leads to, and that it is said not to keep.
     borrowed: Vec<Window>,
 }
 
-impl Watch<'_> {
+impl Watch {
     fn allows(&self, address: u64, size: u64, mode: Mode) -> bool {
-        let Behaviour { reads, writes, .. } = self.behaviour;
+        let Behaviour { reads, writes, .. } = &self.behaviour;
         let (reach, window) =
             (if mode == Mode::Read { reads } else { writes }, Window::of(address));
         let is_own = window.as_slot().is_some_and(|(depth, _)| depth >= self.depth);
         let is_shared = !self.borrowed.contains(&window);
-        if is_own || (is_shared && (reach.anywhere || !reach.regions.is_empty())) {
+        if is_own || (is_shared && reach.anywhere) {
             return true;
         }
         self.arguments.iter().enumerate().any(|(index, &argument)| {
@@ -43,9 +46,16 @@ impl Watch<'_> {
     }
 }
 
-impl<'a> Machine<'a> {
+impl Machine<'_> {
     /// Starts to watch the call whose frame was just pushed.
-    pub fn watch(&mut self, behaviour: &'a Behaviour, arguments: &[u128]) {
+    pub fn watch(&mut self, mut behaviour: Behaviour, arguments: &[u128]) {
+        // A declared region is not checked. An inferred one means something to a caller only if all
+        // functions number regions alike.
+        if self.past.is_none() || self.subject.shares_regions {
+            for reach in [&mut behaviour.reads, &mut behaviour.writes] {
+                reach.anywhere |= !reach.regions.is_empty();
+            }
+        }
         let windows = || arguments.iter().map(|&argument| Window::of(argument as u64));
         let may_keep = |window| {
             windows().enumerate().any(|(at, other)| other == window && behaviour.keeps.contains(at))
@@ -64,8 +74,12 @@ impl<'a> Machine<'a> {
         self.kept.contains(&slot) || self.memory.holds_pointer_to(slot)
     }
 
-    fn audit_calls(&self, holds: impl Fn(&Watch<'_>) -> bool, claim: impl Fn() -> String) -> Step {
+    fn audit_calls(&self, holds: impl Fn(&Watch) -> bool, claim: impl Fn() -> String) -> Step {
         match self.watches.iter().rev().find(|watch| !holds(watch)) {
+            Some(_) if self.past.is_none() => {
+                self.belies_facts.set(true);
+                Ok(())
+            }
             Some(watch) => {
                 let name = &self.subject.functions()[watch.function].name;
                 self.refute(format!("{name}, as inferred, {}", claim()))
@@ -86,7 +100,7 @@ impl<'a> Machine<'a> {
 
     /// Checks that the calls at `depth` and deeper may fail to return.
     pub fn audit_stop(&self, depth: usize) -> Step {
-        let may_stop = |watch: &Watch<'_>| watch.depth < depth || watch.behaviour.may_stop;
+        let may_stop = |watch: &Watch| watch.depth < depth || watch.behaviour.may_stop;
         self.audit_calls(may_stop, || "always returns".into())
     }
 
@@ -96,7 +110,7 @@ impl<'a> Machine<'a> {
         let is_kept = |&slot: &Window| {
             self.is_held(slot) || results.iter().any(|&result| Window::of(result as u64) == slot)
         };
-        let holds = |watch: &Watch<'_>| watch.depth < depth || !watch.borrowed.iter().any(is_kept);
+        let holds = |watch: &Watch| watch.depth < depth || !watch.borrowed.iter().any(is_kept);
         self.audit_calls(holds, || "does not keep its argument".into())?;
         self.watches.retain(|watch| watch.depth < depth);
         Ok(())

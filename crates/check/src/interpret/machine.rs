@@ -9,6 +9,7 @@ use super::invent::{Temper, World};
 use super::memory::{Memory, Promise};
 use super::pointers::Register;
 use super::pure::{Evaluated, Evaluator, settle_nans};
+use super::subject::Promises;
 use super::trace::{Event, Fault, Recording, Response, Stop, What};
 use super::{Code, Coverage, Subject};
 use crate::Map;
@@ -18,6 +19,7 @@ use cranelift_codegen::ir::{
     ArgumentPurpose, Block, BlockArg, BlockCall, Function, Inst, InstructionData, Opcode,
     StackSlot, Type, Value, types,
 };
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -89,7 +91,9 @@ pub struct Machine<'a> {
     pub rng: Rng,
     pub temper: Temper,
     pub frames: Vec<Frame<'a>>,
-    pub watches: Vec<Watch<'a>>,
+    pub watches: Vec<Watch>,
+    /// A callee has done what its declared facts rule out.
+    pub belies_facts: Cell<bool>,
     /// The functions that have run.
     pub entered: BTreeSet<usize>,
     pub memory: Memory,
@@ -142,6 +146,7 @@ impl<'a> Machine<'a> {
             rng,
             frames: Vec::new(),
             watches: Vec::new(),
+            belies_facts: Cell::new(false),
             entered: BTreeSet::new(),
             memory: Memory::default(),
             steps: 0,
@@ -162,7 +167,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn run(&mut self, entry: usize, arguments: &[u128]) -> Stop {
-        let mut state = self.push_frame(entry, arguments, false);
+        let mut state = self.push_frame(entry, arguments, &Promises::default(), false);
         while state.is_ok() {
             state = self.spend(1).and_then(|()| self.step());
         }

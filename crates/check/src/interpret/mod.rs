@@ -81,8 +81,10 @@ pub fn record(
     machine.coverage = Some(coverage);
     let arguments = machine.invent_arguments(entry);
     let stop = machine.run(entry, &arguments);
+    let belies_facts = machine.belies_facts.get();
     let Machine { memory, events, answers, fault, spoilt, entered, .. } = machine;
     Recording {
+        belies_facts,
         entry,
         world,
         seed,
@@ -111,6 +113,9 @@ pub fn replay(
         inferred: &optimised.inferred[index],
     };
     replay_code(subject, &finished, past)?;
+    if past.belies_facts {
+        return Ok(());
+    }
 
     let of = |&index: &usize| optimised.snapshots[index].iter().map(move |taken| (index, taken));
     let snapshots: Vec<_> = past.entered.iter().flat_map(of).collect();

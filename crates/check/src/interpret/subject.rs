@@ -11,7 +11,9 @@ use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{
     ExternalName, Function, GlobalValueData, Inst, InstructionData, Opcode,
 };
-use memssa_alias::facts::{Declared, NameRef, declared, function_tables, module_tables};
+use memssa_alias::facts::{
+    Behaviour, CallFacts, Declared, NameRef, declared, function_tables, module_tables,
+};
 use std::collections::BTreeSet;
 
 /// A program prepared for interpretation.
@@ -39,7 +41,7 @@ pub(super) struct Notes {
 
 /// What the embedder has promised about one call.
 #[derive(Default)]
-pub(super) struct Promises<'a>(Vec<&'a Declared>);
+pub(super) struct Promises<'a>(Vec<&'a CallFacts>);
 
 impl<'a> Subject<'a> {
     /// Prepares `program`. Unless it `follows_calls`, every callee counts as unknown.
@@ -101,8 +103,8 @@ impl<'a> Subject<'a> {
             let name = NameRef::of(func, &func.dfg.ext_funcs[func_ref].name);
             facts.push(name.and_then(|name| module.declared(name)));
         }
-        let mut facts: Vec<_> = facts.into_iter().flatten().map(declared).collect();
-        if let Some(&twice) = facts.iter().find(|facts| facts.returns_twice) {
+        let mut facts: Vec<_> = facts.into_iter().flatten().collect();
+        if let Some(&twice) = facts.iter().find(|facts| declared(facts).returns_twice) {
             facts = vec![twice];
         } else if is_patchable {
             facts.clear();
@@ -147,7 +149,12 @@ impl Notes {
 impl Promises<'_> {
     /// Whether any source of facts makes this promise.
     pub fn any(&self, promise: impl Fn(&Declared) -> bool) -> bool {
-        self.0.iter().any(|facts| promise(facts))
+        self.0.iter().any(|facts| promise(declared(facts)))
+    }
+
+    /// What each source says, in the terms of inference.
+    pub fn behaviours(&self) -> Vec<Behaviour> {
+        self.0.iter().copied().map(Behaviour::from).collect()
     }
 
     pub fn may_touch_anything(&self) -> bool {

@@ -137,6 +137,8 @@ pub struct Recording {
     pub(super) fault: Option<Fault>,
     /// The destination of the libcall that met the fault, if one did.
     pub(super) spoilt: Range<u64>,
+    /// A callee did what its declared facts rule out, so claims that rest on them are false too.
+    pub(super) belies_facts: bool,
     /// The functions that ran.
     pub(super) entered: BTreeSet<usize>,
     pub(super) stop: Stop,
