@@ -172,17 +172,8 @@ impl<'a> Machine<'a> {
         if flags.aligned() && !address.is_multiple_of(size) {
             return Err(Stop::Undefined("an `aligned` access is misaligned"));
         }
-        let window = Window::of(address);
-        if window.is_slot() {
-            let dead = Stop::Undefined("a slot is accessed after its function has returned");
-            let (depth, slot) = self.live_slot(window).ok_or(dead)?;
-            let room = u64::from(self.frames[depth].slot_size(slot).unwrap_or(0));
-            if address.wrapping_sub(self.slot_base(depth, slot)).saturating_add(size) > room {
-                return Err(Stop::Undefined("an access is outside its slot"));
-            }
-        } else if window.is_symbol() && address < window.base() {
-            return Err(Stop::Undefined("an access is outside its symbol"));
-        } else if self.faults(address, size, flags, mode)? {
+        self.hold_to_object(address, size)?;
+        if !Window::of(address).is_slot() && self.faults(address, size, flags, mode)? {
             return match flags.trap_code() {
                 Some(code) => self.finish(What::Trap(code), Vec::new()),
                 // A libcall that such stores overwrite may go, and leave its fault to them.
@@ -200,6 +191,22 @@ impl<'a> Machine<'a> {
         self.audit_reach(address, size, mode)?;
         if mode == Mode::Read {
             span(address, size).for_each(|address| self.memory.cell(address).read = true);
+        }
+        Ok(())
+    }
+
+    /// Checks that an access stays inside its slot or symbol.
+    pub fn hold_to_object(&self, address: u64, size: u64) -> Step {
+        let window = Window::of(address);
+        if window.is_slot() {
+            let dead = Stop::Undefined("a slot is accessed after its function has returned");
+            let (depth, slot) = self.live_slot(window).ok_or(dead)?;
+            let room = u64::from(self.frames[depth].slot_size(slot).unwrap_or(0));
+            if address.wrapping_sub(self.slot_base(depth, slot)).saturating_add(size) > room {
+                return Err(Stop::Undefined("an access is outside its slot"));
+            }
+        } else if window.is_symbol() && address < window.base() {
+            return Err(Stop::Undefined("an access is outside its symbol"));
         }
         Ok(())
     }

@@ -51,6 +51,7 @@ impl Machine<'_> {
     /// Decides whether a libcall faults on one of its `sides`, each an address and whether it is
     /// written. If so, it may have touched any of their other bytes first.
     fn meet_fault(&mut self, sides: &[(u64, bool)], size: u64) -> Step {
+        sides.iter().try_for_each(|&(address, _)| self.hold_to_object(address, size))?;
         let mut faults = false;
         for &(address, writes) in sides.iter().filter(|side| !Window::of(side.0).is_slot()) {
             let mode = if writes { Mode::Write } else { Mode::Read };
