@@ -37,14 +37,22 @@ fn main() -> Result<()> {
     }
 }
 
+const X86_64: &str = "x86_64-unknown-linux-gnu";
+
 /// The ISA of `bench/stock`: fixed, so that figures agree between machines.
 fn isa() -> Result<OwnedTargetIsa> {
+    isa_for(X86_64)
+}
+
+fn isa_for(triple: &str) -> Result<OwnedTargetIsa> {
     let mut flags = settings::builder();
     flags.set("opt_level", "speed")?;
     flags.set("enable_verifier", "false")?;
     flags.enable("enable_llvm_abi_extensions")?;
-    let mut isa = isa::lookup_by_name("x86_64-unknown-linux-gnu")?;
-    isa.enable("x86-64-v2")?;
+    let mut isa = isa::lookup_by_name(triple)?;
+    if triple.starts_with("x86_64") {
+        isa.enable("x86-64-v2")?;
+    }
     Ok(isa.finish(settings::Flags::new(flags))?)
 }
 

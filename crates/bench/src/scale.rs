@@ -1,10 +1,11 @@
 //! Measures `Optimizer::run` on each awkward shape at two sizes.
 
 use crate::shapes::{SHAPES, Shape};
-use crate::{heap, isa, measured, milliseconds};
+use crate::{heap, isa_for, measured, milliseconds};
 use anyhow::{Context as _, Result, ensure};
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, Inst};
+use cranelift_codegen::isa::TargetIsa;
 use memssa::{Optimizer, Options, Passes};
 use serde_json::json;
 use std::io::{self, Write};
@@ -23,6 +24,12 @@ pub struct Args {
     /// Also count machine instructions, under valgrind
     #[arg(long)]
     count: bool,
+    /// Also compile, and compare the size of the machine code with that from Cranelift alone
+    #[arg(long)]
+    code: bool,
+    /// The target
+    #[arg(long, value_name = "TRIPLE", default_value = crate::X86_64)]
+    target: String,
     /// Print a line of JSON for each shape
     #[arg(long)]
     json: bool,
@@ -50,13 +57,20 @@ struct Run {
     megabytes: f64,
     /// The share of the loads that are gone.
     removed: f64,
+    /// The instructions and edge arguments of the result.
+    output: usize,
+    /// Its machine code, as a multiple of that from Cranelift alone.
+    code: Option<f64>,
     instructions: Option<f64>,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         if !self.json {
-            println!("shape               size        ms       MB  loads gone   M instr");
+            println!(
+                "{:<22}    size        ms       MB    output  loads gone    code   M instr",
+                "shape"
+            );
         }
         for shape in if self.shapes.is_empty() { SHAPES } else { &self.shapes } {
             let runs = self.sizes.iter().map(|&size| self.measure(shape, size));
@@ -67,7 +81,8 @@ impl Args {
     }
 
     fn measure(&self, shape: &Shape, size: usize) -> Result<Run> {
-        let (isa, mut context) = (isa()?, Context::for_function(shape.function(size)?));
+        let (isa, mut context) =
+            (isa_for(&self.target)?, Context::for_function(shape.function(size)?));
         let mut optimizer = Optimizer::new(Options::default().with_passes(self.passes.clone()));
         let before = loads(&context.func);
         let (time, bytes) = heap::peak(|| measured(|| Ok(optimizer.run(&mut context, &*isa)?)));
@@ -76,6 +91,11 @@ impl Args {
             milliseconds: milliseconds(time?),
             megabytes: bytes as f64 / 1e6,
             removed: 1.0 - loads(&context.func) / before,
+            output: output(&context.func),
+            code: self
+                .code
+                .then(|| code_ratio(context.func, shape.function(size)?, &*isa))
+                .transpose()?,
             instructions: self.count.then(|| self.instructions(shape, size)).transpose()?,
         })
     }
@@ -88,6 +108,7 @@ impl Args {
             .arg(std::env::current_exe()?)
             .args(["scale", shape.name, "--sizes", &size.to_string()])
             .args(["--passes", &self.passes.to_string()])
+            .args(["--target", &self.target])
             .output()
             .context("cannot run valgrind")?;
         let log = String::from_utf8_lossy(&output.stderr);
@@ -97,23 +118,50 @@ impl Args {
     }
 }
 
+fn insts(func: &Function) -> impl Iterator<Item = Inst> {
+    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
+}
+
 fn loads(func: &Function) -> f64 {
-    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
-    insts.filter(|&inst| func.dfg.insts[inst].opcode().can_load()).count() as f64
+    insts(func).filter(|&inst| func.dfg.insts[inst].opcode().can_load()).count() as f64
+}
+
+/// The number of instructions and edge arguments.
+fn output(func: &Function) -> usize {
+    let dfg = &func.dfg;
+    let edges = |inst| dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+    let arguments = insts(func).flat_map(edges).map(|edge| edge.len(&dfg.value_lists));
+    insts(func).count() + arguments.sum::<usize>()
+}
+
+/// The size of the machine code for `ours`, over that for `stock`.
+fn code_ratio(ours: Function, stock: Function, isa: &dyn TargetIsa) -> Result<f64> {
+    let bytes = |func| -> Result<f64> {
+        let mut context = Context::for_function(func);
+        let code = context.compile(isa, &mut Default::default()).map_err(|error| error.inner)?;
+        Ok(code.code_buffer().len() as f64)
+    };
+    Ok(bytes(ours)? / bytes(stock)?)
 }
 
 fn print_table(shape: &Shape, runs: &[Run]) {
-    for Run { size, milliseconds, megabytes, removed, instructions } in runs {
-        let count = instructions.map(|count| format!("{:>10.1}", count / 1e6)).unwrap_or_default();
+    let cell = |figure: Option<f64>, digits: usize, unit: &str| {
+        figure.map(|figure| format!("{figure:.digits$}{unit}")).unwrap_or_default()
+    };
+    for Run { size, milliseconds, megabytes, removed, output, code, instructions } in runs {
         let (name, percent) = (shape.name, removed * 100.0);
-        println!("{name:<16}{size:>8}{milliseconds:>10.1}{megabytes:>9.1}{percent:>11.1}%{count}");
+        let (code, count) =
+            (cell(*code, 2, "x"), cell(instructions.map(|count| count / 1e6), 1, ""));
+        let costs = format!("{milliseconds:>10.1}{megabytes:>9.1}{output:>10}");
+        println!("{name:<22}{size:>8}{costs}{percent:>11.1}%{code:>8}{count:>10}");
     }
     if let [small, .., large] = runs {
-        let (time, memory) =
-            (large.milliseconds / small.milliseconds, large.megabytes / small.megabytes);
-        let count = large.instructions.zip(small.instructions);
-        let count = count.map(|(large, small)| format!("{:>21.1}x", large / small));
-        println!("{:>24}{time:>9.1}x{memory:>8.1}x{}", "growth", count.unwrap_or_default());
+        let time = large.milliseconds / small.milliseconds;
+        let memory = large.megabytes / small.megabytes;
+        let output = large.output as f64 / small.output as f64;
+        let count = large.instructions.zip(small.instructions).map(|(large, small)| large / small);
+        let count = cell(count, 1, "x");
+        println!("{:>30}{time:>9.1}x{memory:>8.1}x{output:>9.1}x{count:>30}", "growth");
     }
 }
 
@@ -124,6 +172,8 @@ fn print_json(shape: &Shape, runs: &[Run]) {
             "ms": run.milliseconds,
             "mb": run.megabytes,
             "loads_removed": run.removed,
+            "output": run.output,
+            "code_ratio": run.code,
             "instructions": run.instructions,
         })
     });

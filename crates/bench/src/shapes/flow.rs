@@ -1,6 +1,7 @@
 //! Shapes with awkward flow graphs. Most store word 0 of an object first, and read it throughout.
 
-use super::{Body, N, P, X, field};
+use super::{Body, N, P, X, field, scatter};
+use std::fmt::Display;
 
 /// Reads word 0 and writes another.
 fn step(body: &mut Body, index: usize) {
@@ -62,6 +63,38 @@ pub fn slot_diamonds(body: &mut Body, count: usize) {
     body.read(P);
     slots.iter().for_each(|slot| diamond(body, slot));
     slots.iter().for_each(|slot| body.read(slot));
+}
+
+/// Diamonds that each add to the word at `place` in one arm.
+fn sum_diamonds(body: &mut Body, count: usize, place: impl Display) {
+    body.write_sum(&place);
+    for index in 0..count {
+        let [left, right, join] = [(); 3].map(|()| body.block());
+        let limit = body.value(format!("iconst.i64 {}", scatter(index)));
+        let is_below = body.value(format!("icmp ult {X}, {limit}"));
+        body.inst(format!("brif {is_below}, {left}, {right}"));
+        body.enter(left);
+        body.sum = X.to_owned();
+        body.read(&place);
+        body.write_sum(&place);
+        body.jump(join);
+        body.enter(right);
+        body.jump(join);
+        body.enter(join);
+    }
+    body.sum = X.to_owned();
+    body.read(place);
+}
+
+/// Diamonds that each add to one word, through a pointer.
+pub fn word_diamonds(body: &mut Body, count: usize) {
+    sum_diamonds(body, count, P);
+}
+
+/// Diamonds that each add to one word in a slot.
+pub fn local_diamonds(body: &mut Body, count: usize) {
+    let slot = body.slot(0, 8);
+    sum_diamonds(body, count, slot);
 }
 
 /// An interpreter: one `br_table` in a loop, whose arms each write a field of their own.
@@ -127,8 +160,7 @@ pub fn tangle(body: &mut Body, count: usize) {
     for index in 0..count {
         body.join(blocks[index]);
         step(body, index);
-        let far = (index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        body.branch(body.to(blocks[index + 1]), body.to(blocks[far as usize % count]));
+        body.branch(body.to(blocks[index + 1]), body.to(blocks[scatter(index) % count]));
     }
     body.join(blocks[count]);
 }
@@ -140,7 +172,7 @@ pub fn parameter_chain(body: &mut Body, count: usize) {
     body.jump(format!("{}({P})", blocks[0]));
     for (index, block) in blocks.iter().enumerate() {
         let pointer = body.fresh();
-        body.code += &format!("{block}({pointer}: i64):\n");
+        body.enter_with(*block, pointer);
         body.read(pointer);
         if let Some(next) = blocks.get(index + 1) {
             let previous = blocks[index.saturating_sub(1)];

@@ -1,6 +1,6 @@
 //! Shapes with one block and many places.
 
-use super::{Body, P, Q, X, field};
+use super::{Body, P, Q, X, field, scatter};
 
 /// Stores and reloads through two pointers that may alias, so that half of the loads must stay.
 pub fn one_block(body: &mut Body, repeats: usize) {
@@ -72,4 +72,34 @@ pub fn copy_chain(body: &mut Body, count: usize) {
         source = slot.to_string();
     }
     body.read(field(source, WORDS - 1));
+}
+
+/// A struct of 16 words moves from slot to slot, and is read from the last.
+pub fn move_chain(body: &mut Body, moves: usize) {
+    const WORDS: usize = 16;
+    body.declare("sig0 = (i64, i64, i64) -> i64 system_v");
+    body.declare("fn0 = %Memcpy sig0");
+    let size = body.value(format!("iconst.i64 {}", 8 * WORDS));
+    let mut source = body.slot(0, 8 * WORDS);
+    for word in 0..WORDS {
+        let value = body.value(format!("load.i64 {}", field(P, word)));
+        body.inst(format!("store notrap {value}, {}", field(source, word)));
+    }
+    for index in 1..=moves {
+        let slot = body.slot(index, 8 * WORDS);
+        body.value(format!("call fn0({slot}, {source}, {size})"));
+        source = slot;
+    }
+    (0..WORDS).for_each(|word| body.read(format!("notrap {}", field(source, word))));
+}
+
+/// Words are stored and loaded at every byte offset of one slot, so each load spans several stores.
+pub fn overlapping_fields(body: &mut Body, count: usize) {
+    body.declare(format!("ss0 = explicit_slot {}, align = 8", count + 16));
+    for offset in 0..count {
+        let address = body.value(format!("stack_addr.i64 ss0+{offset}"));
+        body.inst(format!("store.i64 notrap {}, {address}", body.sum));
+        let address = body.value(format!("stack_addr.i64 ss0+{}", scatter(offset) % count));
+        body.read(format!("notrap {address}"));
+    }
 }
