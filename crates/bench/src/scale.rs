@@ -179,3 +179,16 @@ fn print_json(shape: &Shape, runs: &[Run]) {
     });
     println!("{}", json!({ "shape": shape.name, "runs": runs.collect::<Vec<_>>() }));
 }
+
+#[test]
+fn the_output_grows_in_proportion_to_the_input() {
+    let isa = crate::isa().unwrap();
+    for shape in SHAPES {
+        let [small, large] = [2_000, 8_000].map(|size| {
+            let mut context = Context::for_function(shape.function(size).unwrap());
+            Optimizer::new(Options::default()).run(&mut context, &*isa).unwrap();
+            output(&context.func)
+        });
+        assert!(large <= 6 * small, "{}: {small} became {large}", shape.name);
+    }
+}

@@ -1,4 +1,5 @@
-//! The one budget that pays for all work that is not linear in the size of a function.
+//! The one budget that pays for all work that is not linear in the size of a function, and for all
+//! growth of the function.
 
 /// The steps that each instruction adds to the pool.
 const STEPS_PER_INST: u64 = 40;
@@ -6,21 +7,31 @@ const STEPS_PER_INST: u64 = 40;
 const BASE_STEPS: u64 = 20_000;
 /// The steps that any search may take even when the pool is empty. They are linear work.
 const FREE_STEPS: u32 = 6;
+/// The room that each instruction brings, which is under half of what it takes itself.
+const BYTES_PER_INST: usize = 2;
+/// The room of a function with no instructions, so that small ones get every rewrite.
+const BASE_BYTES: usize = 768;
 
-/// A pool of steps. A search [draws](Self::draw) an allowance, and gives up when it runs out.
+/// A pool of steps, and room to grow. A search [draws](Self::draw) an allowance, and gives up when
+/// it runs out. A rewrite that adds code is made only if there is [room](Self::room) for it.
 #[derive(Clone, Debug, Default)]
 pub struct Budget {
     percent: u32,
     pool: u64,
+    /// What the pool held at first.
+    full: u64,
+    room: usize,
     /// How many searches gave up.
     pub exhausted: u64,
 }
 
 impl Budget {
-    /// `percent` of the usual budget for a function of `insts` instructions.
+    /// The budget for a function of `insts` instructions, with `percent` of the usual steps.
     pub fn new(insts: usize, percent: u32) -> Self {
         let usual = BASE_STEPS + STEPS_PER_INST * insts as u64;
-        Self { percent, pool: usual.saturating_mul(percent.into()) / 100, exhausted: 0 }
+        let pool = usual.saturating_mul(percent.into()) / 100;
+        let room = BASE_BYTES + BYTES_PER_INST * insts;
+        Self { percent, pool, full: pool, room, exhausted: 0 }
     }
 
     /// Its size, as a percentage of the usual one.
@@ -37,7 +48,24 @@ impl Budget {
     /// The steps allowed to a search that would like `wanted`.
     #[inline]
     pub fn draw(&self, wanted: u32) -> u32 {
-        self.scale(wanted).min(self.pool + self.scale(FREE_STEPS)).min(u32::MAX.into()) as u32
+        self.draw_at_least(FREE_STEPS, wanted)
+    }
+
+    /// The same for a search that is of no use with fewer than `free`, a small constant.
+    #[inline]
+    pub fn draw_at_least(&self, free: u32, wanted: u32) -> u32 {
+        self.scale(wanted).min(self.pool + self.scale(free)).min(u32::MAX.into()) as u32
+    }
+
+    /// The steps allowed to a search that could use any number, and must not starve the others.
+    #[inline]
+    pub fn spare(&self) -> usize {
+        self.pool.saturating_sub(self.full / 2).min(u32::MAX.into()) as usize
+    }
+
+    /// Leaves the next pass a few steps, however many those before it took.
+    pub fn top_up(&mut self) {
+        self.pool = self.pool.max(self.full / 8);
     }
 
     /// Pays for steps taken.
@@ -51,6 +79,28 @@ impl Budget {
     pub fn try_spend(&mut self, steps: usize) -> bool {
         let left = self.pool.checked_sub(steps as u64);
         self.pool = left.unwrap_or(self.pool);
+        self.exhausted += u64::from(left.is_none());
+        left.is_some()
+    }
+
+    /// By how many bytes of machine code, roughly, the function may still grow.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.room
+    }
+
+    /// Pays for a rewrite that adds and removes so many bytes, and is not to be refused.
+    #[inline]
+    pub fn grow(&mut self, added: usize, removed: usize) {
+        self.room = (self.room + removed).saturating_sub(added);
+    }
+
+    /// Pays for a rewrite that adds and removes so many bytes if there is room, and says whether
+    /// there was.
+    #[inline]
+    pub fn try_grow(&mut self, added: usize, removed: usize) -> bool {
+        let left = (self.room + removed).checked_sub(added);
+        self.room = left.unwrap_or(self.room);
         self.exhausted += u64::from(left.is_none());
         left.is_some()
     }

@@ -4,6 +4,7 @@
 //! block becomes a [variable](crate::variables), all in one scan at the end, so that the flow graph
 //! is rebuilt once however many blocks were copied.
 
+use crate::growth;
 use crate::variables::{Mention, Variables};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, Value};
@@ -70,6 +71,9 @@ impl Duplicator {
         if self.values > MAX_VALUES {
             self.mend(editor);
         }
+        if editor.analysis.walker.budget.room() == 0 {
+            return false;
+        }
         let (body, layout) = (editor.body(), &editor.func.layout);
         *self.has_room.get_or_insert_with(|| {
             // The second return from `setjmp` is an edge that we cannot see, let alone mend.
@@ -78,12 +82,14 @@ impl Duplicator {
         })
     }
 
-    /// Copies the block that successor `index` of `from` reaches.
+    /// Copies the block that successor `index` of `from` reaches, and pays for the copy.
     pub fn copy(&mut self, editor: &mut Editor<'_>, from: Block, index: usize) -> Block {
         let original =
             memssa_core::branches(editor.func, from)[index].block(&editor.func.dfg.value_lists);
         self.copies.clear();
         let block = editor.clone_block(from, index, &mut self.copies);
+        let operations = editor.body().ops(block).filter(|(_, op)| op.has_operands()).count();
+        editor.analysis.walker.budget.grow(operations * growth::OPERATION, 0);
         let dfg = &editor.func.dfg;
         let results =
             editor.func.layout.block_insts(original).flat_map(|inst| dfg.inst_results(inst));

@@ -1,5 +1,6 @@
 //! The table of passes, and lists of them.
 
+use crate::long_blocks::cut_during;
 use crate::pipeline::Context;
 use crate::{copies, dce, dse, gvn, licm, pre, rotate, shield, slots, thread, widen};
 use alloc::string::{String, ToString};
@@ -33,16 +34,28 @@ pub(crate) struct Buffers {
 pub(crate) const SHIELD: &str = "shield";
 
 static TABLE: &[Pass] = &[
-    Pass { name: "slots", makes_flags: true, run: |buffers, cx| buffers.slots.run(cx) },
+    Pass {
+        name: "slots",
+        makes_flags: true,
+        run: |buffers, cx| cut_during(cx, |cx| buffers.slots.run(cx)),
+    },
     Pass { name: "thread", makes_flags: false, run: |buffers, cx| buffers.thread.run(cx) },
     Pass { name: "rotate", makes_flags: false, run: |buffers, cx| buffers.rotate.run(cx) },
-    Pass { name: "gvn", makes_flags: false, run: |buffers, cx| buffers.gvn.run(cx) },
+    Pass {
+        name: "gvn",
+        makes_flags: false,
+        run: |buffers, cx| cut_during(cx, |cx| buffers.gvn.run(cx)),
+    },
     Pass { name: "copies", makes_flags: true, run: |buffers, cx| buffers.copies.run(cx) },
     Pass { name: "licm", makes_flags: true, run: |buffers, cx| buffers.licm.run(cx) },
     Pass { name: "pre", makes_flags: true, run: |buffers, cx| buffers.pre.run(cx) },
     Pass { name: "dse", makes_flags: false, run: |buffers, cx| buffers.dse.run(cx) },
     Pass { name: "dce", makes_flags: false, run: |buffers, cx| buffers.dce.run(cx) },
-    Pass { name: "widen", makes_flags: true, run: |buffers, cx| buffers.widen.run(cx) },
+    Pass {
+        name: "widen",
+        makes_flags: true,
+        run: |buffers, cx| cut_during(cx, |cx| buffers.widen.run(cx)),
+    },
     Pass { name: SHIELD, makes_flags: false, run: |_, cx| shield::run(cx) },
 ];
 

@@ -143,6 +143,7 @@ impl Pipeline {
             } else if !core::mem::replace(&mut is_prepared, true) {
                 prepare(&mut cx);
             }
+            cx.editor.analysis.walker.budget.top_up();
             (pass.run)(buffers, &mut cx);
             if pass.name == SHIELD && (self_checks || passes.peek().is_some()) {
                 // It has changed what the flags mean, behind the editor's back.

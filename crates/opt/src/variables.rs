@@ -3,12 +3,14 @@
 //! A variable is described by the blocks that *mention* it. Parameters are considered at the
 //! iterated dominance frontier of the blocks that define it, and made only where a read needs one.
 //! The cost depends on the mentions and on that frontier, not on the size of the function, and is
-//! paid from the budget. Nothing changes until a variable's whole plan has succeeded.
+//! paid from the budget. The arguments of those parameters must fit in the room that the pass
+//! offers. Nothing changes until a variable's whole plan has succeeded.
 //!
 //! A pass plans each variable, calls [`Variables::create_params`], rewrites the mentions in block
 //! order, and ends with [`Variables::pass_arguments`].
 
 use crate::emit::{Code, Emit};
+use crate::growth::{self, Passed};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Type, Value};
 use cranelift_entity::packed_option::PackedOption;
@@ -17,6 +19,17 @@ use memssa_core::{Analysis, Edge, Editor, Flow};
 
 /// Cranelift numbers a block's parameters in 16 bits, and later passes need room too.
 const MAX_PARAMS: usize = 30_000;
+/// The steps for each mention that are linear work, and need no budget.
+const FREE_STEPS: usize = 16;
+
+/// What one variable's plan may take.
+#[derive(Clone, Copy)]
+struct Limits {
+    steps: usize,
+    /// Of any one block.
+    params: usize,
+    bytes: usize,
+}
 
 /// A definition of a variable: a parameter, or its value at the end of a block.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,11 +64,19 @@ struct Candidate {
     /// The index of the nearest candidate that dominates it.
     parent: u32,
     version: PackedOption<Version>,
+    /// Some edge passes it already.
+    is_passed: bool,
 }
 
 impl Candidate {
     fn param(flow: &Flow, block: Block) -> Self {
-        Self { key: 2 * flow.position(block), block, parent: 0, version: None.into() }
+        Self {
+            key: 2 * flow.position(block),
+            block,
+            parent: 0,
+            version: None.into(),
+            is_passed: false,
+        }
     }
 }
 
@@ -73,6 +94,8 @@ pub struct Variables {
     planned: u32,
     pending: Vec<Block>,
     steps: usize,
+    /// What the arguments of the last plan come to.
+    bytes: usize,
 }
 
 impl Variables {
@@ -87,38 +110,54 @@ impl Variables {
     }
 
     /// Plans a variable whose mentions are in block order, one to a block. The frontiers must be
-    /// current. Says whether it could be done.
-    pub fn plan(&mut self, editor: &mut Editor<'_>, ty: Type, mentions: &mut [Mention]) -> bool {
+    /// current. Gives the size of its arguments, unless that is over `room` or the steps run out.
+    pub fn plan(
+        &mut self,
+        editor: &mut Editor<'_>,
+        ty: Type,
+        mentions: &mut [Mention],
+        room: usize,
+    ) -> Option<usize> {
         self.number(mentions);
         let flow = &editor.analysis.flow;
-        let [first, rest @ ..] = &mut *mentions else { return true };
-        // Nothing flows into the part of the function that the first definition dominates.
-        let is_scope =
-            !first.reads && rest.iter().all(|later| flow.dominates(first.block, later.block));
-        if rest.iter().all(|later| !later.reads) && !first.reads {
-            return true;
-        } else if is_scope && rest.iter().all(|later| !later.defines) {
-            rest.iter_mut().for_each(|later| later.source = first.version);
-            return true;
+        let Some(first_read) = mentions.iter().position(|mention| mention.reads) else {
+            return Some(0);
+        };
+        // Nothing flows past a definition that dominates every read, so the rest does not matter.
+        let (earlier, later) = mentions.split_at_mut(first_read);
+        let last_read = later.iter().rfind(|mention| mention.reads).unwrap_or(&later[0]).block;
+        let top = earlier.iter().rfind(|mention| flow.dominates(mention.block, last_read));
+        if let Some(top) = top
+            && later.iter().all(|mention| !mention.defines)
+            && earlier.last().is_some_and(|last| last.block == top.block)
+        {
+            later.iter_mut().for_each(|mention| mention.source = top.version);
+            return Some(0);
         }
-        let scope = if is_scope { first.block } else { flow.order()[0] };
+        let scope = top.map_or(flow.order()[0], |top| top.block);
 
-        let mark = self.mark();
+        let (mark, free) = (self.mark(), FREE_STEPS * mentions.len());
         self.steps = 0;
-        let allowance = editor.analysis.walker.budget.draw(u32::MAX) as usize + 16 * mentions.len();
+        let steps = editor.analysis.walker.budget.spare() + free;
         let is_possible = editor.analysis.frontiers.is_complete()
-            && self.place(editor.analysis, scope, mentions, allowance)
-            && self.connect(editor, ty, mentions, allowance, MAX_PARAMS);
+            && self.place(editor.analysis, scope, mentions, steps)
+            && self.connect(
+                editor,
+                ty,
+                mentions,
+                Limits { steps, params: MAX_PARAMS, bytes: room },
+            );
         let budget = &mut editor.analysis.walker.budget;
-        budget.spend(self.steps.saturating_sub(16 * mentions.len()) as u32);
+        budget.spend(self.steps.saturating_sub(free) as u32);
         if !is_possible {
             budget.exhausted += 1;
             self.abandon(mark);
         }
-        is_possible
+        is_possible.then_some(self.bytes)
     }
 
-    /// Plans, whatever it costs, a variable that is defined on every path to every read.
+    /// Plans, whatever it costs, a variable that is defined on every path to every read. Later
+    /// rewrites have that much less room.
     pub fn plan_always_defined(
         &mut self,
         editor: &mut Editor<'_>,
@@ -132,7 +171,13 @@ impl Variables {
         let scope =
             dominators.find(|&block| flow.dominates(block, last)).expect("the entry dominates all");
         self.place(editor.analysis, scope, mentions, usize::MAX);
-        self.connect(editor, ty, mentions, usize::MAX, usize::MAX);
+        self.connect(
+            editor,
+            ty,
+            mentions,
+            Limits { steps: usize::MAX, params: usize::MAX, bytes: usize::MAX },
+        );
+        editor.analysis.walker.budget.grow(self.bytes, 0);
     }
 
     fn number(&mut self, mentions: &mut [Mention]) {
@@ -170,6 +215,7 @@ impl Variables {
                 block,
                 parent: 0,
                 version,
+                is_passed: false,
             });
             self.pending.push(block);
         }
@@ -191,9 +237,9 @@ impl Variables {
                     self.candidates.push(Candidate::param(flow, join));
                     self.pending.push(join);
                 }
-            }
-            if self.steps > allowance {
-                return false;
+                if self.steps > allowance {
+                    return false;
+                }
             }
         }
         self.candidates.sort_unstable_by_key(|candidate| candidate.key);
@@ -210,21 +256,26 @@ impl Variables {
         editor: &Editor<'_>,
         ty: Type,
         mentions: &mut [Mention],
-        allowance: usize,
-        max_params: usize,
+        limits: Limits,
     ) -> bool {
         let flow = &editor.analysis.flow;
         let mut next = self.params.len();
         for mention in mentions.iter_mut().filter(|mention| mention.reads) {
-            mention.source = self.find(flow, ty, mention.block, 0);
+            let source = self.find(flow, ty, mention.block, 0);
+            mention.source = source.and_then(|at| self.candidates[at].version.expand()).into();
         }
-        while let Some(&(block, ..)) = self.params.get(next) {
+        self.bytes = 0;
+        while let Some(&(block, _, param)) = self.params.get(next) {
             let params = editor.body().param_count(block) + self.added[block] as usize;
-            if params > max_params || self.steps > allowance {
+            if params > limits.params {
                 return false;
             }
             for &edge in flow.predecessors(block) {
-                let source = self.find(flow, ty, flow.source(edge), 1);
+                let (source, passed) = self.pass(flow, ty, edge, param);
+                self.bytes += growth::argument(editor.graph(), edge, passed);
+                if self.bytes > limits.bytes || self.steps > limits.steps {
+                    return false;
+                }
                 self.arguments.push((edge, ty, source));
             }
             next += 1;
@@ -232,11 +283,34 @@ impl Variables {
         true
     }
 
-    /// The version at the top (0) or the end (1) of `block`.
-    fn find(&mut self, flow: &Flow, ty: Type, block: Block, end: u32) -> PackedOption<Version> {
+    /// What `edge` passes to `param`.
+    fn pass(
+        &mut self,
+        flow: &Flow,
+        ty: Type,
+        edge: Edge,
+        param: Version,
+    ) -> (PackedOption<Version>, Passed) {
+        let Some(at) = self.find(flow, ty, flow.source(edge), 1) else {
+            self.steps += 1;
+            return (None.into(), Passed::Again);
+        };
+        let Candidate { version, is_passed, .. } = &mut self.candidates[at];
+        let passed = if *version == param.into() {
+            Passed::Itself
+        } else if core::mem::replace(is_passed, true) {
+            Passed::Again
+        } else {
+            Passed::Once
+        };
+        (*version, passed)
+    }
+
+    /// The candidate that reaches the top (0) or the end (1) of `block`. It then has a version.
+    fn find(&mut self, flow: &Flow, ty: Type, block: Block, end: u32) -> Option<usize> {
         let key = 2 * flow.position(block) + end;
         let before = self.candidates.partition_point(|candidate| candidate.key <= key);
-        let Some(at) = self.climb(flow, before, block) else { return None.into() };
+        let at = self.climb(flow, before, block)?;
         let candidate = &mut self.candidates[at];
         if candidate.version.is_none() {
             let version = self.values.push(None.into());
@@ -244,7 +318,7 @@ impl Variables {
             self.params.push((candidate.block, ty, version));
             self.added[candidate.block] += 1;
         }
-        candidate.version
+        Some(at)
     }
 
     /// The last of the first `count` candidates that dominates `block`.

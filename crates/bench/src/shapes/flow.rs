@@ -1,6 +1,6 @@
 //! Shapes with awkward flow graphs. Most store word 0 of an object first, and read it throughout.
 
-use super::{Body, N, P, X, field, scatter};
+use super::{Body, N, P, X, field};
 use std::fmt::Display;
 
 /// Reads word 0 and writes another.
@@ -65,14 +65,13 @@ pub fn slot_diamonds(body: &mut Body, count: usize) {
     slots.iter().for_each(|slot| body.read(slot));
 }
 
-/// Diamonds that each add to the word at `place` in one arm.
+/// Diamonds that each test a field of their own, and add to the word at `place` in one arm.
 fn sum_diamonds(body: &mut Body, count: usize, place: impl Display) {
     body.write_sum(&place);
     for index in 0..count {
         let [left, right, join] = [(); 3].map(|()| body.block());
-        let limit = body.value(format!("iconst.i64 {}", scatter(index)));
-        let is_below = body.value(format!("icmp ult {X}, {limit}"));
-        body.inst(format!("brif {is_below}, {left}, {right}"));
+        let condition = body.value(format!("load.i64 {}", field(P, index + 1)));
+        body.inst(format!("brif {condition}, {left}, {right}"));
         body.enter(left);
         body.sum = X.to_owned();
         body.read(&place);
@@ -160,7 +159,8 @@ pub fn tangle(body: &mut Body, count: usize) {
     for index in 0..count {
         body.join(blocks[index]);
         step(body, index);
-        body.branch(body.to(blocks[index + 1]), body.to(blocks[scatter(index) % count]));
+        let far = (index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        body.branch(body.to(blocks[index + 1]), body.to(blocks[far as usize % count]));
     }
     body.join(blocks[count]);
 }

@@ -193,7 +193,8 @@ fn field(base: impl Display, index: usize) -> String {
 
 /// A number that looks random, and is the same in every run.
 fn scatter(index: usize) -> usize {
-    ((index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
+    let mix = |bits: u64| (bits ^ bits >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mix(mix(index as u64 + 1)) >> 32) as usize
 }
 
 #[test]

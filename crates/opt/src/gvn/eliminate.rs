@@ -13,6 +13,7 @@ use super::table::{Expr, Table};
 use super::{Numbering, Step};
 use crate::coerce;
 use crate::emit::{Code, Emit};
+use crate::growth;
 use crate::log::Note;
 use crate::pipeline::Context;
 use crate::pressure::CallPressure;
@@ -210,7 +211,7 @@ impl Eliminator {
             return self.offer(term, result);
         }
         let cost = self.cost(table, term, MAX_COST);
-        if cost.is_some_and(|cost| cost <= MAX_COST_IN_COPY || !is_copied(cx, load)) {
+        if cost.is_some_and(|cost| is_worth_building(cx, load, cost)) {
             if cx.log.allow_at(counter, load) {
                 let value = self.build(cx, table, term, load);
                 return cx.editor.replace(load, &[value]);
@@ -327,6 +328,14 @@ impl Eliminator {
         self.offer(term, value);
         value
     }
+}
+
+/// Whether to replace `load` by `cost` operations, which are then paid for.
+fn is_worth_building(cx: &mut Context<'_>, load: Inst, cost: u32) -> bool {
+    let added = cost as usize * growth::OPERATION;
+    cost <= MAX_COST_IN_COPY
+        || (!is_copied(cx, load)
+            && cx.editor.analysis.walker.budget.try_grow(added, growth::ACCESS))
 }
 
 /// Whether the value of `load` is stored again at once.

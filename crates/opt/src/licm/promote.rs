@@ -9,6 +9,7 @@ use super::summary::Summaries;
 use super::{finite, preheader};
 use crate::coerce;
 use crate::emit::Code;
+use crate::growth;
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use crate::variables::{Mention, Variables};
@@ -215,11 +216,16 @@ impl Promoter {
             }
         }
         self.variables.clear();
-        if !cx.log.has_room(self.accesses.len())
-            || !self.variables.plan(editor, model.format.ty, &mut self.mentions)
-        {
+        if !cx.log.has_room(self.accesses.len()) {
             return;
         }
+        let removed = growth::ACCESS * self.accesses.iter().filter(|access| !access.2).count();
+        let room = editor.analysis.walker.budget.room() + removed;
+        let Some(added) = self.variables.plan(editor, model.format.ty, &mut self.mentions, room)
+        else {
+            return;
+        };
+        editor.analysis.walker.budget.grow(added, removed);
 
         let jump = editor.terminator(plan.before);
         hoist::move_recipe(editor, &plan.recipe, jump);

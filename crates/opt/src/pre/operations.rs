@@ -5,6 +5,7 @@
 //! the same value on every edge. An operation with a constant is left: Cranelift repeats those
 //! rather than keep them in a register.
 
+use crate::growth::{self, Passed};
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use alloc::vec::Vec;
@@ -59,7 +60,12 @@ impl Operations {
             let Some(values) = self.on_every_edge(cx.editor.graph(), inst, key, join) else {
                 continue;
             };
-            if cx.log.allow(Counter::JoinedOperation) {
+            let graph = cx.editor.graph();
+            let edges = graph.flow.predecessors(join).iter();
+            let added = edges.map(|&edge| growth::argument(graph, edge, Passed::Once)).sum();
+            if cx.editor.analysis.walker.budget.try_grow(added, growth::OPERATION)
+                && cx.log.allow(Counter::JoinedOperation)
+            {
                 let ty = cx.editor.func.dfg.value_type(values[0]);
                 let param = cx.editor.add_param(join, ty);
                 for (at, value) in values.into_iter().enumerate() {

@@ -1,6 +1,7 @@
 //! The search from one load, up every path, for the value that it will read.
 
 use crate::coerce;
+use crate::growth::{self, Passed};
 use crate::licm::may_stop;
 use crate::pressure::LoopPressure;
 use alloc::vec::Vec;
@@ -11,6 +12,8 @@ use memssa_core::{Access, Edge, Graph, Kind, Loop, RawView, View, Walker};
 use smallvec::SmallVec;
 
 const STEPS_PER_LOAD: u32 = 200;
+/// What a search may take when the budget is spent: enough to cross a join or two.
+const FREE_STEPS: u32 = 24;
 /// This also bounds the recursion.
 const MAX_JOINS: usize = 16;
 /// A block with this many parameters has no registers to spare.
@@ -119,7 +122,7 @@ impl Search {
             may_trap: oracle.may_trap(func, &transfer),
         };
         self.truncate((0, 0, 0, 0));
-        let allowance = walker.budget.draw(STEPS_PER_LOAD);
+        let allowance = walker.budget.draw_at_least(FREE_STEPS, STEPS_PER_LOAD);
         self.steps = allowance;
         let source =
             self.upwards(graph, walker, &wanted, (block, ssa.previous(access)), location, true);
@@ -129,13 +132,38 @@ impl Search {
         let source = source.filter(|_| {
             self.found > 0 && (!self.joins.is_empty() || matches!(source, Some(Source::Value(_))))
         })?;
+        let added = self.growth(graph);
+        if added > walker.budget.room() + growth::ACCESS {
+            return None;
+        }
         let lasting = (0..self.joins.len()).filter(|&join| !self.is_brief(graph, join, block));
         let loops: SmallVec<[Loop; 4]> =
             lasting.filter_map(|join| flow.headed_by(self.joins[join].block)).collect();
-        loops
-            .into_iter()
-            .all(|this| self.pressure.claim(graph, &mut walker.budget, this, wanted.format.ty))
-            .then_some(source)
+        let claim = |this| self.pressure.claim(graph, &mut walker.budget, this, wanted.format.ty);
+        if !loops.into_iter().all(claim) {
+            return None;
+        }
+        walker.budget.grow(added, growth::ACCESS);
+        Some(source)
+    }
+
+    /// The bytes of the plan's loads and arguments.
+    fn growth(&self, graph: Graph<'_>) -> usize {
+        let mut bytes = growth::ACCESS * self.insertions.len();
+        let mut seen = SmallVec::<[Source; 8]>::new();
+        for &(join, edge, source) in &self.inputs {
+            let passed = match self.resolve(source) {
+                _ if self.joins[join].same_as.is_some() => continue,
+                source if source == Source::Join(join) => Passed::Itself,
+                source if seen.contains(&source) => Passed::Again,
+                source => {
+                    seen.push(source);
+                    Passed::Once
+                }
+            };
+            bytes += growth::argument(graph, edge, passed);
+        }
+        bytes
     }
 
     /// Whether the parameter of `join` lives only from the end of each latch to a load in `block`,

@@ -19,10 +19,12 @@
 //!
 //! **Termination and cost.** A round is linear, apart from placing parameters, which the budget
 //! pays for. Promoting a slot may free another whose address it held, and only then is there
-//! another round, also paid for. Long [`chains`] of such slots are followed in one step.
+//! another round, also paid for. So is all growth: bytes stay in memory, and a libcall stays whole,
+//! where there is no room for what would replace them. Long [`chains`] of such slots are followed in one step.
 
 mod chains;
 mod dead_ends;
+mod marks;
 mod pieces;
 mod rewrite;
 mod split;
@@ -62,12 +64,13 @@ impl Promotion {
             if !self.uses.collect(cx.editor.graph()) {
                 return;
             }
+            let old_insts = cx.editor.func.dfg.num_insts();
             if self.splitter.run(cx, &self.uses) {
                 cx.editor.require_slots();
                 self.uses.collect(cx.editor.graph());
                 self.settled = cx.editor.analysis.oracle.slots.scans();
             }
-            if !self.pieces.cut(cx, &self.uses, &mut self.variables) {
+            if !self.pieces.cut(cx, &self.uses, old_insts, &mut self.variables) {
                 return;
             }
             let held_addresses = rewrite::run(cx, &self.uses, &self.pieces, &mut self.variables);

@@ -3,16 +3,23 @@
 //! Accesses that overlap form a group. A group that is mostly stored whole is one piece, and its
 //! narrower accesses extract or insert. Any other is cut wherever a store starts or ends, so that
 //! no store depends on the old value, and its wider loads assemble.
+//!
+//! A group stays in memory if its pieces and their arguments come to more than the accesses that
+//! they replace, and the budget has no room for the difference.
 
 use super::uses::{Role, Use, Uses};
-use crate::coerce;
 use crate::pipeline::Context;
 use crate::stats::Counter;
 use crate::variables::{Mention, Variables};
+use crate::{coerce, growth};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::types;
+use cranelift_entity::EntityRef;
 use memssa_alias::{Format, Target};
+
+/// What it takes to cut one more piece out of a value, or to put one in.
+const PART: usize = 5 * growth::OPERATION / 2;
 
 /// The bytes of one access that fall in one piece.
 #[derive(Clone, Copy)]
@@ -31,6 +38,8 @@ pub struct Pieces {
     /// By use, then by start.
     pub parts: Vec<Part>,
     pub mentions: Vec<Mention>,
+    /// Instructions numbered from here on came of splitting, so losing them saves nothing.
+    old_insts: usize,
     cuts: Vec<u32>,
     /// The parts of the group in hand, by piece and then in block order.
     group: Vec<(u32, u32)>,
@@ -38,9 +47,18 @@ pub struct Pieces {
 
 impl Pieces {
     /// Plans the variables, and says whether there are any.
-    pub fn cut(&mut self, cx: &mut Context<'_>, uses: &Uses, variables: &mut Variables) -> bool {
+    pub fn cut(
+        &mut self,
+        cx: &mut Context<'_>,
+        uses: &Uses,
+        old_insts: usize,
+        variables: &mut Variables,
+    ) -> bool {
+        self.old_insts = old_insts;
         self.parts.clear();
+        self.parts.reserve(uses.all.len());
         self.mentions.clear();
+        self.mentions.reserve(uses.all.len());
         variables.clear();
         let mut rest = &uses.sorted[..];
         while let Some(&first) = rest.first() {
@@ -87,6 +105,10 @@ impl Pieces {
             self.group.sort_unstable();
         }
 
+        let mut added = PART * (self.group.len() - group.len());
+        let removed = growth::ACCESS
+            * group.iter().filter(|&&at| all[at as usize].inst.index() < self.old_insts).count();
+        let room = cx.editor.analysis.walker.budget.room() + removed;
         let (parts, mark) = (self.parts.len(), variables.mark());
         for piece in self.group.chunk_by(|a, b| a.0 == b.0) {
             let (start, end) = (self.cuts[piece[0].0 as usize], self.cuts[piece[0].0 as usize + 1]);
@@ -107,11 +129,17 @@ impl Pieces {
                     mention: self.mentions.len() as u32 - 1,
                 });
             }
-            if !variables.plan(&mut cx.editor, format.ty, &mut self.mentions[first..]) {
+            let mentions = &mut self.mentions[first..];
+            let Some(arguments) = room
+                .checked_sub(added)
+                .and_then(|left| variables.plan(&mut cx.editor, format.ty, mentions, left))
+            else {
                 self.parts.truncate(parts);
                 return variables.abandon(mark);
-            }
+            };
+            added += arguments;
         }
+        cx.editor.analysis.walker.budget.grow(added, removed);
         for found in group.iter().map(|&at| &all[at as usize]) {
             let counter = if let Role::Load(_) = found.role {
                 Counter::PromotedLoad

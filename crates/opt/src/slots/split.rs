@@ -5,11 +5,16 @@
 //! access does, and marks the bytes of its slot. Marks then flow both ways along the copies for a
 //! bounded number of sweeps, so a field that is read from the last of a chain of temporaries is a
 //! field in all of them. The marks only guide the choice: any split moves the same bytes.
+//!
+//! Splitting a libcall is free if it fills a temporary, whose stores are sure to go. The budget
+//! pays for any other.
 
+use super::marks::{CUT, FLOAT, INSIDE, PINNED, chunks_of};
 use super::uses::{Role, Use, Uses, extent};
-use crate::chunks::{self, Chunks};
+use crate::chunks;
 use crate::coerce;
 use crate::emit::{Code, Emit};
+use crate::growth;
 use crate::log::Note;
 use crate::pipeline::Context;
 use crate::stats::Counter;
@@ -18,7 +23,7 @@ use cranelift_codegen::ir::{Inst, InstBuilder, Opcode, StackSlot, Type, Value, t
 use cranelift_entity::SecondaryMap;
 use memssa_alias::flags::Change;
 use memssa_alias::{BulkKind, Effect, Format, Place, Transfer, flags};
-use memssa_core::Graph;
+use memssa_core::{Budget, Graph};
 use smallvec::SmallVec;
 
 /// A larger libcall stays: its bytes would not fit in registers.
@@ -26,15 +31,8 @@ const MAX_COPY: u32 = 128;
 /// A larger slot is not marked, and counts as ordinary memory.
 const MAX_SLOT: u32 = 4096;
 const MAX_SWEEPS: usize = 8;
-
-/// A field starts or ends before this byte.
-const CUT: u8 = 1;
-/// Some field includes both this byte and the one before.
-const INSIDE: u8 = 2;
-/// This byte is in a float.
-const FLOAT: u8 = 4;
-/// This byte stays in memory. Unlike the others, this mark does not flow.
-const PINNED: u8 = 8;
+/// What one chunk of a libcall adds: a store, and a load unless the value is in a register.
+const CHUNK: usize = 3 * growth::ACCESS / 2;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -68,6 +66,8 @@ pub struct Splitter {
     /// Where each slot's marks start, and a mark for each of its bytes and one more.
     starts: SecondaryMap<StackSlot, Option<u32>>,
     marks: Vec<u8>,
+    /// Beside each mark, how many instructions write its byte.
+    writes: Vec<u8>,
     copies: Vec<Copy>,
 }
 
@@ -81,15 +81,16 @@ impl Splitter {
         self.find_fates(graph);
         self.starts.clear();
         self.marks.clear();
+        self.writes.clear();
         self.copies.clear();
         uses.all.iter().for_each(|found| self.classify(graph, found));
         let widest = if graph.oracle.target().vectors { 16 } else { 8 };
         self.spread(widest);
+        self.pay(&mut cx.editor.analysis.walker.budget, widest);
 
         let mut changed = false;
         for copy in &self.copies {
-            let is_free =
-                |&start: &u32| self.window(start, copy).iter().all(|mark| mark & PINNED == 0);
+            let is_free = |&start: &u32| self.is_free(start, copy);
             let Some(start) = copy.ends.iter().flatten().copied().find(is_free) else { continue };
             let chunks = chunks_of(self.window(start, copy), widest);
             changed |= match copy.kind {
@@ -111,6 +112,35 @@ impl Splitter {
             };
         }
         changed
+    }
+
+    /// Pins both ends of each libcall that there is no room to split. The last goes first, since a
+    /// copy that stays keeps the temporary that it reads in memory.
+    fn pay(&mut self, budget: &mut Budget, widest: u32) {
+        for copy in self.copies.iter().rev().filter(|copy| matches!(copy.kind, Kind::Libcall)) {
+            let [from, to] = copy.ends.map(|end| end.filter(|&start| self.is_free(start, copy)));
+            let Some(start) = from.or(to) else { continue };
+            let fills_temporary = to.is_some_and(|to| {
+                self.writes[to as usize..][..copy.size as usize].iter().all(|&writes| writes < 2)
+            });
+            let added = || chunks_of(self.window(start, copy), widest).len() * CHUNK;
+            if !fills_temporary && !budget.try_grow(added(), growth::LIBCALL) {
+                for start in copy.ends.into_iter().flatten() {
+                    let marks = &mut self.marks[start as usize..][..copy.size as usize];
+                    marks.iter_mut().for_each(|mark| *mark |= PINNED);
+                }
+            }
+        }
+    }
+
+    fn is_free(&self, start: u32, copy: &Copy) -> bool {
+        self.window(start, copy).iter().all(|mark| mark & PINNED == 0)
+    }
+
+    /// Notes one more write of the bytes whose marks start at `start`.
+    fn count_write(&mut self, start: usize, size: u32) {
+        let writes = &mut self.writes[start..][..size as usize];
+        writes.iter_mut().for_each(|writes| *writes = writes.saturating_add(1));
     }
 
     fn find_fates(&mut self, graph: Graph<'_>) {
@@ -161,6 +191,9 @@ impl Splitter {
                     let mut ends = [bulk.from, bulk.to]
                         .map(|to| self.end(graph, &oracle.place(to, 0, bulk.size)));
                     ends[0] = ends[0].filter(|_| bulk.kind != BulkKind::Fill);
+                    if let Some(to) = ends[1] {
+                        self.count_write(to as usize, size);
+                    }
                     self.add(Copy { inst, kind: Kind::Libcall, size, ends });
                 }
                 return;
@@ -172,6 +205,9 @@ impl Splitter {
             }
         };
         let transfer = body.transfer(inst);
+        if transfer.writes {
+            self.count_write(at, size);
+        }
         if let Some([(load, read), (store, written)]) = self.word_copy(graph, transfer.value) {
             let ends = [read, written].map(|half| self.end(graph, &oracle.place_of(&half)));
             if inst == store || ends[1].is_none() {
@@ -219,6 +255,7 @@ impl Splitter {
             Some(graph.func.sized_stack_slots[slot].size).filter(|&size| size <= MAX_SLOT)?;
         Some(*self.starts[slot].get_or_insert_with(|| {
             self.marks.resize(self.marks.len() + size as usize + 1, 0);
+            self.writes.resize(self.marks.len(), 0);
             self.marks.len() as u32 - size - 1
         }))
     }
@@ -286,33 +323,6 @@ fn has_mixed_shapes(uses: &Uses) -> bool {
         (found.role == Role::Bulk && found.end - found.start <= MAX_COPY)
             || last.replace(found).is_some_and(differs)
     })
-}
-
-/// Covers the marked bytes with chunks that cross no cut.
-fn chunks_of(marks: &[u8], widest: u32) -> Chunks {
-    let mut chunks = Chunks::new();
-    let mut start = 0;
-    while start < marks.len() {
-        let run =
-            1 + marks[start + 1..].iter().take_while(|&&mark| mark & (CUT | INSIDE) != CUT).count();
-        // After an odd field, padding is taken in steps that lead back to a word boundary.
-        let size = if run % 8 != 0 && (start + run) % 8 == 0 {
-            1 << run.trailing_zeros()
-        } else {
-            1 << run.ilog2()
-        };
-        let size = widest.min(size);
-        let ty = match (size, marks[start..][..size as usize].iter().all(|mark| mark & FLOAT != 0))
-        {
-            (16, _) => types::I8X16,
-            (8, true) => types::F64,
-            (4, true) => types::F32,
-            _ => coerce::int_of(size),
-        };
-        chunks.push((start as u32, ty));
-        start += size as usize;
-    }
-    chunks
 }
 
 /// Splits a store, and the load that feeds it. An end that stays in memory is split only if it

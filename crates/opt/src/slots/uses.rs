@@ -40,6 +40,7 @@ impl Uses {
     pub fn collect(&mut self, graph: Graph<'_>) -> bool {
         let Graph { func, body, oracle, .. } = graph;
         self.all.clear();
+        self.all.reserve(oracle.slots.users().len());
         self.sorted.clear();
         for &inst in oracle.slots.users() {
             // The list is kept up as instructions come, but not as they go.
