@@ -5,23 +5,14 @@
 //! the 4. Each term is decomposed once, without recursion, and a sum of more than
 //! [`MAX_SUMMANDS`] atoms is itself one atom, so the cost is linear.
 
-use crate::{Class, Location, Map, Object, Oracle, Shape, Size, Term, Terms, recycle, upper_bound};
+use crate::{Base, Class, Location, Object, Oracle, Shape, Term, Terms, upper_bound};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, GlobalValue, Opcode, StackSlot};
-use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use memssa_ir::{Map, Size, recycle};
 use smallvec::SmallVec;
 
 const MAX_SUMMANDS: usize = 4;
-
-/// The symbolic part of an address.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Base(u32);
-entity_impl!(Base, "base");
-
-impl Base {
-    /// The base of a constant address.
-    pub const ZERO: Self = Self(0);
-}
 
 /// An address, decomposed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

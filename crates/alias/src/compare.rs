@@ -5,8 +5,9 @@
 //! none can be served with the wrong sign or the wrong size.
 
 use crate::addresses::Atom;
-use crate::{Addresses, Location, Oracle, Size};
+use crate::{Addresses, Location, Oracle};
 use cranelift_codegen::ir::types;
+use memssa_ir::Size;
 
 /// How two locations are related.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

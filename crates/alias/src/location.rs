@@ -1,8 +1,19 @@
 //! Places in memory, and the cheap summaries by which most pairs are told apart.
 
-use crate::Base;
 use core::ops::{BitAnd, BitOr, BitOrAssign};
 use cranelift_codegen::ir::{AliasRegion, StackSlot};
+use cranelift_entity::entity_impl;
+use memssa_ir::Size;
+
+/// The symbolic part of an address.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Base(u32);
+entity_impl!(Base, "base");
+
+impl Base {
+    /// The base of a constant address.
+    pub const ZERO: Self = Self(0);
+}
 
 /// A set of alias classes. Surplus classes share bits, which costs only precision.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,29 +130,6 @@ impl Object {
             (Self::Outside, Self::Symbol(_)) | (Self::Symbol(_), Self::Outside) => false,
             _ => self != other,
         }
-    }
-}
-
-/// How many bytes a location has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Size(u32);
-
-impl Size {
-    /// Some number of bytes, from the address upwards.
-    pub const ONWARD: Self = Self(u32::MAX - 1);
-    /// Any bytes of the object, on either side of the address.
-    pub const ANYWHERE: Self = Self(u32::MAX);
-
-    /// Exactly `bytes`; a size too large for offset arithmetic counts as unknown.
-    #[inline]
-    pub fn of(bytes: u64) -> Self {
-        if bytes < 1 << 30 { Self(bytes as u32) } else { Self::ONWARD }
-    }
-
-    /// The number of bytes, if it is known.
-    #[inline]
-    pub fn bytes(self) -> Option<u32> {
-        (self.0 < Self::ONWARD.0).then_some(self.0)
     }
 }
 

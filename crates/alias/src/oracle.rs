@@ -1,27 +1,14 @@
 //! Which memory an instruction reads and writes.
 
-use crate::effects::is_annotated;
-use crate::facts::{self, Arguments, Behaviour, Facts, FunctionFacts, Reach};
-use crate::slots::Subject;
+use crate::escapes::Subject;
 use crate::symbols::Symbols;
-use crate::{
-    Body, Bulk, BulkKind, Class, Derived, Effect, Effects, Form, Mask, Size, Slots, Target,
-    Transfer,
-};
+use crate::{Class, Derived, Mask, Slots};
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
-
-/// Everything outside a function that bears on what it means.
-#[derive(Clone, Copy)]
-pub struct Environment<'a> {
-    /// The machine.
-    pub target: Target,
-    /// The module's facts.
-    pub module: &'a Facts,
-    /// The function's own facts.
-    pub function: &'a FunctionFacts,
-    /// Whether colocated symbols with different names are disjoint.
-    pub distinct_symbols: bool,
-}
+use memssa_ir::facts::{Arguments, Behaviour, Reach};
+use memssa_ir::{
+    Body, Bulk, BulkKind, Effect, Effects, Environment, Form, Size, Target, Transfer, facts,
+    is_annotated,
+};
 
 /// Reading or writing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,6 +162,14 @@ impl Oracle {
             Effect::Bulk => self.may_fault(func, &self.body.bulk(inst)),
             Effect::Call => self.behaviour(inst).may_stop || op.opcode.is_return(),
         }
+    }
+
+    /// Whether an access after `inst` says nothing of the point before it: control may fail to pass,
+    /// or a call may free memory or map it.
+    #[inline]
+    pub fn may_stop_or_remap(&self, func: &Function, inst: Inst) -> bool {
+        let acts = self.body[inst].effect == Effect::Call && self.behaviour(inst).acts;
+        acts || self.may_stop(func, inst)
     }
 
     fn may_fault(&self, func: &Function, bulk: &Bulk) -> bool {

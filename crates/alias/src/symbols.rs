@@ -1,10 +1,10 @@
 //! Which global values name the same symbol, and which symbols cannot overlap.
 
-use crate::facts::NameRef;
 use core::hash::BuildHasher;
 use cranelift_codegen::ir::{Function, GlobalValue, GlobalValueData};
 use cranelift_entity::SecondaryMap;
 use hashbrown::HashTable;
+use memssa_ir::facts::NameRef;
 use rustc_hash::FxBuildHasher;
 
 /// A symbol plus an offset.

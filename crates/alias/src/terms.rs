@@ -1,10 +1,8 @@
 //! Integer expressions, seen the same way whether they are CLIF values or value numbers.
 
-use crate::{Body, Form};
-use cranelift_codegen::ir::{
-    DataFlowGraph, GlobalValue, InstructionData, Opcode, StackSlot, Type, Value, types,
-};
+use cranelift_codegen::ir::{GlobalValue, Opcode, StackSlot, Type, Value};
 use cranelift_entity::entity_impl;
+use memssa_ir::{Body, Form, mask};
 
 /// How many operations deep an [`upper_bound`] looks.
 pub(crate) const BOUND_DEPTH: u32 = 5;
@@ -80,27 +78,6 @@ impl Terms for Raw<'_> {
     #[inline]
     fn ty(&self, term: Term) -> Type {
         self.0.ty(Self::value(term))
-    }
-}
-
-/// The bits of `value`, zero-extended, if an `iconst` defines it.
-#[inline]
-pub fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
-    match dfg.insts[dfg.value_def(value).inst()?] {
-        InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => {
-            Some(imm.bits() as u64 & mask(dfg.value_type(value)))
-        }
-        _ => None,
-    }
-}
-
-#[inline]
-pub(crate) fn mask(ty: Type) -> u64 {
-    match ty {
-        types::I8 => u8::MAX.into(),
-        types::I16 => u16::MAX.into(),
-        types::I32 => u32::MAX.into(),
-        _ => u64::MAX,
     }
 }
 

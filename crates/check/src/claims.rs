@@ -5,8 +5,9 @@
 use crate::Map;
 use crate::interpret::{Placements, Sight};
 use cranelift_codegen::ir::{Function, Inst, StackSlot, Value};
-use memssa_alias::{Alias, Derived, Effect, Location, Object};
-use memssa_core::{Analysis, Budget, Clobber, Editor, Graph, Kind, RawView, Walker};
+use memssa_alias::{Alias, Derived, Location, Object};
+use memssa_ir::Effect;
+use memssa_ssa::{Analysis, Budget, Clobber, Editor, Graph, Kind, RawView, Walker};
 use std::collections::BTreeSet;
 
 /// With how many of the accesses that dominate it each one is compared.

@@ -4,9 +4,9 @@ use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::instructions::InstructionFormat;
 use cranelift_codegen::ir::types::*;
 use memssa::Options;
-use memssa_alias::Target;
 use memssa_check::Program;
 use memssa_filetests::{BackEnd, ClifFile, runner};
+use memssa_ir::Target;
 use std::path::PathBuf;
 
 const TYPES: [Type; 17] = [

@@ -3,7 +3,7 @@
 use crate::ClifFunction;
 use crate::cycles::components;
 use cranelift_codegen::ir::{Function, UserFuncName};
-use memssa_alias::facts::{NameRef, function_tables};
+use memssa_ir::facts::{NameRef, function_tables};
 use std::collections::HashMap;
 
 /// Functions that call each other, or one that is on no such cycle.

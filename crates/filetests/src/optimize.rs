@@ -4,13 +4,13 @@
 //! What is inferred from them is then added for the next level, so the output does not depend on
 //! the number of threads.
 
-use crate::call_graph::{self, Component};
+use crate::call_graph::Component;
 use crate::error::in_order;
-use crate::{ClifFile, ClifFunction, Result};
+use crate::{ClifFile, ClifFunction, Result, call_graph};
 use cranelift_codegen::ir::{Function, InstructionData};
 use cranelift_codegen::isa::TargetIsa;
 use memssa::{Definition, Facts, Optimizer, Options, Remark, Stats};
-use memssa_alias::facts::function_tables;
+use memssa_ir::facts::function_tables;
 use memssa_native::{catch_panic, timed};
 use memssa_opt::Stage;
 use rayon::prelude::*;

@@ -6,14 +6,34 @@
 //! [`MAX_GROUP`] nearly always does anything, so its members are summed up just once, each taking
 //! those after it to be unknown.
 
-use crate::{Definition, Facts, Name, Options};
+use crate::{Facts, FunctionFacts, Name, Options};
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use memssa_alias::facts::{Behaviour, NameRef, function_tables, set_inferred};
+use memssa_ir::facts::{Behaviour, NameRef, function_tables, set_inferred};
 use memssa_opt::Pipeline;
 use smallvec::SmallVec;
 
 const MAX_ROUNDS: usize = 6;
 const MAX_GROUP: usize = 16;
+
+/// A function's final body, from which [`Optimizer::infer`](crate::Optimizer::infer) learns what calling it does.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Definition<'a> {
+    /// The name by which callers know it.
+    pub name: Name,
+    /// Its body, best after optimisation.
+    pub func: &'a Function,
+    /// The facts that go with the body.
+    pub facts: &'a FunctionFacts,
+}
+
+impl<'a> Definition<'a> {
+    /// Pairs a body with its name and its facts.
+    pub fn new(name: impl Into<Name>, func: &'a Function, facts: &'a FunctionFacts) -> Self {
+        Self { name: name.into(), func, facts }
+    }
+}
 
 pub fn group(
     pipeline: &mut Pipeline,

@@ -102,9 +102,10 @@ mod validate;
 
 pub use cranelift_codegen;
 pub use error::Error;
-pub use memssa_alias::facts::{CallFacts, Facts, FunctionFacts, Name};
+pub use infer::Definition;
+pub use memssa_ir::facts::{CallFacts, Facts, FunctionFacts, Name};
 pub use memssa_opt::{Outcome, Passes, Remark, Stats, UnknownPass};
 #[cfg(feature = "module")]
 pub use module::OptimizingModule;
-pub use optimizer::{Definition, Optimizer};
+pub use optimizer::Optimizer;
 pub use options::Options;

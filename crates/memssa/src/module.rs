@@ -12,7 +12,7 @@ use cranelift_module::{
     DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
     ModuleError, ModuleReloc, ModuleResult,
 };
-use memssa_alias::facts::{function_tables, set_inferred};
+use memssa_ir::facts::{function_tables, set_inferred};
 
 /// Wraps any [`Module`], JIT or object, and optimises each function before the inner module
 /// compiles it. The [crate's documentation](crate) has an example.

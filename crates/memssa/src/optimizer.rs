@@ -1,8 +1,6 @@
 //! The entry point for embedders.
 
-use crate::analysis::MemorySsa;
-use crate::{Error, Facts, FunctionFacts, Name, Options, Remark, Stats, infer};
-use core::borrow::Borrow;
+use crate::{Definition, Error, Facts, FunctionFacts, Name, Options, Remark, Stats, infer};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
@@ -14,25 +12,6 @@ pub struct Optimizer {
     options: Options,
     facts: Facts,
     pipeline: Pipeline,
-}
-
-/// A function's final body, from which [`Optimizer::infer`] learns what calling it does.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Definition<'a> {
-    /// The name by which callers know it.
-    pub name: Name,
-    /// Its body, best after optimisation.
-    pub func: &'a Function,
-    /// The facts that go with the body.
-    pub facts: &'a FunctionFacts,
-}
-
-impl<'a> Definition<'a> {
-    /// Pairs a body with its name and its facts.
-    pub fn new(name: impl Into<Name>, func: &'a Function, facts: &'a FunctionFacts) -> Self {
-        Self { name: name.into(), func, facts }
-    }
 }
 
 impl Optimizer {
@@ -145,17 +124,6 @@ impl Optimizer {
         }
         let env = options.environment(isa, module, facts);
         pipeline.finish(func, env, &settings, observer).map_err(Error::SelfCheck)
-    }
-
-    /// Builds the memory SSA of a function, with this optimiser's facts and options.
-    pub fn analyze<F: Borrow<Function>>(
-        &self,
-        func: F,
-        isa: &dyn TargetIsa,
-        facts: &FunctionFacts,
-    ) -> Result<MemorySsa<F>, Error> {
-        crate::validate::input(func.borrow(), isa, facts)?;
-        Ok(MemorySsa::build(func, isa, &self.options, &self.facts, facts))
     }
 
     /// Works out what each of `group` reads, writes and keeps, for callers optimised later.

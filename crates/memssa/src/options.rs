@@ -2,7 +2,7 @@
 
 use crate::{Facts, FunctionFacts, Passes};
 use cranelift_codegen::isa::TargetIsa;
-use memssa_alias::{Environment, Target};
+use memssa_ir::{Environment, Target};
 
 /// How an [`Optimizer`](crate::Optimizer) works. The default suits a JIT.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use core::fmt::Display;
 use cranelift_codegen::ir::{Function, Inst, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
-use memssa_alias::facts::function_tables;
+use memssa_ir::facts::function_tables;
 
 pub fn input(func: &Function, isa: &dyn TargetIsa, facts: &FunctionFacts) -> Result<(), Error> {
     if isa.flags().enable_verifier() {

@@ -7,35 +7,12 @@
 
 extern crate alloc;
 
-mod chunks;
-mod coerce;
-mod copies;
-mod dce;
-mod dse;
-mod duplicate;
-mod emit;
-mod growth;
-mod gvn;
-mod licm;
-mod log;
-mod long_blocks;
+mod context;
+mod cost;
+mod edit;
 mod passes;
 mod pipeline;
-mod pre;
-mod pressure;
-mod remarks;
-mod rotate;
-mod shield;
-mod slots;
-mod stats;
-mod survey;
-mod thread;
-mod variables;
-mod veil;
-mod widen;
 
-pub use gvn::annotate;
-pub use passes::{Passes, UnknownPass};
-pub use pipeline::{Observer, Pipeline, Settings, Stage};
-pub use remarks::{Outcome, Remark};
-pub use stats::Stats;
+pub use context::Stats;
+pub use passes::gvn::annotate;
+pub use pipeline::{Observer, Outcome, Passes, Pipeline, Remark, Settings, Stage, UnknownPass};

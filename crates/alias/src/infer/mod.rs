@@ -9,14 +9,16 @@
 
 mod origin;
 
-use crate::effects::{exposes_frame, reads_context};
-use crate::facts::{Arguments, Behaviour, Reach, Span, function_tables};
-use crate::{BulkKind, Direction, Effect, Effects, Environment, Size, constant};
+use crate::Direction;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
     ArgumentPurpose, Block, BlockArg, Function, Inst, InstructionData, MemFlags, Opcode, Value,
 };
 use cranelift_entity::SecondaryMap;
+use memssa_ir::facts::{Arguments, Behaviour, Reach, Span, function_tables};
+use memssa_ir::{
+    BulkKind, Effect, Effects, Environment, Size, constant, exposes_frame, reads_context,
+};
 use origin::{Origin, TRACKED, each_bit};
 
 const MAX_ROUNDS: u32 = 6;

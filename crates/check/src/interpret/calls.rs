@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{
     ArgumentPurpose, BlockCall, ExceptionTableItem, ExternalName, GlobalValue, GlobalValueData,
     Inst, InstructionData, MemFlagsData, Signature, StackSlot, TrapCode, types,
 };
-use memssa_alias::facts::{function_tables, module_tables};
+use memssa_ir::facts::{function_tables, module_tables};
 
 /// A function traps on entry if its stack limit is above this.
 const STACK_POINTER: u128 = 1 << 62;

@@ -6,7 +6,7 @@
 use super::access::Mode;
 use super::address::{Window, describe};
 use super::machine::{Machine, Step};
-use memssa_alias::facts::Behaviour;
+use memssa_ir::facts::Behaviour;
 
 /// An active call of which something was said. It outlasts its frame in a tail call.
 pub struct Watch {

@@ -48,7 +48,7 @@ use crate::rng::mix;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function};
 use machine::Machine;
-use memssa_alias::facts::Behaviour;
+use memssa_ir::facts::Behaviour;
 
 /// How many instructions a recording may run.
 const FUEL: u64 = 6_000;

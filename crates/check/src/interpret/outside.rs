@@ -12,7 +12,7 @@ use super::subject::Promises;
 use super::trace::{Event, Response, Stop, What};
 use crate::rng::mix;
 use cranelift_codegen::ir::{Inst, Type, types};
-use memssa_alias::facts::{function_tables, module_tables};
+use memssa_ir::facts::{function_tables, module_tables};
 
 /// The most events in one run. A loop that polls or calls would otherwise log thousands.
 const MAX_EVENTS: usize = 150;

@@ -11,7 +11,7 @@ use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{
     ExternalName, Function, GlobalValueData, Inst, InstructionData, Opcode,
 };
-use memssa_alias::facts::{
+use memssa_ir::facts::{
     Behaviour, CallFacts, Declared, NameRef, declared, function_tables, module_tables,
 };
 use std::collections::BTreeSet;

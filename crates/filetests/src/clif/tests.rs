@@ -2,7 +2,7 @@
 
 use super::*;
 use memssa::{CallFacts, Options};
-use memssa_alias::facts::function_tables;
+use memssa_ir::facts::function_tables;
 
 fn rewritten(text: &str) -> String {
     ClifFile::parse("f", text).unwrap().write().unwrap()

@@ -5,7 +5,7 @@ use super::words::{CallShape, Region, Word, call_words};
 use super::{for_each_statement, spell};
 use crate::{ClifFunction, Comment, Result};
 use memssa::{CallFacts, Facts, Name};
-use memssa_alias::facts::NameRef;
+use memssa_ir::facts::NameRef;
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
     AliasRegion, ExternalName, Function, Inst, InstructionData, LibCall, SigRef,
 };
 use memssa::{CallFacts, FunctionFacts};
-use memssa_alias::facts::function_tables;
+use memssa_ir::facts::function_tables;
 
 /// Reads the facts in a function's comments.
 pub(crate) fn read_function_facts(function: &ClifFunction) -> Result<FunctionFacts> {

@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::AliasRegion;
 use memssa::CallFacts;
-use memssa_alias::facts::declared;
+use memssa_ir::facts::declared;
 use std::fmt;
 
 /// One word, with its arguments.

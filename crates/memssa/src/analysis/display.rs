@@ -1,8 +1,8 @@
 //! Printing.
 
 use core::fmt;
-use memssa_core::print::{self, Notes};
-use memssa_core::{Budget, Graph, Kind, RawView, Walker};
+use memssa_ssa::print::Notes;
+use memssa_ssa::{Budget, Graph, Kind, RawView, Walker, print};
 
 /// Prints a function with its memory SSA in comments. States are `entry`, `m1`, `m2` and so on.
 ///

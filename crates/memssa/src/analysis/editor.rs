@@ -1,7 +1,7 @@
 //! The updater, with every edit checked before it is made.
 
-use super::legality::{self, require};
-use super::{Edge, MemorySsa, Setting};
+use super::legality::require;
+use super::{Edge, MemorySsa, Setting, legality};
 use crate::Error;
 use alloc::format;
 use alloc::vec::Vec;
@@ -11,8 +11,9 @@ use cranelift_codegen::ir::{
     InstructionData, Opcode, Value,
 };
 use cranelift_codegen::verify_function;
-use memssa_alias::facts::function_tables;
-use memssa_core::{self as core_ssa, branches};
+use memssa_ir::branches;
+use memssa_ir::facts::function_tables;
+use memssa_ssa as inner;
 
 /// Changes a function and its memory SSA together. Cached clobbers never outlive an edit.
 ///
@@ -23,7 +24,7 @@ use memssa_core::{self as core_ssa, branches};
 /// it lets a private stack slot escape. After an edit to the flow graph, the memory SSA is rebuilt
 /// once, when the editor is dropped.
 pub struct Editor<'a> {
-    inner: core_ssa::Editor<'a>,
+    inner: inner::Editor<'a>,
     setting: &'a Setting,
 }
 
@@ -61,7 +62,7 @@ impl<F: BorrowMut<Function>> MemorySsa<F> {
         self.has_optimised_uses = true;
         let (func, env) = (self.func.borrow_mut(), self.setting.environment());
         Editor {
-            inner: core_ssa::Editor { func, analysis: &mut self.analysis, env },
+            inner: inner::Editor { func, analysis: &mut self.analysis, env },
             setting: &self.setting,
         }
     }
@@ -111,7 +112,7 @@ impl Editor<'_> {
         for inst in built {
             let func = &mut *self.inner.func;
             if verdict.is_ok() {
-                core_ssa::copy_srcloc(func, before, inst);
+                inner::copy_srcloc(func, before, inst);
                 self.inner.insert(inst, before);
             } else {
                 // Cranelift would later follow its operands, which may not exist.
@@ -285,16 +286,13 @@ impl Editor<'_> {
         self.checked(|inner| change(inner.func))
     }
 
-    fn flow(&mut self) -> core_ssa::Graph<'_> {
+    fn flow(&mut self) -> inner::Graph<'_> {
         self.inner.require_flow();
         self.inner.graph()
     }
 
     /// Makes an edit whose effect on dominance is not local, and undoes it if it does not verify.
-    fn checked<T>(
-        &mut self,
-        edit: impl FnOnce(&mut core_ssa::Editor<'_>) -> T,
-    ) -> Result<T, Error> {
+    fn checked<T>(&mut self, edit: impl FnOnce(&mut inner::Editor<'_>) -> T) -> Result<T, Error> {
         let before = self.inner.func.clone();
         let made = edit(&mut self.inner);
         let verdict = verify_function(self.inner.func, &self.setting.flags).map_err(|errors| {

@@ -4,7 +4,7 @@ use crate::Error;
 use alloc::format;
 use cranelift_codegen::ir::instructions::ResolvedConstraint;
 use cranelift_codegen::ir::{Block, Inst, InstructionData, Value, ValueDef};
-use memssa_core::Graph;
+use memssa_ssa::Graph;
 
 /// Refuses the edit, with a formatted reason, unless a condition holds.
 macro_rules! require {

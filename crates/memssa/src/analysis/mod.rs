@@ -82,8 +82,9 @@ use core::borrow::Borrow;
 use cranelift_codegen::ir::{Block, Function, Inst};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::Flags;
-use memssa_alias::{Environment, Target};
-use memssa_core::{self as core_ssa, Analysis, Graph, Kind};
+use memssa_ir::{Environment, Target};
+use memssa_ssa as inner;
+use memssa_ssa::{Analysis, Graph, Kind};
 
 /// A function and its memory SSA. `F` is `&Function` to look, or `&mut Function` to edit too.
 ///
@@ -114,13 +115,26 @@ impl Setting {
     }
 }
 
+impl Optimizer {
+    /// Builds the memory SSA of a function, with this optimiser's facts and options.
+    pub fn analyze<F: Borrow<Function>>(
+        &self,
+        func: F,
+        isa: &dyn TargetIsa,
+        facts: &FunctionFacts,
+    ) -> Result<MemorySsa<F>, Error> {
+        crate::validate::input(func.borrow(), isa, facts)?;
+        Ok(MemorySsa::build(func, isa, self.options(), self.facts(), facts))
+    }
+}
+
 impl<F: Borrow<Function>> MemorySsa<F> {
     /// Analyses a valid function about which there are no facts.
     pub fn new(func: F, isa: &dyn TargetIsa) -> Result<Self, Error> {
         Optimizer::default().analyze(func, isa, &FunctionFacts::default())
     }
 
-    pub(crate) fn build(
+    fn build(
         func: F,
         isa: &dyn TargetIsa,
         options: &Options,
@@ -217,13 +231,13 @@ impl<F: Borrow<Function>> MemorySsa<F> {
         self.analysis.graph(self.func.borrow())
     }
 
-    fn state_before(&self, inst: Inst) -> Option<core_ssa::Access> {
+    fn state_before(&self, inst: Inst) -> Option<inner::Access> {
         let Graph { func, flow, ssa, .. } = self.graph();
         let block = func.layout.inst_block(inst).filter(|&block| flow.is_reachable(block))?;
         Some(ssa.state_after(block, ssa.access_before(func, inst)))
     }
 
-    fn name(&self, access: core_ssa::Access) -> Access {
+    fn name(&self, access: inner::Access) -> Access {
         let ssa = &self.analysis.ssa;
         match ssa.kind(access) {
             Kind::Use => Access::Use(ssa.inst(access)),
@@ -233,9 +247,9 @@ impl<F: Borrow<Function>> MemorySsa<F> {
         }
     }
 
-    fn find(&self, access: Access) -> Option<core_ssa::Access> {
+    fn find(&self, access: Access) -> Option<inner::Access> {
         let found = match access {
-            Access::Entry => core_ssa::Access::ENTRY,
+            Access::Entry => inner::Access::ENTRY,
             Access::Use(inst) | Access::Def(inst) => self.analysis.ssa.access(inst)?,
             Access::Phi(block) => self.analysis.ssa.phi(block)?,
         };

@@ -4,8 +4,10 @@ use super::{Access, Alias, Clobber, Location, MemorySsa, legality};
 use crate::Error;
 use core::borrow::Borrow;
 use cranelift_codegen::ir::{Function, Inst};
-use memssa_alias::{Class, Effect, Size};
-use memssa_core::{self as core_ssa, Budget, Graph, Kind, RawView, Walker, verify};
+use memssa_alias::Class;
+use memssa_ir::{Effect, Size};
+use memssa_ssa as inner;
+use memssa_ssa::{Budget, Graph, Kind, RawView, Walker, verify};
 
 impl<F: Borrow<Function>> MemorySsa<F> {
     /// The bytes of a plain load or store of known size. A volatile access has none.
@@ -80,13 +82,13 @@ impl<F: Borrow<Function>> MemorySsa<F> {
         self.analysis.split(func)
     }
 
-    fn answer(&self, clobber: core_ssa::Clobber) -> Clobber {
+    fn answer(&self, clobber: inner::Clobber) -> Clobber {
         let ssa = &self.analysis.ssa;
         match clobber {
-            core_ssa::Clobber::Entry => Clobber::Entry,
-            core_ssa::Clobber::Def(def) => Clobber::Def(ssa.inst(def)),
-            core_ssa::Clobber::Phi(phi) => Clobber::Phi(ssa.block(phi)),
-            core_ssa::Clobber::GaveUp(state) => Clobber::GaveUp(self.name(state)),
+            inner::Clobber::Entry => Clobber::Entry,
+            inner::Clobber::Def(def) => Clobber::Def(ssa.inst(def)),
+            inner::Clobber::Phi(phi) => Clobber::Phi(ssa.block(phi)),
+            inner::Clobber::GaveUp(state) => Clobber::GaveUp(self.name(state)),
         }
     }
 }

@@ -4,7 +4,7 @@
 use crate::{insts, loads, parse};
 use cranelift_codegen::ir::{Endianness, Function, InstructionData, types};
 use cranelift_codegen::{settings, verify_function};
-use memssa_alias::{Environment, Target};
+use memssa_ir::{Environment, Target};
 use memssa_opt::{Pipeline, Settings};
 
 fn optimize_for(target: Target, text: &str) -> Function {

@@ -1,0 +1,444 @@
+//! Which stack slots are private: reachable only through addresses that we can follow.
+//!
+//! Escape is an allow-list. An address derived from a slot may be loaded from, stored to, offset
+//! by a value that is derived from no slot, or lent to a callee that does not keep it. Any other
+//! use lets the slot escape. The scan has no cut-off, so every access to a private slot is known.
+
+use crate::terms::BOUND_DEPTH;
+use crate::{Raw, upper_bound};
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Block, DebugTag, Function, Inst, Opcode, StackSlot, Value};
+use cranelift_entity::{EntitySet, SecondaryMap};
+use memssa_ir::facts::{Arguments, FunctionTables};
+use memssa_ir::{Body, BulkKind, Effect, Effects, Form, Op, Size, exposes_frame};
+
+/// An address inside a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Derived {
+    /// The slot.
+    pub slot: StackSlot,
+    /// The least and the greatest offset that it may have, if they are known.
+    pub offsets: Option<(i32, i32)>,
+}
+
+impl Derived {
+    /// The offset, if it is constant.
+    #[inline]
+    pub fn offset(&self) -> Option<i32> {
+        self.offsets.filter(|(least, greatest)| least == greatest).map(|(offset, _)| offset)
+    }
+
+    /// The address plus something between `least` and `greatest`.
+    #[inline]
+    #[must_use]
+    pub fn plus(self, least: i64, greatest: i64) -> Self {
+        let add = |offset: i32, more: i64| i32::try_from(more.checked_add(offset.into())?).ok();
+        let offsets = self.offsets.and_then(|(a, b)| Some((add(a, least)?, add(b, greatest)?)));
+        Self { offsets, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct State {
+    escapes: bool,
+    /// It escapes somewhere other than in a [dead end](is_dead_end).
+    escapes_early: bool,
+    /// Outside code finds it without being given its address.
+    exposed: bool,
+    /// Its address was subtracted, so adding something to it may lead to another object.
+    subtracted: bool,
+}
+
+/// Whether `block` ends in a trap.
+#[inline]
+pub fn is_dead_end(body: &Body, block: Block) -> bool {
+    body[body.terminator(block)].opcode == Opcode::Trap
+}
+
+/// What a scan reads.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub func: &'a Function,
+    pub body: &'a Body,
+    pub effects: &'a Effects,
+}
+
+/// What a value has to do with a slot.
+#[derive(Clone, Copy)]
+enum Trace {
+    Address(Derived),
+    /// A libcall returns the slot's address in it. The slot escapes if it is used.
+    Returned(StackSlot),
+}
+
+/// Where slot addresses go in one function. A value that it is asked about must be no alias.
+#[derive(Default)]
+pub struct Slots {
+    /// For each value, its index in `traces` plus one, or zero.
+    traced: SecondaryMap<Value, u32>,
+    traces: Vec<Trace>,
+    /// The values whose definitions were read to find an offset.
+    premises: EntitySet<Value>,
+    state: SecondaryMap<StackSlot, State>,
+    all_exposed: bool,
+    any_is_lent: bool,
+    in_dead_end: bool,
+    has_variable_offsets: bool,
+    users: Vec<Inst>,
+    /// The instructions that compute addresses.
+    definitions: Vec<(Inst, StackSlot)>,
+    scans: u64,
+}
+
+impl Slots {
+    /// Scans `blocks`, which must be every reachable block, each after its dominators.
+    pub(crate) fn compute(
+        &mut self,
+        subject: Subject<'_>,
+        blocks: &[Block],
+        facts: &FunctionTables,
+        all_exposed: bool,
+    ) {
+        let Subject { func, body, effects } = subject;
+        self.traced.clear();
+        self.traces.clear();
+        self.premises.clear();
+        self.state.clear();
+        self.users.clear();
+        self.definitions.clear();
+        self.scans += 1;
+        (self.any_is_lent, self.has_variable_offsets) = (false, false);
+        self.all_exposed = all_exposed || facts.all_slots_exposed || effects.returns_twice();
+        if func.sized_stack_slots.values().all(|slot| slot.size == 0) {
+            self.all_exposed = true;
+            return;
+        }
+        self.traced.resize(func.dfg.num_values());
+        self.state.resize(func.sized_stack_slots.len());
+        for (slot, data) in &func.sized_stack_slots {
+            self.state[slot].exposed = data.key.is_some() || facts.exposed_slots.contains(&slot);
+        }
+        for &block in blocks {
+            self.in_dead_end = is_dead_end(body, block);
+            body.ops(block).for_each(|(inst, op)| self.scan(subject, inst, op));
+        }
+    }
+
+    #[inline]
+    fn trace(&self, value: Value) -> Option<Trace> {
+        Some(self.traces[self.traced[value].checked_sub(1)? as usize])
+    }
+
+    /// The slot that `value` points into.
+    #[inline]
+    pub fn derived(&self, value: Value) -> Option<Derived> {
+        match self.trace(value)? {
+            Trace::Address(address) => Some(address),
+            Trace::Returned(_) => None,
+        }
+    }
+
+    /// The private slot that `value` points into.
+    #[inline]
+    pub fn private(&self, value: Value) -> Option<StackSlot> {
+        self.derived(value).map(|address| address.slot).filter(|&slot| self.is_private(slot))
+    }
+
+    /// The slot that a new use of `value` could let escape.
+    #[inline]
+    pub fn behind(&self, value: Value) -> Option<StackSlot> {
+        let (Trace::Address(Derived { slot, .. }) | Trace::Returned(slot)) = self.trace(value)?;
+        Some(slot)
+    }
+
+    /// Whether only the instructions in [`users`](Self::users) can touch `slot`.
+    #[inline]
+    pub fn is_private(&self, slot: StackSlot) -> bool {
+        !self.is_exposed(slot) && !self.state[slot].escapes
+    }
+
+    /// Whether `slot` escapes, but only in blocks that end in a trap.
+    #[inline]
+    pub fn escapes_only_in_dead_ends(&self, slot: StackSlot) -> bool {
+        !self.is_exposed(slot) && self.state[slot].escapes && !self.state[slot].escapes_early
+    }
+
+    /// Whether outside code can touch `slot` without having been given its address.
+    #[inline]
+    pub fn is_exposed(&self, slot: StackSlot) -> bool {
+        self.all_exposed || self.state[slot].exposed
+    }
+
+    /// Whether `slot` plus a variable might be anywhere.
+    pub fn is_subtracted(&self, slot: StackSlot) -> bool {
+        self.state[slot].subtracted || self.traces.is_empty()
+    }
+
+    /// Whether some call is given the address of a slot, and does not keep it.
+    #[inline]
+    pub fn any_is_lent(&self) -> bool {
+        self.any_is_lent
+    }
+
+    /// The loads, stores and calls that are given a slot's address, in the order of the scan.
+    #[inline]
+    pub fn users(&self) -> &[Inst] {
+        &self.users
+    }
+
+    /// The instructions that compute an address in a slot, each with that slot.
+    pub fn definitions(&self) -> &[(Inst, StackSlot)] {
+        &self.definitions
+    }
+
+    /// Whether some address is at an offset that is not known.
+    pub fn has_variable_offsets(&self) -> bool {
+        self.has_variable_offsets
+    }
+
+    /// Whether an offset that the scan found variable has been replaced by a constant since.
+    pub fn has_new_constant_offset(&self, body: &Body) -> bool {
+        let offset = |value| self.derived(value).and_then(|address| address.offset());
+        let is_fixed = |value| offset(value).is_some() || body.constant(value).is_some();
+        let was_variable = |op: &&Op| op.result.expand().is_some_and(|sum| offset(sum).is_none());
+        let insts = self.definitions.iter().map(|&(inst, _)| inst);
+        let ops = insts.filter(|&inst| body.block(inst).is_some()).map(|inst| &body[inst]);
+        self.has_variable_offsets
+            && ops
+                .filter(was_variable)
+                .any(|op| body.first_operands::<2>(op).into_iter().all(is_fixed))
+    }
+
+    /// Whether some address's offsets follow from how `value` is computed.
+    #[inline]
+    pub fn rests_on(&self, value: Value) -> bool {
+        self.premises.contains(value)
+    }
+
+    /// Takes in that `value` stands for one on which the scan rests, and is computed as that was.
+    pub fn rest_on(&mut self, value: Value) {
+        self.premises.insert(value);
+    }
+
+    /// Whether both values are at one constant offset in one slot.
+    pub fn is_same_address(&self, a: Value, b: Value) -> bool {
+        let is_fixed = |address: Derived| address.offset().is_some();
+        self.derived(a).is_some_and(is_fixed) && self.derived(a) == self.derived(b)
+    }
+
+    /// How many scans there have been, of any function.
+    pub fn scans(&self) -> u64 {
+        self.scans
+    }
+
+    /// Takes in a new instruction. Returns whether it leaves every private slot private.
+    pub(crate) fn add(&mut self, subject: Subject<'_>, inst: Inst) -> bool {
+        let private = |slots: &Self| {
+            let mut count = 0;
+            subject.body.for_each_use(subject.func, inst, |value| {
+                count +=
+                    usize::from(slots.behind(value).is_some_and(|slot| slots.is_private(slot)));
+            });
+            count
+        };
+        let (before, exposed) = (private(self), self.all_exposed);
+        self.in_dead_end = false;
+        self.scan(subject, inst, &subject.body[inst]);
+        private(self) == before && self.all_exposed == exposed
+    }
+
+    #[inline(always)]
+    fn scan(&mut self, subject: Subject<'_>, inst: Inst, op: &Op) {
+        let Subject { func, body, effects } = subject;
+        match (op.form, op.effect) {
+            (Form::Constant(_) | Form::Symbol(_), _) => {}
+            (Form::Slot(slot, offset), _) => {
+                let result = op.result.unwrap();
+                self.all_exposed |= body.ty(result) != effects.target().pointer;
+                self.define(
+                    result,
+                    Trace::Address(Derived { slot, offsets: Some((offset, offset)) }),
+                );
+                self.definitions.push((inst, slot));
+            }
+            (Form::Binary | Form::Compare(_), Effect::Pure) => {
+                let operands = body.first_operands(op);
+                if operands.map(|operand| self.traced[operand]) != [0; 2] {
+                    self.scan_binary(body, inst, operands);
+                }
+            }
+            (Form::Transfer { .. }, Effect::Load | Effect::Store) => {
+                let transfer = body.transfer(inst);
+                if transfer.writes {
+                    self.escape(transfer.value);
+                }
+                if self.touch(func, transfer.address, transfer.offset, transfer.format.size()) {
+                    self.users.push(inst);
+                }
+            }
+            (Form::Bulk(_), _) => self.scan_bulk(subject, inst),
+            (Form::Call(callee), Effect::Call) => {
+                self.scan_call(subject, inst, effects.behaviour(callee).keeps)
+            }
+            (_, Effect::Branch | Effect::Return) => {
+                body.for_each_use(func, inst, |value| self.escape(value))
+            }
+            _ => self.scan_other(subject, inst),
+        }
+    }
+
+    fn scan_other(&mut self, Subject { func, body, .. }: Subject<'_>, inst: Inst) {
+        let Op { opcode, effect, .. } = body[inst];
+        self.all_exposed |= exposes_frame(opcode);
+        if effect == Effect::Pure {
+            return body.operands(func, inst).for_each(|value| self.escape_oddly(value));
+        } else if effect == Effect::Barrier {
+            self.scan_annotations(func, inst);
+        }
+        body.for_each_use(func, inst, |value| self.escape(value));
+    }
+
+    fn scan_binary(&mut self, body: &Body, inst: Inst, [a, b]: [Value; 2]) {
+        let op = &body[inst];
+        let (address, other) = match (self.operand(a), self.operand(b), op.opcode) {
+            (None, None, _) => return,
+            (Some(address), None, Opcode::Iadd | Opcode::Isub) => (address, b),
+            (None, Some(address), Opcode::Iadd) => (address, a),
+            (.., Opcode::Iadd | Opcode::Isub) => {
+                self.escape(a);
+                return self.escape_oddly(b);
+            }
+            _ => return [a, b].into_iter().for_each(|value| self.escape_oddly(value)),
+        };
+        let address = match (body.constant(other), op.opcode) {
+            (Some(n), Opcode::Iadd) => address.plus(n as i64, n as i64),
+            (Some(n), _) => address.plus((n as i64).wrapping_neg(), (n as i64).wrapping_neg()),
+            (None, Opcode::Iadd) => {
+                let most = upper_bound(&Raw(body), Raw(body).term(other));
+                address.plus(0, i64::try_from(most).unwrap_or(i64::MAX))
+            }
+            (None, _) => Derived { offsets: None, ..address },
+        };
+        if address.offsets.is_some() {
+            [a, b].into_iter().for_each(|value| self.note_premise(body, value, BOUND_DEPTH));
+        }
+        self.define(op.result.unwrap(), Trace::Address(address));
+        self.definitions.push((inst, address.slot));
+        self.has_variable_offsets |= address.offset().is_none();
+    }
+
+    /// Notes the arithmetic behind `value`, as deep as a bound can have looked.
+    fn note_premise(&mut self, body: &Body, value: Value, depth: u32) {
+        let op = body.producer(value);
+        let arity = match op.form {
+            Form::Constant(_) | Form::Slot(..) => 0,
+            Form::Unary => 1,
+            Form::Binary => 2,
+            _ => return,
+        };
+        self.premises.insert(value);
+        // An address has noted its own.
+        if depth > 0 && self.traced[value] == 0 {
+            (0..arity).for_each(|at| self.note_premise(body, body.operand(op, at), depth - 1));
+        }
+    }
+
+    fn scan_bulk(&mut self, Subject { func, body, .. }: Subject<'_>, inst: Inst) {
+        let bulk = body.bulk(inst);
+        let mut touches = self.touch(func, bulk.to, 0, bulk.size);
+        match bulk.kind {
+            BulkKind::Fill => self.escape(bulk.from),
+            _ => touches |= self.touch(func, bulk.from, 0, bulk.size),
+        }
+        self.escape(body.operand(&body[inst], 2));
+        if touches {
+            self.users.push(inst);
+        }
+        if let (Some(to), Some(result)) = (self.derived(bulk.to), body[inst].result.expand())
+            && bulk.kind != BulkKind::Compare
+        {
+            self.define(result, Trace::Returned(to.slot));
+        }
+    }
+
+    fn scan_call(&mut self, Subject { func, body, .. }: Subject<'_>, call: Inst, keeps: Arguments) {
+        self.scan_annotations(func, call);
+        let (first, is_tail) =
+            (usize::from(body[call].is_indirect()), body[call].opcode.is_return());
+        let mut lends = false;
+        for (index, value) in body.operands(func, call).enumerate() {
+            if index >= first && !keeps.contains(index - first) && !is_tail {
+                lends |= self.operand(value).is_some();
+            } else {
+                self.escape(value);
+            }
+        }
+        if body.may_pass_values(&body[call]) {
+            body.for_each_passed(func, call, &mut |value| self.escape(value));
+        }
+        if lends {
+            self.users.push(call);
+            self.any_is_lent = true;
+        }
+    }
+
+    fn scan_annotations(&mut self, func: &Function, inst: Inst) {
+        for entry in func.dfg.user_stack_map_entries(inst).unwrap_or_default() {
+            self.state[entry.slot].exposed = true;
+        }
+        for tag in func.debug_tags.get(inst) {
+            if let DebugTag::StackSlot(slot) = *tag {
+                self.state[slot].exposed = true;
+            }
+        }
+    }
+
+    #[inline]
+    fn define(&mut self, value: Value, trace: Trace) {
+        self.traces.push(trace);
+        self.traced[value] = self.traces.len() as u32;
+    }
+
+    /// Notes a use of `value`, and says which slot it points into.
+    #[inline]
+    fn operand(&mut self, value: Value) -> Option<Derived> {
+        match self.trace(value)? {
+            Trace::Address(address) => Some(address),
+            Trace::Returned(slot) => {
+                (self.state[slot].escapes, self.state[slot].escapes_early) = (true, true);
+                None
+            }
+        }
+    }
+
+    /// Notes an access, and says whether it is to a slot. One that is plainly out of bounds
+    /// relies on the layout of the frame, which must then stay as it is.
+    #[inline(always)]
+    fn touch(&mut self, func: &Function, address: Value, offset: i32, size: Size) -> bool {
+        let Some(address) = self.operand(address) else { return false };
+        if let Some(start) = address.offset() {
+            let start = i64::from(start) + i64::from(offset);
+            let end = start + i64::from(size.bytes().unwrap_or(0));
+            let outside = start < 0 || end > func.sized_stack_slots[address.slot].size.into();
+            self.all_exposed |= outside;
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn escape(&mut self, value: Value) {
+        if let Some(address) = self.operand(value) {
+            self.state[address.slot].escapes = true;
+            self.state[address.slot].escapes_early |= !self.in_dead_end;
+        }
+    }
+
+    /// An escape through arithmetic, which may negate the address.
+    #[inline]
+    fn escape_oddly(&mut self, value: Value) {
+        self.escape(value);
+        if let Some(address) = self.derived(value) {
+            self.state[address.slot].subtracted = true;
+        }
+    }
+}

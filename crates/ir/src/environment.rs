@@ -1,0 +1,17 @@
+//! What a function is compiled with.
+
+use crate::Target;
+use crate::facts::{Facts, FunctionFacts};
+
+/// Everything outside a function that bears on what it means.
+#[derive(Clone, Copy)]
+pub struct Environment<'a> {
+    /// The machine.
+    pub target: Target,
+    /// The module's facts.
+    pub module: &'a Facts,
+    /// The function's own facts.
+    pub function: &'a FunctionFacts,
+    /// Whether colocated symbols with different names are disjoint.
+    pub distinct_symbols: bool,
+}

@@ -1,0 +1,4 @@
+//! Estimates of what a rewrite costs. No rewrite is sound because of them.
+
+pub mod growth;
+pub mod pressure;

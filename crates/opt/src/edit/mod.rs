@@ -1,0 +1,9 @@
+//! Ways to change a function that several passes share.
+
+pub mod chunks;
+pub mod coerce;
+pub mod duplicate;
+pub mod emit;
+pub mod fold;
+pub mod variables;
+pub mod veil;

@@ -1,0 +1,235 @@
+//! `copies`: reads bytes from where they were copied from, so that the copy may die.
+//!
+//! ```text
+//! Memcpy(t, a, 200)     ==>     Memcpy(t, a, 200)     ; now dead, if t is a temporary
+//! Memcpy(b, t, 200)             Memcpy(b, a, 200)
+//! ```
+//!
+//! The reader may be another copy, a load, or a callee that only reads through a pointer. A copy
+//! of a fill becomes a fill. `dse` then removes the temporaries.
+//!
+//! **Soundness.** The [origin](mod@origin) of the bytes is found by clobber queries, and is unchanged from
+//! the copy to the reader, and by the reader. It was read then and no barrier has come since, so
+//! reading it again cannot fault. A copy whose ends may now overlap becomes a `Memmove`. A callee
+//! gets another address only if its body was seen to depend on nothing but the bytes.
+//!
+//! **Termination and cost.** Each reader makes a bounded number of budgeted queries. Readers are
+//! visited in order, so a chain of any length collapses in one pass.
+
+mod origin;
+
+use crate::context::{Context, Counter};
+use crate::edit::emit::{Code, Emit};
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{
+    AbiParam, ExtFuncData, ExternalName, FuncRef, Inst, InstBuilder, InstructionData, LibCall,
+    Value,
+};
+use cranelift_entity::EntitySet;
+use memssa_alias::{Alias, Class, Place, extent};
+use memssa_ir::flags::Change;
+use memssa_ir::{BulkKind, Effect, Size, flags};
+use memssa_ssa::{Editor, Graph, Kind, RawView};
+use origin::{Origin, origin};
+
+#[derive(Default)]
+pub struct Copies {
+    readers: Vec<Inst>,
+    /// Copies that are to call another libcall, which the analyses must not meet until the end.
+    changes: Vec<(Inst, LibCall, Value)>,
+}
+
+impl Copies {
+    pub fn run(&mut self, cx: &mut Context<'_>) {
+        if cx.survey.calls == 0
+            || (!cx.survey.has_libcalls && cx.editor.func.sized_stack_slots.is_empty())
+        {
+            return;
+        }
+        cx.editor.require_slots();
+        if !cx.survey.has_libcalls && !cx.editor.analysis.oracle.slots.any_is_lent() {
+            return;
+        }
+        self.find_readers(cx.editor.graph(), cx.survey.has_libcalls);
+        if self.readers.is_empty() {
+            return;
+        }
+        cx.editor.require_ssa();
+        let mut changed = false;
+        for at in 0..self.readers.len() {
+            let reader = self.readers[at];
+            changed |= match cx.editor.body()[reader].effect {
+                Effect::Bulk => self.forward_to_copy(cx, reader),
+                Effect::Load => forward_to_load(cx, reader),
+                _ => forward_to_callee(cx, reader),
+            }
+            .is_some();
+        }
+        if !self.changes.is_empty() {
+            self.changes.drain(..).for_each(|(call, libcall, from)| {
+                call_instead(&mut cx.editor, call, libcall, from)
+            });
+            cx.editor.restart();
+        }
+        if changed {
+            cx.editor.batch();
+        }
+    }
+
+    fn find_readers(&mut self, graph: Graph<'_>, has_libcalls: bool) {
+        let Graph { func, body, flow, oracle, .. } = graph;
+        self.readers.clear();
+        let mut filled = EntitySet::new();
+        let mut consider = |inst| {
+            let is_reader = match body[inst].effect {
+                Effect::Bulk => {
+                    let bulk = body.bulk(inst);
+                    filled.extend(oracle.derived(bulk.to).map(|to| to.slot));
+                    matches!(bulk.kind, BulkKind::Copy | BulkKind::Move)
+                }
+                Effect::Load if !filled.is_empty() => {
+                    let address = oracle.derived(body.transfer(inst).address);
+                    address.is_some_and(|address| {
+                        filled.contains(address.slot) && oracle.slots.is_private(address.slot)
+                    })
+                }
+                Effect::Call if oracle.slots.any_is_lent() => {
+                    let mut arguments = body.arguments(func, inst).enumerate();
+                    arguments.any(|(index, argument)| lent(graph, inst, index, argument).is_some())
+                }
+                _ => false,
+            };
+            self.readers.extend(is_reader.then_some(inst));
+        };
+        if has_libcalls {
+            flow.order()
+                .iter()
+                .flat_map(|&block| body.ops(block))
+                .for_each(|(inst, _)| consider(inst));
+        } else {
+            oracle.slots.users().iter().for_each(|&inst| consider(inst));
+        }
+    }
+
+    fn forward_to_copy(&mut self, cx: &mut Context<'_>, call: Inst) -> Option<()> {
+        let (graph, walker) = cx.editor.split();
+        let Graph { body, oracle, .. } = graph;
+        let bulk = body.bulk(call);
+        let read = oracle.place(bulk.from, 0, bulk.size);
+        match origin(graph, walker, call, &read)? {
+            Origin::Fill(byte) => cx
+                .log
+                .allow(Counter::CopyOfFill)
+                .then(|| self.changes.push((call, LibCall::Memset, byte))),
+            Origin::Copy(place) => {
+                let [from, to] = [place, oracle.place(bulk.to, 0, bulk.size)];
+                let [from, to] =
+                    [from, to].map(|place| walker.locate(graph, &mut RawView(graph), &place));
+                let may_overlap = bulk.kind == BulkKind::Copy
+                    && walker.addresses.alias(oracle, &from, &to) != Alias::No;
+                // A `Memmove` is only worth it if the first copy may die.
+                (!may_overlap || matches!(read.class, Class::Private(_))).then_some(())?;
+                cx.log.allow(Counter::CopyOfCopy).then_some(())?;
+                let from = address_of(&mut cx.editor, &place, call);
+                cx.editor.set_operand(call, 1, from);
+                self.changes.extend(may_overlap.then_some((call, LibCall::Memmove, from)));
+                Some(())
+            }
+        }
+    }
+}
+
+fn forward_to_load(cx: &mut Context<'_>, load: Inst) -> Option<()> {
+    let (graph, walker) = cx.editor.split();
+    let transfer = graph.body.transfer(load);
+    let Origin::Copy(place) = origin(graph, walker, load, &graph.oracle.place_of(&transfer))?
+    else {
+        return None;
+    };
+    let offset = i32::try_from(place.offset).ok()?;
+    cx.log.allow(Counter::LoadOfCopy).then_some(())?;
+    let dfg = &mut cx.editor.func.dfg;
+    let flags = dfg
+        .mem_flags
+        .insert_unchecked(flags::surviving(transfer.flags, Change::Speculated).with_notrap());
+    let opcode = dfg.insts[load].opcode();
+    dfg.insts[load] =
+        InstructionData::Load { opcode, arg: place.address, flags, offset: offset.into() };
+    cx.editor.refresh(load);
+    Some(())
+}
+
+/// The bytes of a private slot that `call` reads through an argument, if it would do the same with
+/// them anywhere else.
+fn lent(graph: Graph<'_>, call: Inst, index: usize, argument: Value) -> Option<Place> {
+    let Graph { func, oracle, .. } = graph;
+    let address =
+        oracle.derived(argument).filter(|address| oracle.slots.is_private(address.slot))?;
+    let callee = oracle.behaviour(call);
+    let only_reads =
+        callee.reads.arguments.contains(index) && !callee.writes.arguments.contains(index);
+    (only_reads && !callee.needs_address.contains(index)).then_some(())?;
+    let (offset, size) = match callee.span(index) {
+        Some(span) => (span.start.into(), (span.end - span.start).into()),
+        None => (-i64::from(address.offset()?), func.sized_stack_slots[address.slot].size.into()),
+    };
+    let place = oracle.place(argument, offset, Size::of(size));
+    extent(graph.func, graph.oracle, &place)?.is_exact.then_some(place)
+}
+
+fn forward_to_callee(cx: &mut Context<'_>, call: Inst) -> Option<()> {
+    let mut changed = None;
+    for index in 0..cx.editor.func.dfg.inst_variable_args(call).len() {
+        let (graph, walker) = cx.editor.split();
+        let argument = graph.func.dfg.inst_variable_args(call)[index];
+        let Some(read) = lent(graph, call, index, argument) else { continue };
+        let Some(Origin::Copy(place)) = origin(graph, walker, call, &read) else { continue };
+        // The callee must write neither the origin nor, through another argument, the temporary.
+        let def = graph.ssa.access(call).filter(|&access| graph.ssa.kind(access) == Kind::Def);
+        let is_written = [place, read].iter().any(|place| {
+            let location = walker.locate(graph, &mut RawView(graph), place);
+            def.is_some_and(|def| walker.may_write(graph, &mut RawView(graph), def, &location))
+        });
+        if !is_written && cx.log.allow(Counter::ArgumentOfCopy) {
+            let start = Place { offset: place.offset.wrapping_sub(read.offset), ..place };
+            let address = address_of(&mut cx.editor, &start, call);
+            let first = usize::from(cx.editor.body()[call].is_indirect());
+            cx.editor.set_operand(call, first + index, address);
+            changed = Some(());
+        }
+    }
+    changed
+}
+
+fn address_of(editor: &mut Editor<'_>, place: &Place, before: Inst) -> Value {
+    if place.offset == 0 {
+        return place.address;
+    }
+    let pointer = editor.analysis.oracle.target().pointer;
+    let offset = Code { editor, before }.constant(pointer, place.offset as u128);
+    editor.ins(before).iadd(place.address, offset)
+}
+
+/// Makes the copy `call` a call to `libcall`, with `second` as its second argument.
+fn call_instead(editor: &mut Editor<'_>, call: Inst, libcall: LibCall, second: Value) {
+    let dfg = &mut editor.func.dfg;
+    let InstructionData::Call { func_ref: old, .. } = dfg.insts[call] else {
+        unreachable!("a libcall is a call")
+    };
+    let mut signature = dfg.signatures[dfg.ext_funcs[old].signature].clone();
+    signature.params[1] = AbiParam::new(dfg.value_type(second));
+    let name = ExternalName::LibCall(libcall);
+    let is_same = |(_, callee): &(FuncRef, &ExtFuncData)| {
+        callee.name == name && !callee.patchable && dfg.signatures[callee.signature] == signature
+    };
+    // What was declared for the last such change is at the end.
+    let known = dfg.ext_funcs.iter().rev().take(8).find(is_same).map(|(callee, _)| callee);
+    let new = known.unwrap_or_else(|| {
+        let (signature, colocated) = (dfg.signatures.push(signature), dfg.ext_funcs[old].colocated);
+        dfg.ext_funcs.push(ExtFuncData { name, signature, colocated, patchable: false })
+    });
+    if let InstructionData::Call { func_ref, .. } = &mut dfg.insts[call] {
+        *func_ref = new;
+    }
+    dfg.inst_args_mut(call)[1] = second;
+}

@@ -1,0 +1,276 @@
+//! `dse`: removes stores, copies and fills that nothing can see, and trims those partly unseen.
+//!
+//! ```text
+//! store notrap v1, v0
+//! store notrap v1, v0+4     ==>     store notrap v1, v0+4
+//! store notrap v2, v0               store notrap v2, v0
+//! ```
+//!
+//! Private slots use plain [`liveness`]. For the rest, one backward pass carries the bytes that
+//! will be [`overwritten`] before anything can see them, intersected at branches.
+//!
+//! **Soundness.** Whatever may trap, call out or return sees all shared memory, and empties the
+//! set. So does a retreating edge, since a cycle may never end: post-dominance is not used. Along
+//! forward edges alone no value is defined twice, so equal bases are equal addresses. A store that
+//! may trap might write nothing and so adds no bytes, and it dies only to an identical store with no
+//! effect in between. A libcall that goes leaves behind a load that faults where it would have.
+//!
+//! **Termination and cost.** The set has a fixed capacity, so the pass is linear. Liveness is paid
+//! for from the budget.
+
+mod liveness;
+mod overwritten;
+
+use crate::context::{Context, Counter};
+use crate::edit::chunks;
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::ir::{Block, Inst, InstBuilder, TrapCode, types};
+use cranelift_entity::SecondaryMap;
+use memssa_alias::{Alias, Direction, Location, Mask, Object};
+use memssa_ir::{BulkKind, Effect, Size, flags};
+use memssa_ssa::{Editor, Graph, RawView, Walker};
+use overwritten::{Overwritten, Summary};
+
+/// Two loads show that a range no longer than the smallest page can be read.
+const MAX_PROBED: u32 = 4096;
+/// Trimming less than this from a libcall saves nothing.
+const MIN_TRIM: u32 = 8;
+
+/// A write to cut down.
+struct Verdict {
+    inst: Inst,
+    counter: Counter,
+    /// The bytes of a libcall that are still needed.
+    needed: Range<u32>,
+    /// Whether the bytes that a copy no longer reads might have faulted.
+    must_probe: bool,
+}
+
+/// The next thing that the outside world could notice, if it is in this block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Next {
+    Unknown,
+    TrappingStore(Location, Option<TrapCode>),
+    /// A libcall, which faults if it cannot read this source or write its destination.
+    Libcall(Option<Location>),
+}
+
+#[derive(Default)]
+pub struct Dse {
+    liveness: liveness::Liveness,
+    set: Overwritten,
+    /// The set at the top of each block: a range of `saved`, and the rest.
+    tops: SecondaryMap<Block, (Range<u32>, Summary)>,
+    saved: Vec<Location>,
+    verdicts: Vec<Verdict>,
+}
+
+impl Dse {
+    pub fn run(&mut self, cx: &mut Context<'_>) {
+        if cx.survey.stores == 0 && !cx.survey.has_libcalls {
+            return;
+        }
+        cx.editor.require_slots();
+        let (graph, walker) = cx.editor.split();
+        walker.clear();
+        self.liveness.compute(graph, &mut walker.budget);
+        self.saved.clear();
+        self.tops.resize(graph.flow.block_count());
+        for &block in graph.flow.order().iter().rev() {
+            self.block(graph, walker, block);
+        }
+        for verdict in self.verdicts.drain(..) {
+            if cx.log.allow_at(verdict.counter, verdict.inst) {
+                apply(&mut cx.editor, &verdict);
+            }
+        }
+    }
+
+    fn block(&mut self, graph: Graph<'_>, walker: &mut Walker, block: Block) {
+        let Graph { func, body, flow, oracle, .. } = graph;
+        self.set.clear();
+        if !flow.successors(block).any(|edge| flow.retreats(edge)) {
+            for (index, edge) in flow.successors(block).enumerate() {
+                let (range, summary) = self.tops[flow.target(edge)].clone();
+                let theirs = &self.saved[range.start as usize..range.end as usize];
+                if index == 0 {
+                    self.set.assign(theirs, summary)
+                } else {
+                    self.set.intersect(oracle.target(), theirs, summary)
+                }
+            }
+        }
+
+        let mut next = Next::Unknown;
+        for (inst, op) in body.ops_backwards(block) {
+            match op.effect {
+                Effect::Pure | Effect::Unstable | Effect::Branch => {}
+                Effect::Store => next = self.store(graph, walker, inst, next),
+                Effect::Bulk => next = self.libcall(graph, walker, inst, next),
+                Effect::Return => self.set.leave_function(),
+                effect => {
+                    let may_stop = oracle.may_stop(func, inst);
+                    if may_stop || effect != Effect::Load || !matches!(next, Next::Libcall(_)) {
+                        next = Next::Unknown;
+                    }
+                    self.observe(graph, walker, inst, may_stop);
+                }
+            }
+        }
+        let start = self.saved.len() as u32;
+        self.saved.extend_from_slice(&self.set.ranges);
+        self.tops[block] = (start..self.saved.len() as u32, self.set.summary);
+    }
+
+    /// Takes out of the set whatever `inst` may see.
+    #[inline]
+    fn observe(&mut self, graph: Graph<'_>, walker: &mut Walker, inst: Inst, may_stop: bool) {
+        if may_stop {
+            self.set.expose(Mask::SHARED);
+        }
+        if !self.set.is_empty() {
+            let wide = graph.oracle.footprint(graph.func, inst, Direction::Read, |place| {
+                let read = walker.locate(graph, &mut RawView(graph), &place);
+                self.set.read(graph.oracle, &walker.addresses, &read);
+            });
+            self.set.expose(wide);
+        }
+    }
+
+    fn store(&mut self, graph: Graph<'_>, walker: &mut Walker, store: Inst, next: Next) -> Next {
+        let Graph { func, body, oracle, .. } = graph;
+        let transfer = body.transfer(store);
+        let location = walker.locate(graph, &mut RawView(graph), &oracle.place_of(&transfer));
+        let is_unread = self.liveness.needed(store).is_some_and(|bytes| bytes.is_empty());
+        let (counter, after) = if oracle.may_trap(func, &transfer) {
+            self.set.expose(Mask::SHARED);
+            // A later store that claims less alignment might not trap where this one would.
+            let this = Next::TrappingStore(location, transfer.flags.trap_code());
+            let is_repeated =
+                next == this && location.size.bytes().is_some() && !transfer.flags.aligned();
+            (is_repeated.then_some(Counter::RepeatedStore), this)
+        } else {
+            let counter = match self.needed(graph, &location) {
+                _ if is_unread => Some(Counter::UnreadStore),
+                needed => needed.is_empty().then_some(Counter::OverwrittenStore),
+            };
+            self.set.write(oracle.target(), &location);
+            let is_hidden = counter.is_some() || !location.mask().meets(Mask::SHARED);
+            (counter, if is_hidden { next } else { Next::Unknown })
+        };
+        self.verdicts.extend(counter.map(|counter| Verdict {
+            inst: store,
+            counter,
+            needed: 0..0,
+            must_probe: false,
+        }));
+        after
+    }
+
+    fn libcall(&mut self, graph: Graph<'_>, walker: &mut Walker, call: Inst, next: Next) -> Next {
+        let Graph { func, body, oracle, .. } = graph;
+        let bulk = body.bulk(call);
+        let may_stop = oracle.may_stop(func, call);
+        let places = [bulk.from, bulk.to].map(|address| oracle.place(address, 0, bulk.size));
+        let is_copy = matches!(bulk.kind, BulkKind::Copy | BulkKind::Move);
+        let source = is_copy.then(|| walker.locate(graph, &mut RawView(graph), &places[0]));
+        let written = walker.locate(graph, &mut RawView(graph), &places[1]);
+
+        if let Some(size) = bulk.size.bytes().filter(|_| bulk.kind != BulkKind::Compare) {
+            // A fault may be left to a later libcall only if nothing happens in between.
+            let may_move_fault = self.set.summary.is_unproven && !matches!(next, Next::Libcall(_));
+            let overwritten =
+                if may_move_fault && may_stop { 0..size } else { self.needed(graph, &written) };
+            let live = self.liveness.needed(call).unwrap_or(0..size);
+            let needed = overwritten.start.max(live.start)..overwritten.end.min(live.end);
+            let is_read_next = |source: &Location| match next {
+                Next::Libcall(Some(later)) => {
+                    walker.addresses.alias(oracle, source, &later) == Alias::Must
+                }
+                _ => false,
+            };
+            let must_probe = source.is_some_and(|source| {
+                !oracle.is_in_bounds(func, &places[0]) && !is_read_next(&source)
+            });
+            if size <= MAX_PROBED || !must_probe {
+                if needed.is_empty() {
+                    self.verdicts.push(Verdict {
+                        inst: call,
+                        counter: Counter::DeadLibcall,
+                        needed: 0..0,
+                        must_probe,
+                    });
+                } else if size - needed.len() as u32 >= MIN_TRIM {
+                    self.verdicts.push(Verdict {
+                        inst: call,
+                        counter: Counter::TrimmedLibcall,
+                        needed,
+                        must_probe,
+                    });
+                }
+            }
+        }
+        // If it faults, it leaves its own destination unspecified, and everything else visible.
+        if may_stop {
+            self.set.expose(Mask::SHARED);
+        }
+        if bulk.kind != BulkKind::Compare && bulk.size != Size::ONWARD {
+            self.set.write(oracle.target(), &written);
+            self.set.summary.is_unproven |= may_stop;
+        }
+        self.observe(graph, walker, call, false);
+        let is_judged = self.verdicts.last().is_some_and(|verdict| verdict.inst == call);
+        // Whatever becomes of a copy, something is left there or next that faults on its source.
+        let may_lose_fault = is_judged && !oracle.is_in_bounds(func, &places[1]);
+        if may_lose_fault || !may_stop { Next::Unknown } else { Next::Libcall(source) }
+    }
+
+    /// The part of `location` that is not certain to be overwritten or to die unseen.
+    #[inline]
+    fn needed(&self, graph: Graph<'_>, location: &Location) -> Range<u32> {
+        match location.object {
+            Object::Slot(slot)
+                if self.set.is_dying(slot) && !graph.oracle.slots.is_exposed(slot) =>
+            {
+                0..0
+            }
+            _ => self.set.uncovered(graph.oracle.target(), location),
+        }
+    }
+}
+
+fn apply(editor: &mut Editor<'_>, verdict: &Verdict) {
+    let &Verdict { inst, ref needed, must_probe, .. } = verdict;
+    if editor.body()[inst].effect == Effect::Store {
+        return editor.remove(inst);
+    }
+    editor.batch();
+    let bulk = editor.body().bulk(inst);
+    let size = bulk.size.bytes().expect("only a libcall of known size is judged");
+    let lost_ends =
+        [(0, needed.is_empty() || needed.start > 0), (size.wrapping_sub(1), needed.end < size)];
+    for (offset, _) in
+        lost_ends.into_iter().filter(|&(_, is_lost)| is_lost && must_probe && size > 0)
+    {
+        editor.ins(inst).load(types::I8, flags::plain(true), bulk.from, offset as i32);
+    }
+    if needed.is_empty() {
+        return chunks::remove(editor, inst, bulk.to);
+    }
+
+    let pointer = editor.analysis.oracle.target().pointer;
+    if let Some(&result) = editor.func.dfg.inst_results(inst).first() {
+        editor.func.dfg.replace_result(result, pointer);
+        editor.redirect(result, bulk.to);
+    }
+    let length = editor.ins(inst).iconst(pointer, needed.len() as i64);
+    editor.set_operand(inst, 2, length);
+    let addresses =
+        if bulk.kind == BulkKind::Fill { &[bulk.to][..] } else { &[bulk.to, bulk.from] };
+    for (index, &address) in addresses.iter().enumerate().filter(|_| needed.start > 0) {
+        let skipped = editor.ins(inst).iconst(pointer, i64::from(needed.start));
+        let moved = editor.ins(inst).iadd(address, skipped);
+        editor.set_operand(inst, index, moved);
+    }
+}

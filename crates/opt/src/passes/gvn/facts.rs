@@ -1,0 +1,135 @@
+//! What is known only below some point: the outcome of a branch or a passed trap, and the value of
+//! a `readonly` load. The table is scoped by the dominator tree.
+//!
+//! An equality of narrow integers maps the newer number to the older or to a constant. An equality of two
+//! pointer-width variables rewrites nothing, since the end of one object may equal the start of
+//! the next; it only offers a load a second address to look under. `fcmp` teaches nothing but its
+//! own result.
+
+use super::table::Table;
+use crate::edit::emit::Emit;
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Opcode, Type};
+use cranelift_entity::SecondaryMap;
+use memssa_alias::Term;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Fact {
+    #[default]
+    Nothing,
+    /// It may be replaced by this.
+    Is(Term),
+    NonZero,
+}
+
+#[derive(Default)]
+pub struct Facts {
+    known: SecondaryMap<Term, Fact>,
+    undo: Vec<(Term, Fact)>,
+    /// The subtrees of the open blocks, and how long `undo` was at their tops.
+    scopes: Vec<(Range<u32>, usize)>,
+    /// Pairs of equal pointers, newest last, each with its place in `undo`.
+    pub equal_pointers: Vec<(usize, Term, Term)>,
+}
+
+impl Facts {
+    pub fn clear(&mut self, values: usize) {
+        self.known.clear();
+        self.known.resize(values);
+        self.undo.clear();
+        self.scopes.clear();
+        self.equal_pointers.clear();
+    }
+
+    /// Forgets what does not hold at the top of the block with this subtree.
+    #[inline]
+    pub fn enter(&mut self, subtree: Range<u32>) {
+        let is_over = |(scope, _): &mut (Range<u32>, usize)| {
+            scope.end <= subtree.start || scope.start >= subtree.start
+        };
+        let mut length = self.undo.len();
+        while let Some((_, earlier)) = self.scopes.pop_if(is_over) {
+            length = earlier;
+        }
+        while self.undo.len() > length {
+            let (term, old) = self.undo.pop().expect("it is not empty");
+            self.known[term] = old;
+        }
+        while self.equal_pointers.pop_if(|(since, ..)| *since >= length).is_some() {}
+        self.scopes.push((subtree, length));
+    }
+
+    /// `term`, or what it is known to be.
+    #[inline]
+    pub fn apply(&self, term: Term) -> Term {
+        match self.known[term] {
+            Fact::Is(other) => other,
+            _ => term,
+        }
+    }
+
+    #[inline]
+    pub fn set(&mut self, term: Term, fact: Fact) {
+        self.undo.push((term, core::mem::replace(&mut self.known[term], fact)));
+    }
+
+    /// Whether the condition `term` holds, if that is known.
+    #[inline]
+    pub fn truth(&self, table: &Table, term: Term) -> Option<bool> {
+        if let Some(bits) = table.bits(self.apply(term)) {
+            return Some(bits != 0);
+        } else if self.undo.is_empty() {
+            return None;
+        } else if self.known[term] == Fact::NonZero {
+            return Some(true);
+        }
+        match table.comparison(term) {
+            Some((condition @ (IntCC::Equal | IntCC::NotEqual), x, y))
+                if self.known[x] == Fact::NonZero && table.bits(y) == Some(0) =>
+            {
+                Some(condition == IntCC::NotEqual)
+            }
+            Some(_) => table.bits(self.apply(table.opposite(term)?)).map(|bits| bits == 0),
+            None => {
+                let (flag, yes, no) = table.choice(term).filter(|choice| choice.0 != term)?;
+                table.bits(self.apply(flag)).map(|bits| (if bits != 0 { yes } else { no }) != 0)
+            }
+        }
+    }
+
+    /// Takes in that the condition `term` is true, or false.
+    pub fn learn(&mut self, table: &mut Table, pointer: Type, mut term: Term, mut holds: bool) {
+        match table.choice(term) {
+            Some((flag, yes, no)) if (yes == 0) != (no == 0) => {
+                (term, holds) = (flag, holds == (yes != 0))
+            }
+            _ => {}
+        }
+        let is_flag = matches!(table.parts(term), Some((Opcode::Icmp | Opcode::Fcmp, _)));
+        if table.bits(term).is_some() {
+            return;
+        } else if holds && !is_flag {
+            return self.set(term, Fact::NonZero);
+        }
+        let outcome = table.constant(table[term].ty, holds.into());
+        self.set(term, Fact::Is(outcome));
+
+        let Some((condition @ (IntCC::Equal | IntCC::NotEqual), x, y)) = table.comparison(term)
+        else {
+            return;
+        };
+        if holds != (condition == IntCC::Equal) {
+            if table.bits(y) == Some(0) && self.known[x] == Fact::Nothing {
+                self.set(x, Fact::NonZero);
+            }
+        } else if table.bits(y).is_some() {
+            self.set(x, Fact::Is(y));
+        } else if table[x].ty == pointer {
+            self.equal_pointers.push((self.undo.len() - 1, x, y));
+        } else if table[x].ty.is_int() && table[x].ty.bits() < pointer.bits() {
+            self.set(y, Fact::Is(x));
+        }
+    }
+}

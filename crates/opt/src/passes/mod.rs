@@ -1,0 +1,13 @@
+//! A module for each pass. None imports another: what two share is in `edit` or `cost`.
+
+pub mod copies;
+pub mod dce;
+pub mod dse;
+pub mod gvn;
+pub mod licm;
+pub mod pre;
+pub mod rotate;
+pub mod shield;
+pub mod slots;
+pub mod thread;
+pub mod widen;

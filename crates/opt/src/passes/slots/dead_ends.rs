@@ -1,0 +1,120 @@
+//! Frees a slot whose address escapes only on the way to a trap, as it does when a failed assertion
+//! formats a local.
+//!
+//! The rest of the function gets a new slot, which is private, and each such dead end starts by
+//! copying it to the old one. Nothing has seen the address before that, and control never comes
+//! back, so nothing can tell.
+
+use crate::context::{Context, Counter};
+use crate::edit::coerce;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, StackSlot};
+use cranelift_entity::SecondaryMap;
+use memssa_alias::is_dead_end;
+use memssa_ir::{Effect, Form, flags};
+use memssa_ssa::{Editor, Graph};
+
+/// The copy is made of words, in every dead end that uses the slot.
+const MAX_SIZE: u32 = 32;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Verdict {
+    #[default]
+    Unused,
+    Splits,
+    Stays,
+}
+
+/// Says whether it changed anything.
+pub fn run(cx: &mut Context<'_>) -> bool {
+    let Graph { func, body, flow, oracle, .. } = cx.editor.graph();
+    let is_late = |slot| {
+        oracle.slots.escapes_only_in_dead_ends(slot)
+            && func.sized_stack_slots[slot].size <= MAX_SIZE
+    };
+    if !func.sized_stack_slots.keys().any(is_late) {
+        return false;
+    }
+    let mut verdicts = SecondaryMap::<StackSlot, Verdict>::new();
+    let mut addresses = Vec::new();
+    let mut operands = Vec::new();
+    for &block in flow.order() {
+        let is_dead_end = is_dead_end(body, block);
+        for (inst, op) in body.ops(block) {
+            if let Form::Slot(stack_slot, _) = op.form {
+                addresses
+                    .extend((is_late(stack_slot) && !is_dead_end).then_some((stack_slot, inst)));
+                operands.extend(
+                    (is_late(stack_slot) && is_dead_end).then_some((stack_slot, block, None)),
+                );
+            }
+            for (index, value) in body.operands(func, inst).enumerate() {
+                let Some(address) = oracle.derived(value).filter(|address| is_late(address.slot))
+                else {
+                    continue;
+                };
+                let verdict = &mut verdicts[address.slot];
+                match (is_dead_end, address.offset(), body[inst].effect) {
+                    (true, ..) if body.home(value) == Some(block) => {}
+                    (true, Some(offset @ 0..), _) => {
+                        operands.push((address.slot, block, Some((inst, index, offset))))
+                    }
+                    (false, Some(_), Effect::Pure | Effect::Load | Effect::Store)
+                        if *verdict != Verdict::Stays =>
+                    {
+                        *verdict = Verdict::Splits
+                    }
+                    _ => *verdict = Verdict::Stays,
+                }
+            }
+        }
+    }
+
+    let mut twins = SecondaryMap::<StackSlot, Option<StackSlot>>::new();
+    for (slot, _) in verdicts
+        .iter()
+        .filter(|&(_, &verdict)| verdict == Verdict::Splits && cx.log.allow(Counter::LateEscape))
+    {
+        let data = cx.editor.func.sized_stack_slots[slot].clone();
+        twins[slot] = Some(cx.editor.func.create_sized_stack_slot(data));
+    }
+    if twins.is_empty() {
+        return false;
+    }
+    let editor = &mut cx.editor;
+    editor.batch();
+    for (slot, inst) in addresses {
+        if let (Some(twin), InstructionData::StackAddr { stack_slot, .. }) =
+            (twins[slot], &mut editor.func.dfg.insts[inst])
+        {
+            *stack_slot = twin;
+            editor.refresh(inst);
+        }
+    }
+    operands.sort_by_key(|&(slot, block, _)| (slot, block));
+    for operands in operands.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+        let (slot, block, _) = operands[0];
+        let Some(twin) = twins[slot] else { continue };
+        let first = editor.body().first(block);
+        let pointer = editor.analysis.oracle.target().pointer;
+        copy(editor, twin, slot, first);
+        for (inst, index, offset) in operands.iter().filter_map(|operand| operand.2) {
+            let address = editor.ins(inst).stack_addr(pointer, slot, offset);
+            editor.set_operand(inst, index, address);
+        }
+    }
+    true
+}
+
+fn copy(editor: &mut Editor<'_>, from: StackSlot, to: StackSlot, before: Inst) {
+    let (pointer, size) =
+        (editor.analysis.oracle.target().pointer, editor.func.sized_stack_slots[to].size);
+    let ends = [from, to].map(|slot| editor.ins(before).stack_addr(pointer, slot, 0));
+    let mut offset = 0;
+    while offset < size {
+        let ty = coerce::int_of(1 << (size - offset).min(8).ilog2());
+        let word = editor.ins(before).load(ty, flags::plain(false), ends[0], offset as i32);
+        editor.ins(before).store(flags::plain(false), word, ends[1], offset as i32);
+        offset += ty.bytes();
+    }
+}

@@ -1,0 +1,207 @@
+//! Runs a list of passes over one function.
+
+mod long_blocks;
+mod remarks;
+mod table;
+
+pub use remarks::{Outcome, Remark};
+pub use table::{Passes, UnknownPass};
+
+use crate::Stats;
+use crate::context::{Context, Counter, Log, Survey};
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::verify_function;
+use memssa_alias::infer::Inference;
+use memssa_ir::facts::Behaviour;
+use memssa_ir::{Environment, Map};
+use memssa_ssa::{Analysis, Budget, Editor, verify};
+use table::{Buffers, Pass, SHIELD};
+
+/// How to run the pipeline.
+pub struct Settings<'a> {
+    /// The passes, in order.
+    pub passes: &'a Passes,
+    /// The budget, as a percentage of the usual one.
+    pub budget: u32,
+    /// The most rewrites to make.
+    pub rewrite_limit: Option<u64>,
+    /// Whether to explain what became of each load and store.
+    pub remarks: bool,
+    /// If set, everything is verified for this ISA after every pass.
+    pub self_checks: Option<&'a dyn TargetIsa>,
+}
+
+/// A point in a run, at which our own tools may look at the function.
+#[derive(Clone, Copy)]
+pub enum Stage<'a> {
+    /// The pass with this name has run and passed its self-checks, which must be on. The analyses
+    /// are as the next pass will find them.
+    After(&'static str, &'a Editor<'a>),
+    /// The function is optimised, and `shield` has yet to hide anything.
+    Honest(&'a Function),
+}
+
+/// Something that is shown each stage.
+pub type Observer<'a> = &'a mut dyn FnMut(Stage<'_>);
+
+/// The analyses and the passes, with all their buffers.
+///
+/// A run has two halves, between which callers can [learn](Self::infer) from the function.
+#[derive(Default)]
+pub struct Pipeline {
+    survey: Survey,
+    analysis: Analysis,
+    buffers: Buffers,
+    log: Log,
+    /// No pass can gain anything on this function.
+    is_trivial: bool,
+    inference: Inference,
+    remarks: Vec<Remark>,
+}
+
+impl Pipeline {
+    /// Runs the passes before `shield` on `func`, which must be valid, and leaves it honest. It
+    /// fails only if a self-check does.
+    pub fn optimise(
+        &mut self,
+        func: &mut Function,
+        env: Environment<'_>,
+        settings: &Settings<'_>,
+        observer: Observer<'_>,
+    ) -> Result<(), String> {
+        self.remarks.clear();
+        self.analysis.start(func, &env);
+        self.survey.take(func, &self.analysis.oracle);
+        self.analysis.walker.budget = Budget::new(self.survey.insts, settings.budget);
+        self.analysis.walker.queries = 0;
+        self.log = Log {
+            allowance: settings.rewrite_limit.unwrap_or(u64::MAX),
+            notes: settings.remarks.then(Map::default),
+            ..Log::default()
+        };
+        self.is_trivial = self.survey.has_nothing_to_gain(func, &self.analysis.oracle);
+        if !self.is_trivial {
+            if settings.remarks {
+                remarks::start(&mut self.remarks, func);
+            }
+            let passes = settings.passes.iter().take_while(|pass| pass.name != SHIELD);
+            self.run(func, env, settings, passes, observer)?;
+            // `shield` hides the regions, so whatever needs them comes first.
+            if let Some(notes) = self.log.notes.take() {
+                let editor = &mut Editor { func, analysis: &mut self.analysis, env };
+                remarks::explain(&mut self.remarks, &notes, editor);
+            }
+        }
+        observer(Stage::Honest(func));
+        Ok(())
+    }
+
+    /// Runs the other passes on the function that was just [optimised](Self::optimise).
+    pub fn finish(
+        &mut self,
+        func: &mut Function,
+        env: Environment<'_>,
+        settings: &Settings<'_>,
+        observer: Observer<'_>,
+    ) -> Result<Stats, String> {
+        if !self.is_trivial {
+            let passes = settings.passes.iter().skip_while(|pass| pass.name != SHIELD);
+            self.run(func, env, settings, passes, observer)?;
+        }
+        let (mut stats, walker) = (core::mem::take(&mut self.log.stats), &self.analysis.walker);
+        stats.add(Counter::ClobberQuery, walker.queries);
+        stats.add(Counter::BudgetExhausted, walker.budget.exhausted);
+        Ok(stats)
+    }
+
+    fn run(
+        &mut self,
+        func: &mut Function,
+        env: Environment<'_>,
+        settings: &Settings<'_>,
+        passes: impl Iterator<Item = &'static Pass>,
+        observer: Observer<'_>,
+    ) -> Result<(), String> {
+        let Self { survey, analysis, buffers, log, .. } = self;
+        let self_checks = settings.self_checks.is_some();
+        let mut cx = Context { editor: Editor { func, analysis, env }, log, survey, self_checks };
+
+        let mut is_prepared = false;
+        let mut passes = passes.peekable();
+        while let Some(pass) = passes.next() {
+            if pass.name == SHIELD {
+                release(&mut cx, &mut is_prepared);
+            } else if survey.is_rigid || (survey.is_crowded && pass.makes_flags) {
+                continue;
+            } else if !core::mem::replace(&mut is_prepared, true) {
+                prepare(&mut cx);
+            }
+            cx.editor.analysis.walker.budget.top_up();
+            (pass.run)(buffers, &mut cx);
+            if pass.name == SHIELD && (self_checks || passes.peek().is_some()) {
+                // It has changed what the flags mean, behind the editor's back.
+                cx.editor.restart();
+            }
+            if let Some(isa) = settings.self_checks {
+                check(&mut cx, isa).map_err(|cause| format!("after {}: {cause}", pass.name))?;
+                observer(Stage::After(pass.name, &cx.editor));
+            }
+        }
+        release(&mut cx, &mut is_prepared);
+        Ok(())
+    }
+
+    /// What became of each load and store in the last run, if it was asked to say.
+    pub fn remarks(&self) -> &[Remark] {
+        &self.remarks
+    }
+
+    /// What a call to `func` may do.
+    pub fn infer(&mut self, func: &Function, env: &Environment<'_>) -> Behaviour {
+        self.inference.run(func, env)
+    }
+}
+
+/// Puts the function into the form that the passes expect.
+fn prepare(cx: &mut Context<'_>) {
+    let editor = &mut cx.editor;
+    editor.shorten_aliases();
+
+    cx.survey.sharers.iter().for_each(|&branch| editor.unshare_table(branch));
+    editor.require_flow();
+    if editor.analysis.flow.order().len() != cx.survey.blocks {
+        editor.remove_unreachable_blocks();
+    }
+    editor.watch_movable_loads(&cx.survey.movable_loads);
+    editor.require_slots();
+}
+
+/// Ends what [`prepare`] began, for a function that may now go to Cranelift.
+fn release(cx: &mut Context<'_>, is_prepared: &mut bool) {
+    if core::mem::take(is_prepared) {
+        cx.editor.release_movable_loads(cx.log.stats.rewrites() > 0);
+    }
+}
+
+/// Verifies the function, and the memory SSA as the last pass left it or else as newly built.
+fn check(cx: &mut Context<'_>, isa: &dyn TargetIsa) -> Result<(), String> {
+    let editor = &mut cx.editor;
+    cx.log.failure.take().map_or(Ok(()), Err)?;
+    verify_function(editor.func, isa).map_err(|errors| format!("{errors}"))?;
+    match editor.analysis.has_ssa() {
+        true => verify::check_structure(editor.graph())?,
+        false => verify::check_body(editor.graph())?,
+    }
+    // Analyses of its own, so that checking does not change what the next pass does.
+    let mut fresh = Analysis::default();
+    fresh.start(editor.func, &editor.env);
+    fresh.walker.budget = editor.analysis.walker.budget.clone();
+    fresh.require_ssa(editor.func, &editor.env);
+    let (graph, walker) = fresh.split(editor.func);
+    verify::check_structure(graph)?;
+    verify::check_uses(graph, walker)
+}

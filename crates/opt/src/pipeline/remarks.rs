@@ -1,0 +1,132 @@
+//! Why each load and store went or stayed.
+
+use crate::context::Note;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Function, Inst, InstructionData, SourceLoc};
+use memssa_alias::{Alias, Direction, Mask};
+use memssa_ir::{Effect, Map};
+use memssa_ssa::{Access, Clobber, Editor, Graph, RawView, Walker};
+
+/// What became of one load or store of the input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The load or store, as the input named it.
+    pub inst: Inst,
+    /// Its source location.
+    pub srcloc: SourceLoc,
+    /// What became of it.
+    pub outcome: Outcome,
+}
+
+/// What became of a load or store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It no longer runs where it stood.
+    #[non_exhaustive]
+    Removed {
+        /// The rewrite that removed or moved it, as [`Stats::counters`](crate::Stats::counters)
+        /// names it.
+        rewrite: &'static str,
+    },
+    /// It is still there.
+    #[non_exhaustive]
+    Kept {
+        /// Why, as a phrase.
+        reason: &'static str,
+        /// The instruction in the way, and its source location, if one is to blame.
+        blocker: Option<(Inst, SourceLoc)>,
+    },
+}
+
+/// The furthest that the search for what keeps a store alive goes.
+const MAX_INSTS: usize = 1000;
+
+/// Lists the loads and stores of the input.
+pub(crate) fn start(remarks: &mut Vec<Remark>, func: &Function) {
+    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    let is_access = |&inst: &Inst| {
+        matches!(func.dfg.insts[inst], InstructionData::Load { .. } | InstructionData::Store { .. })
+    };
+    remarks.extend(insts.filter(is_access).map(|inst| {
+        let outcome = Outcome::Removed { rewrite: "unreachable" };
+        Remark { inst, srcloc: func.srcloc(inst), outcome }
+    }));
+}
+
+/// Fills in the outcomes, asking the analyses why each survivor is still there.
+pub(crate) fn explain(remarks: &mut [Remark], notes: &Map<Inst, Note>, editor: &mut Editor<'_>) {
+    editor.require_ssa();
+    let (graph, shared) = editor.split();
+    // A walker of its own, so that asking for remarks changes no figure.
+    let mut walker = Walker::default();
+    walker.budget = shared.budget.clone();
+    walker.clear();
+    for remark in remarks {
+        let (reason, blocker) = match (notes.get(&remark.inst), graph.ssa.access(remark.inst)) {
+            (Some(Note::Rewritten(counter)), _) => {
+                remark.outcome = Outcome::Removed { rewrite: counter.name() };
+                continue;
+            }
+            (_, None) => continue,
+            (Some(Note::Unprofitable), _) => {
+                ("loading again is cheaper than keeping the value", None)
+            }
+            (None, Some(access)) => match graph.body[remark.inst].effect {
+                Effect::Load => why_load_stays(graph, &mut walker, access),
+                Effect::Store => why_store_stays(graph, &mut walker, remark.inst),
+                _ => ("it is volatile", None),
+            },
+        };
+        let blocker = blocker.map(|inst| (inst, graph.func.srcloc(inst)));
+        remark.outcome = Outcome::Kept { reason, blocker };
+    }
+}
+
+type Why = (&'static str, Option<Inst>);
+
+fn why_load_stays(graph: Graph<'_>, walker: &mut Walker, load: Access) -> Why {
+    let def = match walker.clobber_of(graph, &mut RawView(graph), load) {
+        Clobber::Entry => return ("it is the first read of these bytes on some path", None),
+        Clobber::GaveUp(_) => return ("the search for its clobber ran out of budget", None),
+        Clobber::Def(def) => Some(def),
+        Clobber::Phi(_) => walker.blocker,
+    };
+    let blocker = def.map(|def| graph.ssa.inst(def));
+    let reason = match blocker.map(|inst| graph.body[inst].effect) {
+        Some(Effect::Call | Effect::Bulk) => "a call may write these bytes",
+        Some(Effect::Store) => "a store may write these bytes",
+        Some(_) => "a barrier may write these bytes",
+        None => "these bytes may be written on some path",
+    };
+    (reason, blocker)
+}
+
+/// Follows the path after `store` for as long as there is only one.
+fn why_store_stays(graph: Graph<'_>, walker: &mut Walker, store: Inst) -> Why {
+    let Graph { func, body, oracle, .. } = graph;
+    let view = &mut RawView(graph);
+    let stored = walker.locate(graph, view, &oracle.place_of(&body.transfer(store)));
+    let after = |&inst: &Inst| match func.dfg.insts[inst] {
+        InstructionData::Jump { destination, .. } => {
+            func.layout.first_inst(destination.block(&func.dfg.value_lists))
+        }
+        _ => func.layout.next_inst(inst),
+    };
+    let mut last = store;
+    for inst in core::iter::successors(after(&store), after).take(MAX_INSTS) {
+        let mut is_read = false;
+        let wide = oracle.footprint(func, inst, Direction::Read, |place| {
+            let read = walker.locate(graph, view, &place);
+            is_read |= walker.addresses.alias(oracle, &stored, &read) != Alias::No;
+        });
+        if is_read || wide.meets(stored.mask()) {
+            return ("these bytes may be read later", Some(inst));
+        } else if stored.mask().meets(Mask::SHARED) && oracle.may_stop(func, inst) {
+            return ("these bytes are visible where the function may end", Some(inst));
+        }
+        last = inst;
+    }
+    ("these bytes are not overwritten on every path", Some(last))
+}
