@@ -7,7 +7,7 @@
 
 use crate::{Base, Class, Location, Object, Oracle, Shape, Term, Terms, upper_bound};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, GlobalValue, Opcode, StackSlot};
+use cranelift_codegen::ir::{GlobalValue, Opcode, StackSlot};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use memssa_ir::{Map, Size, recycle};
 use smallvec::SmallVec;
@@ -86,7 +86,7 @@ impl Addresses {
 
     /// Decomposes `term`.
     #[inline]
-    pub fn of(&mut self, oracle: &Oracle, terms: &impl Terms, term: Term) -> Address {
+    pub fn of(&mut self, oracle: Oracle<'_>, terms: &impl Terms, term: Term) -> Address {
         match self.known[term] {
             Some(address) => address,
             None => self.decompose(oracle, terms, term),
@@ -97,8 +97,8 @@ impl Addresses {
     #[inline]
     pub fn locate(
         &self,
-        func: &Function,
-        oracle: &Oracle,
+
+        oracle: Oracle<'_>,
         address: Address,
         size: Size,
         class: Class,
@@ -112,8 +112,8 @@ impl Addresses {
             (_, Object::Slot(slot)) => {
                 let end = offset.saturating_add(size.bytes().unwrap_or(0).into());
                 let inside = match is_constant {
-                    true => offset >= 0 && end <= func.sized_stack_slots[slot].size.into(),
-                    false => !oracle.slots.is_subtracted(slot),
+                    true => offset >= 0 && end <= oracle.func.sized_stack_slots[slot].size.into(),
+                    false => !oracle.escapes.is_subtracted(slot),
                 };
                 if inside { data.object } else { Object::Unknown }
             }
@@ -147,7 +147,7 @@ impl Addresses {
     /// Replaces leaves of `base`, all at once. Gives `None` if the result has too many atoms.
     pub fn substitute(
         &mut self,
-        oracle: &Oracle,
+        oracle: Oracle<'_>,
         terms: &impl Terms,
         base: Base,
         replacements: &[(Term, Term)],
@@ -180,7 +180,7 @@ impl Addresses {
         &self.summands[data.start as usize..][..data.len.into()]
     }
 
-    fn decompose(&mut self, oracle: &Oracle, terms: &impl Terms, root: Term) -> Address {
+    fn decompose(&mut self, oracle: Oracle<'_>, terms: &impl Terms, root: Term) -> Address {
         let mut term = root;
         loop {
             match self.step(oracle, terms, term) {
@@ -199,7 +199,12 @@ impl Addresses {
     }
 
     /// Decomposes `term`, or names an operand that must be decomposed first.
-    fn step(&mut self, oracle: &Oracle, terms: &impl Terms, term: Term) -> Result<Address, Term> {
+    fn step(
+        &mut self,
+        oracle: Oracle<'_>,
+        terms: &impl Terms,
+        term: Term,
+    ) -> Result<Address, Term> {
         let target = oracle.target();
         let zero = Address { base: Base::ZERO, offset: 0 };
         let operand = |this: &Self, term| this.known[term].ok_or(term);
@@ -261,7 +266,7 @@ impl Addresses {
     /// The extension of `term + bias` to the pointer width.
     fn extended(
         &mut self,
-        oracle: &Oracle,
+        oracle: Oracle<'_>,
         terms: &impl Terms,
         mut term: Term,
         mut bias: u32,
@@ -294,7 +299,7 @@ impl Addresses {
     }
 
     /// `a + scale * b`.
-    fn add(&mut self, oracle: &Oracle, a: Address, b: Address, scale: i64) -> Option<Address> {
+    fn add(&mut self, oracle: Oracle<'_>, a: Address, b: Address, scale: i64) -> Option<Address> {
         let offset = oracle.target().wrap(a.offset.wrapping_add(b.offset.wrapping_mul(scale)));
         let base = match (a.base, b.base, scale) {
             (base, Base::ZERO, _) | (Base::ZERO, base, 1) => base,
@@ -307,7 +312,7 @@ impl Addresses {
     }
 
     /// The summands of `a + scale * b`.
-    pub(crate) fn combine(&self, oracle: &Oracle, a: Base, b: Base, scale: i64) -> Difference {
+    pub(crate) fn combine(&self, oracle: Oracle<'_>, a: Base, b: Base, scale: i64) -> Difference {
         let mut sum = Difference::from_slice(self.sum(a));
         for &(atom, coefficient) in self.sum(b) {
             let more = coefficient.wrapping_mul(scale);

@@ -37,7 +37,7 @@ impl Alias {
 impl Addresses {
     /// Compares two locations whose common terms have the same values in both.
     #[inline]
-    pub fn alias(&self, oracle: &Oracle, a: &Location, b: &Location) -> Alias {
+    pub fn alias(&self, oracle: Oracle<'_>, a: &Location, b: &Location) -> Alias {
         if a.class.excludes(b.class) || a.object.excludes(b.object) {
             return Alias::No;
         }
@@ -60,7 +60,13 @@ impl Addresses {
 
     /// Bytes that start after a field has ended miss it, unless they wrap round all of memory,
     /// which only a 32-bit address space makes thinkable.
-    fn alias_unsized(&self, oracle: &Oracle, a: &Location, b: &Location, distance: i64) -> Alias {
+    fn alias_unsized(
+        &self,
+        oracle: Oracle<'_>,
+        a: &Location,
+        b: &Location,
+        distance: i64,
+    ) -> Alias {
         let follows = |field: &Location, rest: &Location, distance: i64| {
             rest.size == Size::ONWARD
                 && field.size.bytes().is_some_and(|size| (size.into()..1 << 32).contains(&distance))
@@ -73,7 +79,7 @@ impl Addresses {
 
     fn are_apart(
         &self,
-        oracle: &Oracle,
+        oracle: Oracle<'_>,
         a: &Location,
         b: &Location,
         distance: i64,
@@ -106,20 +112,19 @@ impl Addresses {
             let mut own_zeros = scale.trailing_zeros();
             if let Some(Atom::Extended { term, bias, bits, .. }) = self.bases[atom].atom {
                 // Extensions of `i + 4` and of `i` differ by 4, modulo 2 to the narrow width.
-                let twin =
-                    difference.iter().enumerate().find_map(
-                        |(at, &(other, other_scale))| match self.bases[other].atom {
-                            Some(Atom::Extended { term: same, bias, .. })
-                                if same == term && other_scale == scale.wrapping_neg() =>
-                            {
-                                Some((at, bias))
-                            }
-                            _ => None,
-                        },
-                    );
-                if let Some((at, twin_bias)) = twin {
+                let partner = difference.iter().enumerate().find_map(
+                    |(at, &(other, other_scale))| match self.bases[other].atom {
+                        Some(Atom::Extended { term: same, bias, .. })
+                            if same == term && other_scale == scale.wrapping_neg() =>
+                        {
+                            Some((at, bias))
+                        }
+                        _ => None,
+                    },
+                );
+                if let Some((at, partner_bias)) = partner {
                     difference.remove(at);
-                    let gap = i64::from(bias) - i64::from(twin_bias);
+                    let gap = i64::from(bias) - i64::from(partner_bias);
                     distance = distance.wrapping_add(gap.wrapping_mul(scale));
                     own_zeros += u32::from(bits);
                 }

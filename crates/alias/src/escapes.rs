@@ -1,7 +1,7 @@
 //! Which stack slots are private: reachable only through addresses that we can follow.
 //!
 //! Escape is an allow-list. An address derived from a slot may be loaded from, stored to, offset
-//! by a value that is derived from no slot, or lent to a callee that does not keep it. Any other
+//! by a value that is derived from no slot, or passed to a callee that does not keep it. Any other
 //! use lets the slot escape. The scan has no cut-off, so every access to a private slot is known.
 
 use crate::terms::BOUND_DEPTH;
@@ -9,8 +9,8 @@ use crate::{Raw, upper_bound};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, DebugTag, Function, Inst, Opcode, StackSlot, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
-use memssa_ir::facts::{Arguments, FunctionTables};
-use memssa_ir::{Body, BulkKind, Effect, Effects, Form, Op, Size, exposes_frame};
+use memssa_ir::facts::{Arguments, function_tables, module_tables};
+use memssa_ir::{Body, BulkKind, Effect, Environment, Form, Op, Size, exposes_frame};
 
 /// An address inside a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,14 +55,6 @@ pub fn is_dead_end(body: &Body, block: Block) -> bool {
     body[body.terminator(block)].opcode == Opcode::Trap
 }
 
-/// What a scan reads.
-#[derive(Clone, Copy)]
-pub(crate) struct Subject<'a> {
-    pub func: &'a Function,
-    pub body: &'a Body,
-    pub effects: &'a Effects,
-}
-
 /// What a value has to do with a slot.
 #[derive(Clone, Copy)]
 enum Trace {
@@ -73,7 +65,7 @@ enum Trace {
 
 /// Where slot addresses go in one function. A value that it is asked about must be no alias.
 #[derive(Default)]
-pub struct Slots {
+pub struct Escapes {
     /// For each value, its index in `traces` plus one, or zero.
     traced: SecondaryMap<Value, u32>,
     traces: Vec<Trace>,
@@ -81,7 +73,7 @@ pub struct Slots {
     premises: EntitySet<Value>,
     state: SecondaryMap<StackSlot, State>,
     all_exposed: bool,
-    any_is_lent: bool,
+    any_is_passed: bool,
     in_dead_end: bool,
     has_variable_offsets: bool,
     users: Vec<Inst>,
@@ -90,16 +82,16 @@ pub struct Slots {
     scans: u64,
 }
 
-impl Slots {
+impl Escapes {
     /// Scans `blocks`, which must be every reachable block, each after its dominators.
-    pub(crate) fn compute(
+    pub fn compute(
         &mut self,
-        subject: Subject<'_>,
+        func: &Function,
+        body: &Body,
+        env: &Environment<'_>,
         blocks: &[Block],
-        facts: &FunctionTables,
-        all_exposed: bool,
     ) {
-        let Subject { func, body, effects } = subject;
+        let (facts, module) = (function_tables(env.function), module_tables(env.module));
         self.traced.clear();
         self.traces.clear();
         self.premises.clear();
@@ -107,8 +99,9 @@ impl Slots {
         self.users.clear();
         self.definitions.clear();
         self.scans += 1;
-        (self.any_is_lent, self.has_variable_offsets) = (false, false);
-        self.all_exposed = all_exposed || facts.all_slots_exposed || effects.returns_twice();
+        (self.any_is_passed, self.has_variable_offsets) = (false, false);
+        self.all_exposed =
+            module.all_slots_exposed || facts.all_slots_exposed || body.effects().returns_twice();
         if func.sized_stack_slots.values().all(|slot| slot.size == 0) {
             self.all_exposed = true;
             return;
@@ -120,7 +113,7 @@ impl Slots {
         }
         for &block in blocks {
             self.in_dead_end = is_dead_end(body, block);
-            body.ops(block).for_each(|(inst, op)| self.scan(subject, inst, op));
+            body.ops(block).for_each(|(inst, op)| self.scan(func, body, inst, op));
         }
     }
 
@@ -176,8 +169,8 @@ impl Slots {
 
     /// Whether some call is given the address of a slot, and does not keep it.
     #[inline]
-    pub fn any_is_lent(&self) -> bool {
-        self.any_is_lent
+    pub fn any_is_passed(&self) -> bool {
+        self.any_is_passed
     }
 
     /// The loads, stores and calls that are given a slot's address, in the order of the scan.
@@ -232,10 +225,10 @@ impl Slots {
     }
 
     /// Takes in a new instruction. Returns whether it leaves every private slot private.
-    pub(crate) fn add(&mut self, subject: Subject<'_>, inst: Inst) -> bool {
+    pub fn add(&mut self, func: &Function, body: &Body, inst: Inst) -> bool {
         let private = |slots: &Self| {
             let mut count = 0;
-            subject.body.for_each_use(subject.func, inst, |value| {
+            body.for_each_use(func, inst, |value| {
                 count +=
                     usize::from(slots.behind(value).is_some_and(|slot| slots.is_private(slot)));
             });
@@ -243,18 +236,17 @@ impl Slots {
         };
         let (before, exposed) = (private(self), self.all_exposed);
         self.in_dead_end = false;
-        self.scan(subject, inst, &subject.body[inst]);
+        self.scan(func, body, inst, &body[inst]);
         private(self) == before && self.all_exposed == exposed
     }
 
     #[inline(always)]
-    fn scan(&mut self, subject: Subject<'_>, inst: Inst, op: &Op) {
-        let Subject { func, body, effects } = subject;
+    fn scan(&mut self, func: &Function, body: &Body, inst: Inst, op: &Op) {
         match (op.form, op.effect) {
             (Form::Constant(_) | Form::Symbol(_), _) => {}
             (Form::Slot(slot, offset), _) => {
                 let result = op.result.unwrap();
-                self.all_exposed |= body.ty(result) != effects.target().pointer;
+                self.all_exposed |= body.ty(result) != body.target().pointer;
                 self.define(
                     result,
                     Trace::Address(Derived { slot, offsets: Some((offset, offset)) }),
@@ -276,18 +268,16 @@ impl Slots {
                     self.users.push(inst);
                 }
             }
-            (Form::Bulk(_), _) => self.scan_bulk(subject, inst),
-            (Form::Call(callee), Effect::Call) => {
-                self.scan_call(subject, inst, effects.behaviour(callee).keeps)
-            }
+            (Form::Bulk(_), _) => self.scan_bulk(func, body, inst),
+            (_, Effect::Call) => self.scan_call(func, body, inst, body.behaviour(inst).captures),
             (_, Effect::Branch | Effect::Return) => {
                 body.for_each_use(func, inst, |value| self.escape(value))
             }
-            _ => self.scan_other(subject, inst),
+            _ => self.scan_other(func, body, inst),
         }
     }
 
-    fn scan_other(&mut self, Subject { func, body, .. }: Subject<'_>, inst: Inst) {
+    fn scan_other(&mut self, func: &Function, body: &Body, inst: Inst) {
         let Op { opcode, effect, .. } = body[inst];
         self.all_exposed |= exposes_frame(opcode);
         if effect == Effect::Pure {
@@ -343,7 +333,7 @@ impl Slots {
         }
     }
 
-    fn scan_bulk(&mut self, Subject { func, body, .. }: Subject<'_>, inst: Inst) {
+    fn scan_bulk(&mut self, func: &Function, body: &Body, inst: Inst) {
         let bulk = body.bulk(inst);
         let mut touches = self.touch(func, bulk.to, 0, bulk.size);
         match bulk.kind {
@@ -361,13 +351,13 @@ impl Slots {
         }
     }
 
-    fn scan_call(&mut self, Subject { func, body, .. }: Subject<'_>, call: Inst, keeps: Arguments) {
+    fn scan_call(&mut self, func: &Function, body: &Body, call: Inst, captures: Arguments) {
         self.scan_annotations(func, call);
         let (first, is_tail) =
             (usize::from(body[call].is_indirect()), body[call].opcode.is_return());
         let mut lends = false;
         for (index, value) in body.operands(func, call).enumerate() {
-            if index >= first && !keeps.contains(index - first) && !is_tail {
+            if index >= first && !captures.contains(index - first) && !is_tail {
                 lends |= self.operand(value).is_some();
             } else {
                 self.escape(value);
@@ -378,7 +368,7 @@ impl Slots {
         }
         if lends {
             self.users.push(call);
-            self.any_is_lent = true;
+            self.any_is_passed = true;
         }
     }
 

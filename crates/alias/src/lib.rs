@@ -1,6 +1,6 @@
 //! Where an instruction touches memory, and whether two places can overlap.
 //!
-//! - [`Slots`] finds the stack slots that nothing else can reach.
+//! - [`Escapes`] finds the stack slots that nothing else can reach.
 //! - [`Addresses`] turns an address into a base and an offset, and compares [`Location`]s.
 //! - [`Oracle`] says which places an instruction touches.
 //! - [`infer`] sums up a function for its callers.
@@ -24,8 +24,9 @@ mod terms;
 
 pub use addresses::{Address, Addresses, Atom};
 pub use compare::Alias;
-pub use escapes::{Derived, Slots, is_dead_end};
-pub use extent::{Extent, extent};
+pub use escapes::{Derived, Escapes, is_dead_end};
+pub use extent::Extent;
 pub use location::{Base, Class, Location, Mask, Object};
 pub use oracle::{Direction, Oracle, Place};
+pub use symbols::Symbols;
 pub use terms::{Raw, Shape, Term, Terms, upper_bound};

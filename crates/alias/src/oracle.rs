@@ -1,14 +1,10 @@
 //! Which memory an instruction reads and writes.
 
-use crate::escapes::Subject;
 use crate::symbols::Symbols;
-use crate::{Class, Derived, Mask, Slots};
-use cranelift_codegen::ir::{Block, Function, Inst, Value};
-use memssa_ir::facts::{Arguments, Behaviour, Reach};
-use memssa_ir::{
-    Body, Bulk, BulkKind, Effect, Effects, Environment, Form, Size, Target, Transfer, facts,
-    is_annotated,
-};
+use crate::{Class, Derived, Escapes, Mask};
+use cranelift_codegen::ir::{Function, Inst, Value};
+use memssa_ir::facts::{Arguments, Reach};
+use memssa_ir::{Body, Bulk, BulkKind, Effect, Size, Target, Transfer, is_annotated};
 
 /// Reading or writing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,148 +28,104 @@ pub struct Place {
     pub class: Class,
 }
 
-/// What is known about one function's memory, apart from the arithmetic of its addresses.
-#[derive(Default)]
-pub struct Oracle {
-    /// How instructions are classified.
-    pub effects: Effects,
-    /// What each instruction does.
-    pub body: Body,
-    /// Where slot addresses go.
-    pub slots: Slots,
-    pub(crate) symbols: Symbols,
-    had_stack_maps: bool,
+/// Says which memory the instructions of one function touch.
+#[derive(Clone, Copy)]
+pub struct Oracle<'a> {
+    /// The function.
+    pub func: &'a Function,
+    /// Its instructions.
+    pub body: &'a Body,
+    /// Where the addresses of its slots go.
+    pub escapes: &'a Escapes,
+    /// Which of its symbols are the same.
+    pub symbols: &'a Symbols,
 }
 
-impl Oracle {
-    /// Reads a new function and its facts.
-    pub fn start(&mut self, func: &Function, env: &Environment<'_>) {
-        self.had_stack_maps = false;
-        self.reread(func, env);
-    }
-
-    /// Reads the same function again, after edits that the body was not told of.
-    pub fn reread(&mut self, func: &Function, env: &Environment<'_>) {
-        self.effects.compute(func, env);
-        self.symbols.compute(func, env.distinct_symbols);
-        self.body.compute(func, &self.effects);
-        self.had_stack_maps |= self.body.has_stack_maps();
-        if self.had_stack_maps {
-            self.effects.assume_collector();
-        }
-    }
-
-    /// An oracle for `func`, an edited copy of this one's function.
-    #[must_use]
-    pub fn for_copy(&self, func: &Function, env: &Environment<'_>) -> Self {
-        let mut oracle = Self { had_stack_maps: self.had_stack_maps, ..Self::default() };
-        oracle.reread(func, env);
-        oracle
-    }
-
-    /// Finds the private slots. `blocks` is every reachable block, each after its dominators.
-    pub fn find_escapes(&mut self, func: &Function, env: &Environment<'_>, blocks: &[Block]) {
-        let own = facts::function_tables(env.function);
-        let all_exposed = facts::module_tables(env.module).all_slots_exposed;
-        let Self { effects, body, slots, .. } = self;
-        slots.compute(Subject { func, body, effects }, blocks, own, all_exposed);
-    }
-
-    /// Takes in `inst`, which is new, for the slots. Says whether every private one stays so.
-    pub fn add_slot_user(&mut self, func: &Function, inst: Inst) -> bool {
-        let Self { effects, body, slots, .. } = self;
-        slots.add(Subject { func, body, effects }, inst)
-    }
-
+impl<'a> Oracle<'a> {
     /// The machine.
     #[inline]
-    pub fn target(&self) -> &Target {
-        self.effects.target()
-    }
-
-    /// What an [`Effect::Call`] may do.
-    #[inline]
-    pub fn behaviour(&self, call: Inst) -> &Behaviour {
-        let Form::Call(callee) = self.body[call].form else { unreachable!("{call} is not a call") };
-        self.effects.behaviour(callee)
+    pub fn target(&self) -> &'a Target {
+        self.body.target()
     }
 
     /// Whether `call` does nothing that a second call with the same arguments, in the same
     /// memory, would add to.
     #[inline]
-    pub fn is_repeatable(&self, func: &Function, call: Inst) -> bool {
-        let behaviour = self.behaviour(call);
+    pub fn is_repeatable(&self, call: Inst) -> bool {
+        let behaviour = self.body.behaviour(call);
         !behaviour.acts
             && behaviour.writes.is_nothing()
             && !self.body[call].opcode.is_terminator()
-            && !is_annotated(func, call)
+            && !is_annotated(self.func, call)
     }
 
     /// The slot that `value` points into.
     #[inline]
     pub fn derived(&self, value: Value) -> Option<Derived> {
-        self.slots.derived(self.body.resolve(value))
+        self.escapes.derived(self.body.resolve(value))
     }
 
     /// The `size` bytes at `address + offset`, for an access with no region.
     #[inline]
     pub fn place(&self, address: Value, offset: i64, size: Size) -> Place {
-        let class =
-            self.slots.private(self.body.resolve(address)).map_or(Class::Untagged, Class::Private);
+        let class = self
+            .escapes
+            .private(self.body.resolve(address))
+            .map_or(Class::Untagged, Class::Private);
         Place { address, offset, size, class }
     }
 
     /// The bytes of a load or store.
     #[inline(always)]
     pub fn place_of(&self, &Transfer { address, offset, format, flags, .. }: &Transfer) -> Place {
-        let class = match self.slots.private(self.body.resolve(address)) {
+        let class = match self.escapes.private(self.body.resolve(address)) {
             Some(slot) => Class::Private(slot),
-            None => self.effects.region(flags).map_or(Class::Untagged, Class::Region),
+            None => self.body.effects().region(flags).map_or(Class::Untagged, Class::Region),
         };
         Place { address, offset: offset.into(), size: format.size(), class }
     }
 
     /// Whether `place` is certainly inside a stack slot, where no access faults.
     #[inline]
-    pub fn is_in_bounds(&self, func: &Function, place: &Place) -> bool {
+    pub fn is_in_bounds(&self, place: &Place) -> bool {
         let inside = || {
             let address = self.derived(place.address)?.plus(place.offset, place.offset);
             let (least, greatest) = address.offsets?;
             let end = i64::from(greatest) + i64::from(place.size.bytes()?);
-            Some(least >= 0 && end <= func.sized_stack_slots[address.slot].size.into())
+            Some(least >= 0 && end <= self.func.sized_stack_slots[address.slot].size.into())
         };
         inside() == Some(true)
     }
 
     /// Whether a load or store may trap.
     #[inline]
-    pub fn may_trap(&self, func: &Function, transfer: &Transfer) -> bool {
-        !transfer.flags.notrap() && !self.is_in_bounds(func, &self.place_of(transfer))
+    pub fn may_trap(&self, transfer: &Transfer) -> bool {
+        !transfer.flags.notrap() && !self.is_in_bounds(&self.place_of(transfer))
     }
 
     /// Whether control may fail to pass `inst`, or the outside world may look at memory there.
     #[inline]
-    pub fn may_stop(&self, func: &Function, inst: Inst) -> bool {
+    pub fn may_stop(&self, inst: Inst) -> bool {
         let op = &self.body[inst];
         match op.effect {
             Effect::Pure | Effect::Unstable | Effect::Branch => false,
             Effect::Trap | Effect::Return | Effect::Volatile | Effect::Barrier => true,
-            Effect::Load | Effect::Store => self.may_trap(func, &self.body.transfer(inst)),
-            Effect::Bulk => self.may_fault(func, &self.body.bulk(inst)),
-            Effect::Call => self.behaviour(inst).may_stop || op.opcode.is_return(),
+            Effect::Load | Effect::Store => self.may_trap(&self.body.transfer(inst)),
+            Effect::Bulk => self.may_fault(&self.body.bulk(inst)),
+            Effect::Call => self.body.behaviour(inst).may_stop || op.opcode.is_return(),
         }
     }
 
     /// Whether an access after `inst` says nothing of the point before it: control may fail to pass,
     /// or a call may free memory or map it.
     #[inline]
-    pub fn may_stop_or_remap(&self, func: &Function, inst: Inst) -> bool {
-        let acts = self.body[inst].effect == Effect::Call && self.behaviour(inst).acts;
-        acts || self.may_stop(func, inst)
+    pub fn may_stop_or_remap(&self, inst: Inst) -> bool {
+        let acts = self.body[inst].effect == Effect::Call && self.body.behaviour(inst).acts;
+        acts || self.may_stop(inst)
     }
 
-    fn may_fault(&self, func: &Function, bulk: &Bulk) -> bool {
-        let is_safe = |at| self.is_in_bounds(func, &self.place(at, 0, bulk.size));
+    fn may_fault(&self, bulk: &Bulk) -> bool {
+        let is_safe = |at| self.is_in_bounds(&self.place(at, 0, bulk.size));
         !(is_safe(bulk.to) && (bulk.kind == BulkKind::Fill || is_safe(bulk.from)))
     }
 
@@ -182,7 +134,6 @@ impl Oracle {
     #[inline]
     pub fn footprint(
         &self,
-        func: &Function,
         inst: Inst,
         direction: Direction,
         mut visit: impl FnMut(Place),
@@ -192,7 +143,7 @@ impl Oracle {
             | (Effect::Store, Direction::Write)
             | (Effect::Volatile, _) => visit(self.place_of(&self.body.transfer(inst))),
             (Effect::Bulk, _) => self.bulk_footprint(inst, direction, &mut visit),
-            (Effect::Call, _) => return self.call_footprint(func, inst, direction, &mut visit),
+            (Effect::Call, _) => return self.call_footprint(inst, direction, &mut visit),
             (Effect::Barrier, _) => return Mask::SHARED,
             _ => {}
         }
@@ -201,9 +152,9 @@ impl Oracle {
 
     /// Every class that `inst` may read, or may write.
     #[inline]
-    pub fn mask(&self, func: &Function, inst: Inst, direction: Direction) -> Mask {
+    pub fn mask(&self, inst: Inst, direction: Direction) -> Mask {
         let mut places = Mask::NONE;
-        self.footprint(func, inst, direction, |place| places |= place.class.mask()) | places
+        self.footprint(inst, direction, |place| places |= place.class.mask()) | places
     }
 
     fn bulk_footprint(&self, call: Inst, direction: Direction, visit: &mut dyn FnMut(Place)) {
@@ -219,47 +170,41 @@ impl Oracle {
     #[inline]
     fn call_footprint(
         &self,
-        func: &Function,
         call: Inst,
         direction: Direction,
         visit: &mut dyn FnMut(Place),
     ) -> Mask {
-        let behaviour = self.behaviour(call);
+        let behaviour = self.body.behaviour(call);
         let reach = match direction {
             Direction::Read => &behaviour.reads,
             Direction::Write => &behaviour.writes,
         };
-        // Beyond shared memory there are only the slots that are lent to callees.
-        if reach.anywhere && (behaviour.keeps == Arguments::ALL || !self.slots.any_is_lent()) {
+        // Beyond shared memory there are only the slots that are passed to callees.
+        if reach.anywhere && (behaviour.captures == Arguments::ALL || !self.escapes.any_is_passed())
+        {
             return Mask::SHARED;
         }
-        self.reach_footprint(func, call, reach, visit)
+        self.reach_footprint(call, reach, visit)
     }
 
-    fn reach_footprint(
-        &self,
-        func: &Function,
-        call: Inst,
-        reach: &Reach,
-        visit: &mut dyn FnMut(Place),
-    ) -> Mask {
+    fn reach_footprint(&self, call: Inst, reach: &Reach, visit: &mut dyn FnMut(Place)) -> Mask {
         let mut wide = if reach.anywhere { Mask::SHARED } else { Mask::NONE };
         for &user_id in &reach.regions {
             // Untagged accesses may be in a region that the function never names.
-            let region = func.dfg.alias_regions.get(user_id);
+            let region = self.func.dfg.alias_regions.get(user_id);
             wide |= region.map_or(Mask::UNNAMED_REGION, |region| Class::Region(region).mask());
         }
-        if reach.arguments == Arguments::NONE && reach.disguised == Arguments::NONE {
+        if reach.arguments == Arguments::NONE && reach.indirect == Arguments::NONE {
             return wide;
         }
-        for (index, argument) in self.body.arguments(func, call).enumerate() {
+        for (index, argument) in self.body.arguments(self.func, call).enumerate() {
             let whole = || self.place(argument, 0, Size::ANYWHERE);
-            if reach.disguised.contains(index) && matches!(whole().class, Class::Private(_)) {
+            if reach.indirect.contains(index) && matches!(whole().class, Class::Private(_)) {
                 visit(whole());
             } else if reach.arguments.contains(index)
                 && self.body.ty(argument) == self.target().pointer
             {
-                let span = self.behaviour(call).span(index);
+                let span = self.body.behaviour(call).span(index);
                 let (offset, size) = span.map_or((0, Size::ANYWHERE), |span| {
                     (span.start.into(), Size::of((span.end - span.start).into()))
                 });

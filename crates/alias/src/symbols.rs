@@ -9,13 +9,14 @@ use rustc_hash::FxBuildHasher;
 
 /// A symbol plus an offset.
 #[derive(Clone, Copy)]
-pub struct Symbol {
+pub(crate) struct Symbol {
     /// The first global value with this name. Modules declare a fresh one for each use.
     pub first: GlobalValue,
     pub first_offset: i64,
     pub offset: i64,
 }
 
+/// The symbols of one function.
 #[derive(Default)]
 pub struct Symbols {
     symbols: SecondaryMap<GlobalValue, Option<Symbol>>,
@@ -25,6 +26,7 @@ pub struct Symbols {
 }
 
 impl Symbols {
+    /// Analyses `func`. `distinct` says whether colocated symbols with different names are disjoint.
     pub fn compute(&mut self, func: &Function, distinct: bool) {
         self.symbols.clear();
         self.shared.clear();
@@ -47,11 +49,11 @@ impl Symbols {
         }
     }
 
-    pub fn get(&self, value: GlobalValue) -> Option<Symbol> {
+    pub(crate) fn get(&self, value: GlobalValue) -> Option<Symbol> {
         self.symbols[value]
     }
 
-    pub fn is_distinct(&self, first: GlobalValue) -> bool {
+    pub(crate) fn is_distinct(&self, first: GlobalValue) -> bool {
         !self.shared[first]
     }
 }

@@ -53,19 +53,19 @@ impl Snapshot {
     /// Asks the live analyses where the next pass would, so that a stale one shows. Gives nothing
     /// if the function and the claims are as in `previous`.
     pub fn take(pass: &'static str, editor: &Editor<'_>, previous: Option<&Self>) -> Option<Self> {
-        let (func, live) = (&*editor.func, &*editor.analysis);
+        let func = editor.func();
         let unchanged = previous.filter(|previous| previous.func == *func);
-        if unchanged.is_some() && !live.has_slots() {
+        if unchanged.is_some() && !editor.has_escapes() {
             return None;
         }
         let mut fresh = Analysis::default();
-        if !live.has_ssa() {
-            fresh.oracle = live.oracle.for_copy(func, &editor.env);
-            fresh.require_ssa(func, &editor.env);
+        if !editor.has_ssa() {
+            fresh = editor.fresh_analysis();
+            fresh.require_ssa(func, editor.env());
         }
-        let graph = if live.has_ssa() { live.graph(func) } else { fresh.graph(func) };
+        let graph = if editor.has_ssa() { editor.graph() } else { fresh.graph(func) };
         let mut claims = Claims::default();
-        let scanned = if live.has_slots() { live.graph(func) } else { graph };
+        let scanned = if editor.has_escapes() { editor.graph() } else { graph };
         claims.ask_about_places(scanned);
         claims.ask_about_clobbers(graph);
         if unchanged.is_some_and(|previous| previous.claims == claims) {
@@ -82,8 +82,8 @@ impl Claims {
     fn ask_about_places(&mut self, graph: Graph<'_>) {
         let Graph { func, body, flow, oracle, .. } = graph;
         let slots = func.sized_stack_slots.keys();
-        self.private = slots.filter(|&slot| oracle.slots.is_private(slot)).collect();
-        self.users = oracle.slots.users().iter().copied().collect();
+        self.private = slots.filter(|&slot| oracle.escapes.is_private(slot)).collect();
+        self.users = oracle.escapes.users().iter().copied().collect();
 
         let mut walker = Walker::default();
         walker.clear();
@@ -119,12 +119,12 @@ impl Claims {
         let Graph { func, body, flow, ssa, .. } = graph;
         let mut walker = Walker::default();
         walker.clear();
-        walker.budget = Budget::new(func.dfg.num_insts() as _, 100);
+        let graph = Graph { budget: &Budget::new(func.dfg.num_insts(), 100), ..graph };
         walker.optimise_uses(graph);
         let accesses = flow.order().iter().flat_map(|&block| ssa.accesses(block));
         for access in accesses.filter(|&access| ssa.kind(access) == Kind::Use) {
             let Some(claims) = self.accesses.get_mut(&ssa.inst(access)) else { continue };
-            claims.clobber = match walker.clobber_of(graph, &mut RawView(graph), access) {
+            claims.clobber = match walker.clobber(graph, &mut RawView(graph), access) {
                 Clobber::Entry => Some(Moment::Before(body.first(flow.order()[0]))),
                 Clobber::Def(def) => Some(Moment::After(ssa.inst(def))),
                 Clobber::Phi(phi) => Some(Moment::Before(body.first(ssa.block(phi)))),

@@ -1,6 +1,8 @@
 //! The one budget that pays for all work that is not linear in the size of a function, and for all
 //! growth of the function.
 
+use core::cell::Cell;
+
 /// The steps that each instruction adds to the pool.
 const STEPS_PER_INST: u64 = 40;
 /// The pool of a function with no instructions, so that small ones are never starved.
@@ -17,12 +19,11 @@ const BASE_BYTES: usize = 768;
 #[derive(Clone, Debug, Default)]
 pub struct Budget {
     percent: u32,
-    pool: u64,
+    pool: Cell<u64>,
     /// What the pool held at first.
     full: u64,
-    room: usize,
-    /// How many searches gave up.
-    pub exhausted: u64,
+    room: Cell<usize>,
+    exhausted: Cell<u64>,
 }
 
 impl Budget {
@@ -31,7 +32,18 @@ impl Budget {
         let usual = BASE_STEPS + STEPS_PER_INST * insts as u64;
         let pool = usual.saturating_mul(percent.into()) / 100;
         let room = BASE_BYTES + BYTES_PER_INST * insts;
-        Self { percent, pool, full: pool, room, exhausted: 0 }
+        Self { percent, pool: pool.into(), full: pool, room: room.into(), exhausted: 0.into() }
+    }
+
+    /// How many searches and rewrites have given up.
+    pub fn exhausted(&self) -> u64 {
+        self.exhausted.get()
+    }
+
+    /// Notes that one more has.
+    #[inline]
+    pub fn give_up(&self) {
+        self.exhausted.update(|count| count + 1);
     }
 
     /// Its size, as a percentage of the usual one.
@@ -54,54 +66,54 @@ impl Budget {
     /// The same for a search that is of no use with fewer than `free`, a small constant.
     #[inline]
     pub fn draw_at_least(&self, free: u32, wanted: u32) -> u32 {
-        self.scale(wanted).min(self.pool + self.scale(free)).min(u32::MAX.into()) as u32
+        self.scale(wanted).min(self.pool.get() + self.scale(free)).min(u32::MAX.into()) as u32
     }
 
     /// The steps allowed to a search that could use any number, and must not starve the others.
     #[inline]
     pub fn spare(&self) -> usize {
-        self.pool.saturating_sub(self.full / 2).min(u32::MAX.into()) as usize
+        self.pool.get().saturating_sub(self.full / 2).min(u32::MAX.into()) as usize
     }
 
     /// Leaves the next pass a few steps, however many those before it took.
-    pub fn top_up(&mut self) {
-        self.pool = self.pool.max(self.full / 8);
+    pub fn top_up(&self) {
+        self.pool.set(self.pool.get().max(self.full / 8));
     }
 
     /// Pays for steps taken.
     #[inline]
-    pub fn spend(&mut self, steps: u32) {
-        self.pool = self.pool.saturating_sub(steps.into());
+    pub fn spend(&self, steps: u32) {
+        self.pool.set(self.pool.get().saturating_sub(steps.into()));
     }
 
     /// Pays for `steps` if the pool has them, and says whether it had.
     #[inline]
-    pub fn try_spend(&mut self, steps: usize) -> bool {
-        let left = self.pool.checked_sub(steps as u64);
-        self.pool = left.unwrap_or(self.pool);
-        self.exhausted += u64::from(left.is_none());
+    pub fn try_spend(&self, steps: usize) -> bool {
+        let left = self.pool.get().checked_sub(steps as u64);
+        self.pool.set(left.unwrap_or(self.pool.get()));
+        self.exhausted.update(|count| count + u64::from(left.is_none()));
         left.is_some()
     }
 
     /// By how many bytes of machine code, roughly, the function may still grow.
     #[inline]
     pub fn room(&self) -> usize {
-        self.room
+        self.room.get()
     }
 
     /// Pays for a rewrite that adds and removes so many bytes, and is not to be refused.
     #[inline]
-    pub fn grow(&mut self, added: usize, removed: usize) {
-        self.room = (self.room + removed).saturating_sub(added);
+    pub fn grow(&self, added: usize, removed: usize) {
+        self.room.set((self.room.get() + removed).saturating_sub(added));
     }
 
     /// Pays for a rewrite that adds and removes so many bytes if there is room, and says whether
     /// there was.
     #[inline]
-    pub fn try_grow(&mut self, added: usize, removed: usize) -> bool {
-        let left = (self.room + removed).checked_sub(added);
-        self.room = left.unwrap_or(self.room);
-        self.exhausted += u64::from(left.is_none());
+    pub fn try_grow(&self, added: usize, removed: usize) -> bool {
+        let left = (self.room.get() + removed).checked_sub(added);
+        self.room.set(left.unwrap_or(self.room.get()));
+        self.exhausted.update(|count| count + u64::from(left.is_none()));
         left.is_some()
     }
 }

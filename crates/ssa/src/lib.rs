@@ -22,4 +22,4 @@ pub mod verify;
 pub use budget::Budget;
 pub use clobber::{Clobber, RawView, View, Walker};
 pub use graph::{Access, Graph, Kind, MemorySsa};
-pub use update::{Analysis, Editor, Inserter, copy_srcloc};
+pub use update::{Analysis, Editor, Inserter};

@@ -1,13 +1,13 @@
 //! Works out from a function's body what a call to it may do.
 //!
-//! Each value gets an origin: the arguments that it may be derived from by adding, selecting
+//! Each value gets a provenance: the arguments that it may be derived from by adding, selecting
 //! or passing it along an edge. An access counts against those arguments, or against all memory if
 //! its address may come from elsewhere. An argument is kept if it is used in any other way, so a
 //! callee that does not keep a pointer cannot depend on its value either, except by testing it
-//! for null. Origins only grow; if they are still growing after a few scans, nothing is
+//! for null. Provenances only grow; if they are still growing after a few scans, nothing is
 //! inferred.
 
-mod origin;
+mod provenance;
 
 use crate::Direction;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -19,7 +19,7 @@ use memssa_ir::facts::{Arguments, Behaviour, Reach, Span, function_tables};
 use memssa_ir::{
     BulkKind, Effect, Effects, Environment, Size, constant, exposes_frame, reads_context,
 };
-use origin::{Origin, TRACKED, each_bit};
+use provenance::{Provenance, TRACKED, each_bit};
 
 const MAX_ROUNDS: u32 = 6;
 
@@ -32,30 +32,30 @@ pub struct Inference {
 
 #[derive(Default)]
 struct State {
-    /// Each value's origin so far, and whether anything has relied on it.
-    origins: SecondaryMap<Value, (Origin, bool)>,
+    /// Each value's provenance so far, and whether anything has relied on it.
+    provenances: SecondaryMap<Value, (Provenance, bool)>,
     visited: SecondaryMap<Block, bool>,
 }
 
 impl Inference {
     /// Sums up `func`. It follows the layout and so needs no flow graph: a value that is read
-    /// before its origin is complete only costs another scan.
+    /// before its provenance is complete only costs another scan.
     pub fn run(&mut self, func: &Function, env: &Environment<'_>) -> Behaviour {
         let Self { effects, state } = self;
         effects.compute(func, env);
         let (effects, has_own_regions) = (&*effects, function_tables(env.function).names_regions());
         let unknown = || Behaviour { returns_twice: effects.returns_twice(), ..Behaviour::UNKNOWN };
-        state.origins.clear();
-        state.origins.resize(func.dfg.num_values());
+        state.provenances.clear();
+        state.provenances.resize(func.dfg.num_values());
         let Some(entry) = func.layout.entry_block() else { return Behaviour::UNKNOWN };
         let mut pointers = 0;
         for (index, &param) in func.dfg.block_params(entry).iter().enumerate() {
             let tracked = index < TRACKED && func.dfg.value_type(param) == effects.target().pointer;
-            state.origins[param].0 = match tracked {
-                true => Origin { sources: 1 << index, offset: Some(0) },
-                false => Origin::FOREIGN,
+            state.provenances[param].0 = match tracked {
+                true => Provenance { sources: 1 << index, offset: Some(0) },
+                false => Provenance::FOREIGN,
             };
-            pointers |= state.origins[param].0.arguments();
+            pointers |= state.provenances[param].0.arguments();
         }
 
         for _ in 0..MAX_ROUNDS {
@@ -116,32 +116,32 @@ struct Scan<'a> {
 
 impl Scan<'_> {
     #[inline(always)]
-    fn origin(&mut self, mut value: Value) -> Origin {
-        // An alias never gets an origin of its own.
-        if self.state.origins[value].0.sources == 0 {
+    fn provenance(&mut self, mut value: Value) -> Provenance {
+        // An alias never gets a provenance of its own.
+        if self.state.provenances[value].0.sources == 0 {
             value = self.func.dfg.resolve_aliases(value);
         }
-        let (origin, is_relied_on) = &mut self.state.origins[value];
+        let (provenance, is_relied_on) = &mut self.state.provenances[value];
         *is_relied_on = true;
-        *origin
+        *provenance
     }
 
     #[inline(always)]
-    fn widen(&mut self, value: Value, more: Origin) {
-        let (origin, is_relied_on) = &mut self.state.origins[value];
-        let old = core::mem::replace(origin, origin.join(more));
-        self.settled &= !*is_relied_on || old == *origin;
+    fn widen(&mut self, value: Value, more: Provenance) {
+        let (provenance, is_relied_on) = &mut self.state.provenances[value];
+        let old = core::mem::replace(provenance, provenance.join(more));
+        self.settled &= !*is_relied_on || old == *provenance;
     }
 
     #[inline(always)]
     fn keep(&mut self, value: Value) {
-        self.kept |= self.origin(value).arguments();
+        self.kept |= self.provenance(value).arguments();
     }
 
     /// A test for zero keeps nothing, but it can tell the same bytes at two addresses apart.
     #[inline]
     fn test(&mut self, condition: Value) {
-        self.compared |= self.origin(condition).arguments();
+        self.compared |= self.provenance(condition).arguments();
     }
 
     /// Checking the stack limit follows pointers from the context, and can trap.
@@ -159,7 +159,7 @@ impl Scan<'_> {
     fn inst(&mut self, inst: Inst) {
         let (func, dfg) = (self.func, &self.func.dfg);
         let data = &dfg.insts[inst];
-        let mut result = Origin::FOREIGN;
+        let mut result = Provenance::FOREIGN;
         // A sequence point is a barrier, so what it makes of its neighbours does not matter.
         match (self.effects.classify_alone(func, inst, data.opcode()), *data) {
             (Effect::Pure, _) => result = self.pure(data),
@@ -200,41 +200,41 @@ impl Scan<'_> {
         (found.reads.anywhere, found.writes.anywhere) = (true, true);
         (found.acts, found.may_stop, found.may_collect) = (true, true, true);
         if sees_arguments {
-            (found.keeps, self.kept) = (Arguments::ALL, u16::MAX);
+            (found.captures, self.kept) = (Arguments::ALL, u16::MAX);
         }
     }
 
     #[inline]
-    fn pure(&mut self, data: &InstructionData) -> Origin {
+    fn pure(&mut self, data: &InstructionData) -> Provenance {
         let dfg = &self.func.dfg;
         let target = self.effects.target();
         let number = |value| constant(dfg, value).map(|bits| target.wrap(bits as i64));
         match *data {
             InstructionData::UnaryImm { .. } => {}
-            InstructionData::StackAddr { .. } => return Origin::FRAME,
+            InstructionData::StackAddr { .. } => return Provenance::FRAME,
             InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } => {
-                return match (self.origin(a), self.origin(b)) {
+                return match (self.provenance(a), self.provenance(b)) {
                     (pointer, other) if other.is_index() => pointer.plus(|| number(b)),
                     (other, pointer) if other.is_index() => pointer.plus(|| number(a)),
                     (first, second) => first.join(second).plus(|| None),
                 };
             }
             InstructionData::Binary { opcode: Opcode::Isub, args: [a, b] }
-                if self.origin(b).is_only_foreign() =>
+                if self.provenance(b).is_only_foreign() =>
             {
                 // Less a variable, it may be a length and no longer a pointer.
                 return match number(b) {
-                    Some(amount) => self.origin(a).plus(|| amount.checked_neg()),
-                    None => self.origin(a).join(Origin::NEGATED),
+                    Some(amount) => self.provenance(a).plus(|| amount.checked_neg()),
+                    None => self.provenance(a).join(Provenance::NEGATED),
                 };
             }
             InstructionData::Ternary { opcode: Opcode::Select, args: [condition, a, b] } => {
                 self.test(condition);
-                return self.origin(a).join(self.origin(b));
+                return self.provenance(a).join(self.provenance(b));
             }
             InstructionData::IntCompare { cond, args: [a, b], .. } => {
                 let is_null_test = matches!(cond, IntCC::Equal | IntCC::NotEqual)
-                    && self.origin(a).offset.is_some()
+                    && self.provenance(a).offset.is_some()
                     && number(b) == Some(0);
                 if is_null_test {
                     self.test(a);
@@ -254,16 +254,16 @@ impl Scan<'_> {
                     _ => false,
                 };
                 for &value in data.arguments(&dfg.value_lists) {
-                    let origin = self.origin(value);
-                    self.kept |= origin.arguments();
-                    self.subtracts |= negates && !origin.is_only_foreign();
+                    let provenance = self.provenance(value);
+                    self.kept |= provenance.arguments();
+                    self.subtracts |= negates && !provenance.is_only_foreign();
                 }
                 if negates {
-                    return Origin::NEGATED;
+                    return Provenance::NEGATED;
                 }
             }
         }
-        Origin::FOREIGN
+        Provenance::FOREIGN
     }
 
     #[inline]
@@ -276,7 +276,7 @@ impl Scan<'_> {
         flags: MemFlags,
     ) {
         let (dfg, effects) = (&self.func.dfg, self.effects);
-        let (flags, address) = (dfg.mem_flags[flags], self.origin(address));
+        let (flags, address) = (dfg.mem_flags[flags], self.provenance(address));
         let region = effects.region(flags);
         self.found.may_stop |= !flags.notrap();
         if flags.aligned() || flags.readonly() || region.is_some() {
@@ -286,24 +286,24 @@ impl Scan<'_> {
         self.access(direction, address.plus(|| Some(offset.into())), size);
     }
 
-    fn bulk(&mut self, call: &InstructionData) -> Origin {
+    fn bulk(&mut self, call: &InstructionData) -> Provenance {
         let dfg = &self.func.dfg;
         let &[to, from, length] = call.arguments(&dfg.value_lists) else {
             unreachable!("a memory libcall has three arguments")
         };
-        let (kind, to) = (self.effects.bulk_kind(call), self.origin(to));
+        let (kind, to) = (self.effects.bulk_kind(call), self.provenance(to));
         let size = || constant(dfg, length).map_or(Size::ONWARD, Size::of);
         self.found.may_stop = true;
         self.keep(length);
         if kind == BulkKind::Fill {
             self.keep(from);
         } else {
-            let from = self.origin(from);
+            let from = self.provenance(from);
             self.access(Direction::Read, from, size);
         }
         let compares = kind == BulkKind::Compare;
         self.access(if compares { Direction::Read } else { Direction::Write }, to, size);
-        if compares { Origin::FOREIGN } else { to }
+        if compares { Provenance::FOREIGN } else { to }
     }
 
     fn edges(&mut self, branch: &InstructionData) {
@@ -318,8 +318,8 @@ impl Scan<'_> {
             }
             for (argument, &param) in edge.args(&dfg.value_lists).zip(params) {
                 let incoming = match argument {
-                    BlockArg::Value(value) => self.origin(value),
-                    _ => Origin::FOREIGN,
+                    BlockArg::Value(value) => self.provenance(value),
+                    _ => Provenance::FOREIGN,
                 };
                 self.widen(param, incoming);
             }
@@ -353,32 +353,33 @@ impl Scan<'_> {
             self.edges(data);
         }
         for (index, &argument) in arguments.iter().enumerate() {
-            let origin = self.origin(argument);
-            self.kept |= if callee.keeps.contains(index) { origin.arguments() } else { 0 };
+            let provenance = self.provenance(argument);
+            self.kept |= if callee.captures.contains(index) { provenance.arguments() } else { 0 };
             self.compared |=
-                if callee.needs_address.contains(index) { origin.arguments() } else { 0 };
-            let is_old_news =
-                origin.is_only_foreign() && self.found.reads.anywhere && self.found.writes.anywhere;
+                if callee.needs_address.contains(index) { provenance.arguments() } else { 0 };
+            let is_old_news = provenance.is_only_foreign()
+                && self.found.reads.anywhere
+                && self.found.writes.anywhere;
             if !is_old_news && dfg.value_type(argument) == self.effects.target().pointer {
-                self.lend(callee, index, origin);
+                self.lend(callee, index, provenance);
             }
         }
     }
 
     /// Counts what `callee` does through its argument `index` as done here.
-    fn lend(&mut self, callee: &Behaviour, index: usize, origin: Origin) {
+    fn lend(&mut self, callee: &Behaviour, index: usize, provenance: Provenance) {
         let (start, size) = callee.span(index).map_or((None, Size::ANYWHERE), |span| {
             (Some(span.start.into()), Size::of((span.end - span.start).into()))
         });
-        let address = origin.plus(|| start);
+        let address = provenance.plus(|| start);
         for (direction, reach) in
             [(Direction::Read, &callee.reads), (Direction::Write, &callee.writes)]
         {
             if reach.arguments.contains(index) {
                 self.access(direction, address, || size);
             }
-            if reach.disguised.contains(index) {
-                self.reach(direction).disguised.insert_all(address.arguments());
+            if reach.indirect.contains(index) {
+                self.reach(direction).indirect.insert_all(address.arguments());
             }
         }
     }
@@ -392,10 +393,10 @@ impl Scan<'_> {
     }
 
     #[inline]
-    fn access(&mut self, direction: Direction, address: Origin, size: impl FnOnce() -> Size) {
+    fn access(&mut self, direction: Direction, address: Provenance, size: impl FnOnce() -> Size) {
         let reach = self.reach(direction);
         // Its region is no help, as a caller may number regions in another way.
-        reach.anywhere |= address.sources & Origin::FOREIGN.sources != 0;
+        reach.anywhere |= address.sources & Provenance::FOREIGN.sources != 0;
         reach.arguments.insert_all(address.arguments());
         self.indexes |= address.offset.is_none() && !address.is_only_foreign();
         if address.arguments() & !self.unbounded != 0 {
@@ -404,7 +405,7 @@ impl Scan<'_> {
     }
 
     /// Adds an access to the extent of each argument that it may go through.
-    fn extend(&mut self, address: Origin, size: Size) {
+    fn extend(&mut self, address: Provenance, size: Size) {
         let extent = || {
             let start = u16::try_from(address.offset?).ok()?;
             Some((start, start.checked_add(size.bytes()?.try_into().ok()?)?))
@@ -418,25 +419,25 @@ impl Scan<'_> {
 
     fn finish(mut self) -> Behaviour {
         let found = &mut self.found;
-        found.keeps.insert_all(self.kept);
+        found.captures.insert_all(self.kept);
         found.needs_address.insert_all(self.compared);
         if self.indexes && self.subtracts {
             (found.reads.anywhere, found.writes.anywhere) = (true, true);
         }
 
         let params = self.func.signature.params.len();
-        (TRACKED..params).for_each(|index| found.keeps.insert(index));
+        (TRACKED..params).for_each(|index| found.captures.insert(index));
         for index in 0..params {
-            if found.keeps.contains(index) {
+            if found.captures.contains(index) {
                 found.needs_address.insert(index);
             }
             // A kept pointer can come back through memory or a call, looking foreign.
             let mut bounded = index < TRACKED;
             for reach in [&mut found.reads, &mut found.writes] {
-                if !reach.is_nothing() && found.keeps.contains(index) {
-                    reach.disguised.insert(index);
+                if !reach.is_nothing() && found.captures.contains(index) {
+                    reach.indirect.insert(index);
                 }
-                if reach.anywhere && reach.disguised.contains(index) {
+                if reach.anywhere && reach.indirect.contains(index) {
                     reach.arguments.insert(index);
                     bounded = false;
                 }

@@ -31,7 +31,7 @@ impl Watch {
         self.arguments.iter().enumerate().any(|(index, &argument)| {
             let (object, offset) =
                 (Window::of(argument as u64), address.wrapping_sub(argument as u64));
-            if reach.disguised.contains(index) && object == window {
+            if reach.indirect.contains(index) && object == window {
                 return true;
             }
             let is_within = match self.behaviour.span(index) {
@@ -58,7 +58,9 @@ impl Machine<'_> {
         }
         let windows = || arguments.iter().map(|&argument| Window::of(argument as u64));
         let may_keep = |window| {
-            windows().enumerate().any(|(at, other)| other == window && behaviour.keeps.contains(at))
+            windows()
+                .enumerate()
+                .any(|(at, other)| other == window && behaviour.captures.contains(at))
         };
         let borrowed = windows()
             .filter(|&window| self.live_slot(window).is_some())

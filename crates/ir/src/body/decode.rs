@@ -1,7 +1,7 @@
 //! Reads a function, or one of its instructions, into the tables.
 
 use super::{Body, Definition, Form, INLINE_OPERANDS, Op, Outline};
-use crate::{Effect, Effects, mask};
+use crate::{Effect, Environment, mask};
 use cranelift_codegen::ir::immediates::Offset32;
 use cranelift_codegen::ir::{
     Block, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Opcode, Value, types,
@@ -9,8 +9,30 @@ use cranelift_codegen::ir::{
 use cranelift_entity::packed_option::ReservedValue;
 
 impl Body {
-    /// Decodes everything in the layout of `func`.
-    pub fn compute(&mut self, func: &Function, effects: &Effects) {
+    /// Reads a new function and its facts.
+    pub fn read(&mut self, func: &Function, env: &Environment<'_>) {
+        self.has_stack_maps = false;
+        self.reread(func, env);
+    }
+
+    /// Reads the same function again, after edits that it was not told of.
+    pub fn reread(&mut self, func: &Function, env: &Environment<'_>) {
+        self.effects.compute(func, env);
+        self.decode_all(func);
+        if self.has_stack_maps {
+            self.effects.assume_collector();
+        }
+    }
+
+    /// The body of `func`, an edited copy of this one's function.
+    #[must_use]
+    pub fn for_copy(&self, func: &Function, env: &Environment<'_>) -> Self {
+        let mut body = Self { has_stack_maps: self.has_stack_maps, ..Self::default() };
+        body.reread(func, env);
+        body
+    }
+
+    pub(super) fn decode_all(&mut self, func: &Function) {
         let dfg = &func.dfg;
         self.ops.clear();
         self.ops.resize(dfg.num_insts());
@@ -19,7 +41,7 @@ impl Body {
         self.blocks.clear();
         self.blocks.resize(dfg.num_blocks());
         self.entry = func.layout.entry_block().into();
-        (self.has_alias_chains, self.has_stack_maps) = (false, false);
+        self.has_alias_chains = false;
 
         let mut defined = 0;
         for block in func.layout.blocks() {
@@ -29,7 +51,7 @@ impl Body {
             let (mut previous, mut next) = (None, first);
             while let Some(inst) = next {
                 next = func.layout.next_inst(inst);
-                let op = self.decode(func, effects, inst);
+                let op = self.decode(func, inst);
                 defined += usize::from(op.result.is_some());
                 (op.block, op.previous, op.next) = (block.into(), previous.into(), next.into());
                 previous = Some(inst);
@@ -60,9 +82,9 @@ impl Body {
 
     /// Decodes `inst`, all but its place in a block, and defines its results.
     #[inline(always)]
-    pub(super) fn decode(&mut self, func: &Function, effects: &Effects, inst: Inst) -> &mut Op {
+    pub(super) fn decode(&mut self, func: &Function, inst: Inst) -> &mut Op {
         use InstructionData::*;
-        let (dfg, op) = (&func.dfg, &mut self.ops[inst]);
+        let (dfg, effects, op) = (&func.dfg, &self.effects, &mut self.ops[inst]);
         let (data, results) = (&dfg.insts[inst], dfg.inst_results(inst));
         let mut ty = types::INVALID;
         for (index, &result) in results.iter().enumerate() {

@@ -1,25 +1,38 @@
 //! Repeats in the tables what has just been done to the function, and checks that it was.
 
-use super::{Body, Op};
-use crate::{Effect, Effects};
-use cranelift_codegen::ir::{Block, Function, Inst, Value};
+use super::{Body, Form, Op};
+use crate::Effect;
+use cranelift_codegen::ir::{Block, Function, Inst, MemFlagsData, Value};
 
 impl Body {
     /// Takes in `inst`, which is new and has been put in the layout.
-    pub fn insert(&mut self, func: &Function, effects: &Effects, inst: Inst) {
-        self.decode_one(func, effects, inst);
+    pub fn insert(&mut self, func: &Function, inst: Inst) {
+        self.decode_one(func, inst);
         self.link(func, inst);
     }
 
     /// Takes in that `inst` has other operands, flags, results or destinations. Its effect stays.
-    pub fn refresh(&mut self, func: &Function, effects: &Effects, inst: Inst) {
+    pub fn refresh(&mut self, func: &Function, inst: Inst) {
         let effect = self[inst].effect;
-        self.decode_one(func, effects, inst).effect = effect;
+        self.decode_one(func, inst).effect = effect;
     }
 
     #[inline(never)]
-    fn decode_one(&mut self, func: &Function, effects: &Effects, inst: Inst) -> &mut Op {
-        self.decode(func, effects, inst)
+    fn decode_one(&mut self, func: &Function, inst: Inst) -> &mut Op {
+        self.decode(func, inst)
+    }
+
+    /// Takes in that `inst` is now another instruction with the same results.
+    pub fn overwritten(&mut self, func: &Function, inst: Inst) {
+        self.decode_one(func, inst);
+    }
+
+    /// Takes in that `inst`, if it is a load or a store, has other flags in the same byte order.
+    #[inline]
+    pub fn set_flags(&mut self, inst: Inst, new: MemFlagsData) {
+        if let Form::Transfer { flags, .. } = &mut self.ops[inst].form {
+            *flags = new;
+        }
     }
 
     /// Takes in that `inst` has been moved. Its new neighbours must be where the layout has them.
@@ -68,9 +81,10 @@ impl Body {
     }
 
     /// A block that the tables do not describe as `func` has it, if there is one.
-    pub fn find_stale(&self, func: &Function, effects: &Effects) -> Option<Block> {
-        let (dfg, mut fresh) = (&func.dfg, Self::default());
-        fresh.compute(func, effects);
+    pub fn find_stale(&self, func: &Function) -> Option<Block> {
+        let (dfg, effects) = (&func.dfg, &self.effects);
+        let mut fresh = Self { effects: effects.clone(), ..Self::default() };
+        fresh.decode_all(func);
         let knows = |value: Value| {
             self.resolve(value) == dfg.resolve_aliases(value)
                 && (self.def(value), self.ty(value))

@@ -7,8 +7,9 @@
 mod decode;
 mod edit;
 
-use crate::effects::Known;
-use crate::{Bulk, BulkKind, Effect, Extension, Format, Size, Transfer};
+use crate::effects::CalleeId;
+use crate::facts::Behaviour;
+use crate::{Bulk, BulkKind, Effect, Effects, Extension, Format, Size, Target, Transfer};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
     Block, Function, GlobalValue, Inst, MemFlagsData, Opcode, StackSlot, Type, Value, ValueDef,
@@ -42,8 +43,8 @@ pub enum Form {
     Transfer { offset: i32, flags: MemFlagsData, format: Format, extension: Extension },
     /// A memory libcall; see [`Body::bulk`].
     Bulk(BulkKind),
-    /// Any other call; see [`Effects::behaviour`](crate::Effects::behaviour).
-    Call(Known),
+    /// Any other call; see [`Body::behaviour`](crate::Body::behaviour).
+    Call(CalleeId),
     /// A `jump`, and where to.
     Jump(Block),
     /// A `brif`, and where to.
@@ -140,8 +141,9 @@ struct Outline {
 }
 
 /// The instructions in the layout of one function, and their values.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Body {
+    effects: Effects,
     ops: SecondaryMap<Inst, Op>,
     values: SecondaryMap<Value, Definition>,
     blocks: SecondaryMap<Block, Outline>,
@@ -160,6 +162,25 @@ impl core::ops::Index<Inst> for Body {
 }
 
 impl Body {
+    /// How its instructions are classified.
+    #[inline]
+    pub fn effects(&self) -> &Effects {
+        &self.effects
+    }
+
+    /// The machine.
+    #[inline]
+    pub fn target(&self) -> &Target {
+        self.effects.target()
+    }
+
+    /// What an [`Effect::Call`] may do.
+    #[inline]
+    pub fn behaviour(&self, call: Inst) -> &Behaviour {
+        let Form::Call(callee) = self[call].form else { unreachable!("{call} is not a call") };
+        self.effects.behaviour(callee)
+    }
+
     /// The instructions of `block`, in order.
     #[inline]
     pub fn ops(&self, block: Block) -> impl Iterator<Item = (Inst, &Op)> + Clone {
@@ -343,11 +364,6 @@ impl Body {
     /// Whether the function came with an alias of an alias.
     pub fn has_alias_chains(&self) -> bool {
         self.has_alias_chains
-    }
-
-    /// Whether the function came with a call that has a stack map.
-    pub fn has_stack_maps(&self) -> bool {
-        self.has_stack_maps
     }
 
     /// The type of `value`.

@@ -12,15 +12,15 @@ use cranelift_entity::SecondaryMap;
 
 /// An index into `Callees::behaviours`. The default is the unknown call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Known(u32);
+pub struct CalleeId(u32);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Callees {
     /// Most are inferred and need no change, so they are shared with the module.
     behaviours: Vec<Arc<Behaviour>>,
-    by_signature: SecondaryMap<SigRef, Known>,
-    by_callee: SecondaryMap<FuncRef, Known>,
-    by_site: Map<Inst, Known>,
+    by_signature: SecondaryMap<SigRef, CalleeId>,
+    by_callee: SecondaryMap<FuncRef, CalleeId>,
+    by_site: Map<Inst, CalleeId>,
     bulk: SecondaryMap<FuncRef, Option<BulkKind>>,
     any_returns_twice: bool,
 }
@@ -63,7 +63,7 @@ impl Callees {
             if callee.patchable {
                 known = self.distrust(known);
             } else if let Some(inferred) = name.and_then(|name| module.inferred(name, signature)) {
-                known = if known == Known::default() {
+                known = if known == CalleeId::default() {
                     self.add(inferred.clone())
                 } else {
                     self.narrow(known, inferred)
@@ -94,8 +94,8 @@ impl Callees {
     /// Takes in that a call may move objects, unless it is known not to.
     pub fn assume_collector(&mut self) {
         for behaviour in self.behaviours[1..].iter_mut().filter(|behaviour| behaviour.may_collect) {
-            let Behaviour { keeps, returns_twice, .. } = **behaviour;
-            *behaviour = Arc::new(Behaviour { keeps, returns_twice, ..Behaviour::UNKNOWN });
+            let Behaviour { captures, returns_twice, .. } = **behaviour;
+            *behaviour = Arc::new(Behaviour { captures, returns_twice, ..Behaviour::UNKNOWN });
         }
     }
 
@@ -108,7 +108,7 @@ impl Callees {
         let sites = facts.calls.keys();
         let sites = sites.filter_map(|call| Some((dfg.call_signature(*call)?, self.by_site[call])));
         for (signature, known) in signatures.chain(callees).chain(sites) {
-            if known == Known::default() {
+            if known == CalleeId::default() {
                 continue;
             }
             for (index, param) in dfg.signatures[signature].params.iter().enumerate() {
@@ -130,27 +130,27 @@ impl Callees {
         }
     }
 
-    fn narrow(&mut self, known: Known, more: &Behaviour) -> Known {
+    fn narrow(&mut self, known: CalleeId, more: &Behaviour) -> CalleeId {
         let mut behaviour = self.behaviour(known).clone();
         behaviour.narrow(more);
         self.add(Arc::new(behaviour))
     }
 
     /// A patchable call may come to do anything, so only a fact that forbids is kept.
-    fn distrust(&mut self, known: Known) -> Known {
+    fn distrust(&mut self, known: CalleeId) -> CalleeId {
         match self.behaviour(known).returns_twice {
             true => known,
-            false => Known::default(),
+            false => CalleeId::default(),
         }
     }
 
-    fn add(&mut self, behaviour: Arc<Behaviour>) -> Known {
+    fn add(&mut self, behaviour: Arc<Behaviour>) -> CalleeId {
         self.behaviours.push(behaviour);
-        Known(self.behaviours.len() as u32 - 1)
+        CalleeId(self.behaviours.len() as u32 - 1)
     }
 
     #[inline]
-    pub fn find(&self, func: &Function, call: Inst) -> Known {
+    pub fn find(&self, func: &Function, call: Inst) -> CalleeId {
         if !self.by_site.is_empty()
             && let Some(&known) = self.by_site.get(&call)
         {
@@ -159,13 +159,13 @@ impl Callees {
         match direct_callee(func, call) {
             Some(callee) => self.by_callee[callee],
             None => {
-                func.dfg.call_signature(call).map_or(Known::default(), |s| self.by_signature[s])
+                func.dfg.call_signature(call).map_or(CalleeId::default(), |s| self.by_signature[s])
             }
         }
     }
 
     #[inline]
-    pub fn behaviour(&self, known: Known) -> &Behaviour {
+    pub fn behaviour(&self, known: CalleeId) -> &Behaviour {
         &self.behaviours[known.0 as usize]
     }
 

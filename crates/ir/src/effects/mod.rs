@@ -6,7 +6,7 @@
 
 mod callees;
 
-pub use callees::Known;
+pub use callees::CalleeId;
 
 use crate::facts::Behaviour;
 use crate::flags::SHIELD_REGION;
@@ -39,7 +39,7 @@ pub enum Effect {
     Volatile,
     /// A memory libcall; see [`Body::bulk`](crate::Body::bulk).
     Bulk,
-    /// Any other call; see [`Effects::behaviour`](crate::Effects::behaviour).
+    /// Any other call; see [`Body::behaviour`](crate::Body::behaviour).
     Call,
     /// It reads and writes all shared memory, and may not come back.
     Barrier,
@@ -124,7 +124,7 @@ pub struct Bulk {
 }
 
 /// Classifies the instructions of one function.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Effects {
     target: Target,
     callees: Callees,
@@ -176,7 +176,7 @@ impl Effects {
     }
 
     /// Takes in that any call may run a collector, as one may if the function has stack maps.
-    pub fn assume_collector(&mut self) {
+    pub(crate) fn assume_collector(&mut self) {
         self.callees.assume_collector();
     }
 
@@ -267,13 +267,13 @@ impl Effects {
 
     /// Where to find what `call` may do.
     #[inline]
-    pub fn callee(&self, func: &Function, call: Inst) -> Known {
+    pub fn callee(&self, func: &Function, call: Inst) -> CalleeId {
         self.callees.find(func, call)
     }
 
     /// What such a call may do.
     #[inline]
-    pub fn behaviour(&self, callee: Known) -> &Behaviour {
+    pub fn behaviour(&self, callee: CalleeId) -> &Behaviour {
         self.callees.behaviour(callee)
     }
 }

@@ -136,7 +136,7 @@ pub struct Reach {
     pub regions: SmallVec<[u32; 2]>,
     /// The arguments whose objects may be touched as part of those regions, or as part of another
     /// argument's object. That adds only private slots, which the rest leaves out.
-    pub disguised: Arguments,
+    pub indirect: Arguments,
 }
 
 impl Reach {
@@ -145,14 +145,14 @@ impl Reach {
         anywhere: false,
         arguments: Arguments::NONE,
         regions: SmallVec::new_const(),
-        disguised: Arguments::NONE,
+        indirect: Arguments::NONE,
     };
     /// Whatever the callee can name.
     pub const EVERYTHING: Self = Self {
         anywhere: true,
         arguments: Arguments::ALL,
         regions: SmallVec::new_const(),
-        disguised: Arguments::NONE,
+        indirect: Arguments::NONE,
     };
 
     /// Whether it holds no memory.
@@ -190,7 +190,7 @@ pub struct Behaviour {
     /// What it may write.
     pub writes: Reach,
     /// The arguments that may outlive the call.
-    pub keeps: Arguments,
+    pub captures: Arguments,
     /// The arguments whose value may matter, if only by its alignment, besides their bytes.
     pub needs_address: Arguments,
     /// Bounds on the accesses through some arguments; the others have none.
@@ -210,7 +210,7 @@ impl Behaviour {
     pub const UNKNOWN: Self = Self {
         reads: Reach::EVERYTHING,
         writes: Reach::EVERYTHING,
-        keeps: Arguments::ALL,
+        captures: Arguments::ALL,
         needs_address: Arguments::ALL,
         spans: SmallVec::new_const(),
         acts: true,
@@ -223,7 +223,7 @@ impl Behaviour {
     pub const HARMLESS: Self = Self {
         reads: Reach::NOTHING,
         writes: Reach::NOTHING,
-        keeps: Arguments::NONE,
+        captures: Arguments::NONE,
         needs_address: Arguments::NONE,
         spans: SmallVec::new_const(),
         acts: false,
@@ -244,7 +244,7 @@ impl Behaviour {
         }
         self.reads.narrow(&other.reads);
         self.writes.narrow(&other.writes);
-        self.keeps.0 &= other.keeps.0;
+        self.captures.0 &= other.captures.0;
         self.needs_address.0 &= other.needs_address.0;
         self.acts &= other.acts;
         self.may_stop &= other.may_stop;
@@ -277,19 +277,19 @@ impl From<&CallFacts> for Behaviour {
             Reach {
                 anywhere: false,
                 arguments: if facts.only_arguments { Arguments::ALL } else { Arguments::NONE },
-                disguised: if regions.is_empty() { Arguments::NONE } else { Arguments::ALL },
+                indirect: if regions.is_empty() { Arguments::NONE } else { Arguments::ALL },
                 regions,
             }
         } else {
             Reach::EVERYTHING
         };
         let acts = !facts.pure && !facts.only_reads;
-        let mut keeps = Arguments::ALL;
-        facts.does_not_keep.iter().for_each(|&index| keeps.remove(index));
+        let mut captures = Arguments::ALL;
+        facts.does_not_keep.iter().for_each(|&index| captures.remove(index));
         Self {
             writes: if acts { reach.clone() } else { Reach::NOTHING },
             reads: reach,
-            keeps,
+            captures,
             needs_address: Arguments::ALL,
             spans: SmallVec::new(),
             acts,

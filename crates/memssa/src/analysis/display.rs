@@ -40,23 +40,22 @@ impl<'a> Display<'a> {
 
 impl fmt::Display for Display<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let graph @ Graph { func, flow, ssa, .. } = self.graph;
+        let Graph { func, flow, ssa, .. } = self.graph;
         let (mut notes, mut walker) = (Notes::default(), Walker::default());
-        let budget = Budget::new(func.dfg.num_insts(), self.budget);
+        let budget = || Budget::new(func.dfg.num_insts(), self.budget);
         if self.clobbers {
             walker.clear();
-            walker.budget = budget.clone();
+            let graph = Graph { budget: &budget(), ..self.graph };
             walker.optimise_uses(graph);
             let accesses = flow.order().iter().flat_map(|&block| ssa.accesses(block));
             for access in accesses.filter(|&access| ssa.kind(access) != Kind::Phi) {
-                notes.clobbers[access] =
-                    Some(walker.clobber_of(graph, &mut RawView(graph), access));
+                notes.clobbers[access] = Some(walker.clobber(graph, &mut RawView(graph), access));
             }
         }
         if self.numbers && !flow.order().is_empty() {
-            walker.budget = budget;
+            let graph = Graph { budget: &budget(), ..self.graph };
             memssa_opt::annotate(graph, &mut walker, &mut notes);
         }
-        print::write(f, graph, &notes)
+        print::write(f, self.graph, &notes)
     }
 }

@@ -61,10 +61,7 @@ impl<F: BorrowMut<Function>> MemorySsa<F> {
     pub fn edit(&mut self) -> Editor<'_> {
         self.has_optimised_uses = true;
         let (func, env) = (self.func.borrow_mut(), self.setting.environment());
-        Editor {
-            inner: inner::Editor { func, analysis: &mut self.analysis, env },
-            setting: &self.setting,
-        }
+        Editor { inner: inner::Editor::new(func, &mut self.analysis, env), setting: &self.setting }
     }
 
     /// An editor that rebuilds the memory SSA once, when it is dropped. Use it for many edits.
@@ -78,14 +75,14 @@ impl<F: BorrowMut<Function>> MemorySsa<F> {
 impl Drop for Editor<'_> {
     fn drop(&mut self) {
         self.inner.require_ssa();
-        self.inner.analysis.walker.clear();
+        self.inner.split().1.clear();
     }
 }
 
 impl Editor<'_> {
     /// The function as it now is.
     pub fn func(&self) -> &Function {
-        self.inner.func
+        self.inner.func()
     }
 
     /// Inserts the instruction that `build` makes before `before`, and returns what `build` does.
@@ -97,11 +94,10 @@ impl Editor<'_> {
     ) -> Result<T, Error> {
         legality::placed(self.flow(), before)?;
         let mut built = Vec::new();
-        let made = build(InsertBuilder::new(Collector {
-            dfg: &mut self.inner.func.dfg,
-            built: &mut built,
-        }));
-        let (graph, dfg) = (self.inner.graph(), &self.inner.func.dfg);
+        let made = self
+            .inner
+            .make_with(|dfg| build(InsertBuilder::new(Collector { dfg, built: &mut built })));
+        let (graph, dfg) = (self.inner.graph(), &self.inner.func().dfg);
         let verdict = built.iter().enumerate().try_for_each(|(at, &inst)| {
             let is_new =
                 |value| built[..at].iter().any(|&new| dfg.inst_results(new).contains(value));
@@ -110,13 +106,13 @@ impl Editor<'_> {
             legality::well_typed(graph, inst)
         });
         for inst in built {
-            let func = &mut *self.inner.func;
             if verdict.is_ok() {
-                inner::copy_srcloc(func, before, inst);
-                self.inner.insert(inst, before);
+                self.inner.insert_like(inst, before, before);
             } else {
                 // Cranelift would later follow its operands, which may not exist.
-                func.dfg.insts[inst] = InstructionData::NullAry { opcode: Opcode::Nop };
+                self.inner.make_with(|dfg| {
+                    dfg.insts[inst] = InstructionData::NullAry { opcode: Opcode::Nop }
+                });
             }
         }
         verdict.map(|()| made)
@@ -154,7 +150,7 @@ impl Editor<'_> {
         require!(types(results) == types(values), "the values do not match the results of {inst}");
         // Whatever used the results now uses these, which may be a way out for a slot's address.
         let is_address =
-            |&value: &Value| graph.oracle.slots.behind(graph.body.resolve(value)).is_some();
+            |&value: &Value| graph.oracle.escapes.behind(graph.body.resolve(value)).is_some();
         if results.iter().chain(values).any(is_address) {
             self.inner.batch();
         }
@@ -283,7 +279,15 @@ impl Editor<'_> {
     /// Changes the function in any other way, for instance to declare a slot or a callee. If the
     /// result does not verify, the change is undone.
     pub fn change<T>(&mut self, change: impl FnOnce(&mut Function) -> T) -> Result<T, Error> {
-        self.checked(|inner| change(inner.func))
+        let before = self.func().clone();
+        let flags = &self.setting.flags;
+        self.inner.change(|func| {
+            let made = change(func);
+            verify_function(func, flags).map(|()| made).map_err(|errors| {
+                *func = before;
+                Error::InvalidEdit(format!("{errors}"))
+            })
+        })
     }
 
     fn flow(&mut self) -> inner::Graph<'_> {
@@ -293,14 +297,14 @@ impl Editor<'_> {
 
     /// Makes an edit whose effect on dominance is not local, and undoes it if it does not verify.
     fn checked<T>(&mut self, edit: impl FnOnce(&mut inner::Editor<'_>) -> T) -> Result<T, Error> {
-        let before = self.inner.func.clone();
+        let before = self.inner.func().clone();
         let made = edit(&mut self.inner);
-        let verdict = verify_function(self.inner.func, &self.setting.flags).map_err(|errors| {
-            *self.inner.func = before;
-            Error::InvalidEdit(format!("{errors}"))
-        });
-        self.inner.restart();
-        verdict.map(|()| made)
+        if let Err(errors) = verify_function(self.func(), &self.setting.flags) {
+            self.inner.change(|func| *func = before);
+            return Err(Error::InvalidEdit(format!("{errors}")));
+        }
+        self.inner.change(|_| {});
+        Ok(made)
     }
 
     /// The block that `edge` reaches. Its branch is first given a table that no other shares.

@@ -162,22 +162,22 @@ impl<F: Borrow<Function>> MemorySsa<F> {
 
     /// The reachable blocks, each after its dominators.
     pub fn blocks(&self) -> impl Iterator<Item = Block> + '_ {
-        self.analysis.flow.order().iter().copied()
+        self.graph().flow.order().iter().copied()
     }
 
     /// The use or def of `inst`, if it touches memory.
     pub fn access(&self, inst: Inst) -> Option<Access> {
-        self.analysis.ssa.access(inst).map(|access| self.name(access))
+        self.graph().ssa.access(inst).map(|access| self.name(access))
     }
 
     /// The phi of `block`, if it has one.
     pub fn phi(&self, block: Block) -> Option<Access> {
-        self.analysis.ssa.phi(block).map(|_| Access::Phi(block))
+        self.graph().ssa.phi(block).map(|_| Access::Phi(block))
     }
 
     /// The accesses of `block` in order, its phi first.
     pub fn accesses(&self, block: Block) -> impl Iterator<Item = Access> + '_ {
-        self.analysis.ssa.accesses(block).map(|access| self.name(access))
+        self.graph().ssa.accesses(block).map(|access| self.name(access))
     }
 
     /// The state of memory just before `inst`, which may be any instruction that is reachable.
@@ -238,7 +238,7 @@ impl<F: Borrow<Function>> MemorySsa<F> {
     }
 
     fn name(&self, access: inner::Access) -> Access {
-        let ssa = &self.analysis.ssa;
+        let ssa = self.graph().ssa;
         match ssa.kind(access) {
             Kind::Use => Access::Use(ssa.inst(access)),
             Kind::Def => Access::Def(ssa.inst(access)),
@@ -250,8 +250,8 @@ impl<F: Borrow<Function>> MemorySsa<F> {
     fn find(&self, access: Access) -> Option<inner::Access> {
         let found = match access {
             Access::Entry => inner::Access::ENTRY,
-            Access::Use(inst) | Access::Def(inst) => self.analysis.ssa.access(inst)?,
-            Access::Phi(block) => self.analysis.ssa.phi(block)?,
+            Access::Use(inst) | Access::Def(inst) => self.graph().ssa.access(inst)?,
+            Access::Phi(block) => self.graph().ssa.phi(block)?,
         };
         (self.name(found) == access).then_some(found)
     }

@@ -17,7 +17,7 @@ impl<F: Borrow<Function>> MemorySsa<F> {
         matches!(body[inst].effect, Effect::Load | Effect::Store).then_some(())?;
         let transfer = body.transfer(inst);
         let (size, region) =
-            (transfer.format.size().bytes()?, oracle.effects.region(transfer.flags));
+            (transfer.format.size().bytes()?, oracle.body.effects().region(transfer.flags));
         Some(Location { address: transfer.address, offset: transfer.offset, size, region })
     }
 
@@ -39,13 +39,13 @@ impl<F: Borrow<Function>> MemorySsa<F> {
     ///
     /// The first call answers for all uses in one pass. Answers are cached until the next edit.
     pub fn clobber(&mut self, inst: Inst) -> Option<Clobber> {
-        let access = self.analysis.ssa.access(inst)?;
+        let access = self.graph().ssa.access(inst)?;
         if !core::mem::replace(&mut self.has_optimised_uses, true) {
             let (graph, walker) = self.ask();
             walker.optimise_uses(graph);
         }
         let (graph, walker) = self.ask();
-        let clobber = walker.clobber_of(graph, &mut RawView(graph), access);
+        let clobber = walker.clobber(graph, &mut RawView(graph), access);
         Some(self.answer(clobber))
     }
 
@@ -59,10 +59,10 @@ impl<F: Borrow<Function>> MemorySsa<F> {
 
     /// What last wrote `location`, as of `state`: entry, a def or a phi.
     pub fn clobber_of(&mut self, location: &Location, state: Access) -> Option<Clobber> {
-        let state = self.find(state).filter(|&state| self.analysis.ssa.kind(state) != Kind::Use)?;
+        let state = self.find(state).filter(|&state| self.graph().ssa.kind(state) != Kind::Use)?;
         let (graph, walker) = self.ask();
         let location = locate(graph, walker, location)?;
-        let clobber = walker.clobber(graph, &mut RawView(graph), state, &location);
+        let clobber = walker.clobber_of(graph, &mut RawView(graph), state, &location);
         Some(self.answer(clobber))
     }
 
@@ -78,12 +78,12 @@ impl<F: Borrow<Function>> MemorySsa<F> {
     /// Each question gets a full budget, so that no answer depends on how many came before.
     fn ask(&mut self) -> (Graph<'_>, &mut Walker) {
         let func = self.func.borrow();
-        self.analysis.walker.budget = Budget::new(func.dfg.num_insts(), self.setting.budget);
+        self.analysis.set_budget(Budget::new(func.dfg.num_insts(), self.setting.budget));
         self.analysis.split(func)
     }
 
     fn answer(&self, clobber: inner::Clobber) -> Clobber {
-        let ssa = &self.analysis.ssa;
+        let ssa = self.graph().ssa;
         match clobber {
             inner::Clobber::Entry => Clobber::Entry,
             inner::Clobber::Def(def) => Clobber::Def(ssa.inst(def)),
@@ -102,7 +102,9 @@ fn locate(
     legality::defining_block(graph, address)?;
     let mut place = graph.oracle.place(address, offset.into(), Size::of(size.into()));
     let flags = cranelift_codegen::ir::MemFlagsData::new().with_alias_region(region);
-    if let (Class::Untagged, Some(region)) = (place.class, graph.oracle.effects.region(flags)) {
+    if let (Class::Untagged, Some(region)) =
+        (place.class, graph.oracle.body.effects().region(flags))
+    {
         place.class = Class::Region(region);
     }
     Some(walker.locate(graph, &mut RawView(graph), &place))

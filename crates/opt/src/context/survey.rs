@@ -2,7 +2,7 @@
 
 use crate::edit::veil;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, JumpTable, MemFlags, Opcode};
+use cranelift_codegen::ir::{Inst, InstructionData, JumpTable, MemFlags, Opcode};
 use cranelift_entity::{EntityRef, EntitySet};
 use memssa_alias::Oracle;
 use memssa_ir::{Effect, Form, Op};
@@ -26,9 +26,9 @@ pub struct Survey {
     pub has_spectre_guards: bool,
     /// Only `shield` runs: it names a block by more than an edge, has no room for more flags, or
     /// might not compile once a load is forwarded.
-    pub is_rigid: bool,
+    pub is_untouchable: bool,
     /// It has no room for the flags of the passes that copy accesses.
-    pub is_crowded: bool,
+    pub is_short_of_flags: bool,
     pub movable_loads: Vec<Inst>,
     /// The `br_table`s whose tables an earlier one also uses.
     pub sharers: Vec<Inst>,
@@ -37,9 +37,10 @@ pub struct Survey {
 
 impl Survey {
     /// Scans `func`.
-    pub fn take(&mut self, func: &Function, oracle: &Oracle) {
-        let (dfg, body, target) = (&func.dfg, &oracle.body, oracle.target());
-        (self.blocks, self.has_spectre_guards, self.is_rigid) = (0, false, false);
+    pub fn take(&mut self, oracle: Oracle<'_>) {
+        let Oracle { func, body, .. } = oracle;
+        let (dfg, target) = (&func.dfg, body.target());
+        (self.blocks, self.has_spectre_guards, self.is_untouchable) = (0, false, false);
         self.movable_loads.clear();
         self.sharers.clear();
         self.tables.clear();
@@ -50,7 +51,7 @@ impl Survey {
             for (inst, op) in body.ops(block) {
                 counts[op.effect as usize] += 1;
                 self.has_spectre_guards |= op.opcode == Opcode::SelectSpectreGuard;
-                self.is_rigid |= op.opcode == Opcode::GetExceptionHandlerAddress
+                self.is_untouchable |= op.opcode == Opcode::GetExceptionHandlerAddress
                     || target.needs_store(body, op)
                     || veil::is_impossible(target, body, op);
                 if matches!(op.form, Form::Transfer { flags, .. } if flags.can_move())
@@ -73,17 +74,18 @@ impl Survey {
         self.barriers = count(Effect::Volatile) + count(Effect::Barrier);
 
         let has_more_than = |sets: usize| dfg.mem_flags.is_valid(MemFlags::new(sets));
-        self.is_crowded = has_more_than(MAX_FLAG_SETS / FLAG_VARIANTS);
-        self.is_rigid |= self.is_crowded
+        self.is_short_of_flags = has_more_than(MAX_FLAG_SETS / FLAG_VARIANTS);
+        self.is_untouchable |= self.is_short_of_flags
             && has_more_than(MAX_FLAG_SETS.saturating_sub(self.movable_loads.len()));
     }
 
     /// Whether no pass could do anything that Cranelift will not.
-    pub fn has_nothing_to_gain(&self, func: &Function, oracle: &Oracle) -> bool {
+    pub fn has_nothing_to_gain(&self, oracle: Oracle<'_>) -> bool {
+        let func = oracle.func;
         let Some(entry) = func.layout.entry_block() else { return true };
         let may_change = |(inst, op): (Inst, &Op)| match op.effect {
-            Effect::Call => oracle.is_repeatable(func, inst),
-            _ => veil::is_wide_select(&oracle.body, op),
+            Effect::Call => oracle.is_repeatable(inst),
+            _ => veil::is_wide_select(oracle.body, op),
         };
         self.blocks == 1
             && self.loads + self.stores + self.barriers == 0

@@ -17,10 +17,10 @@ pub type Chunks = SmallVec<[(u32, Type); 16]>;
 
 /// The slots must have been scanned since `call` got its operands.
 pub fn expand(editor: &mut Editor<'_>, call: Inst, chunks: &[(u32, Type)]) {
-    let (func, oracle) = (&*editor.func, &editor.analysis.oracle);
+    let oracle = editor.oracle();
     let bulk = editor.body().bulk(call);
     let may_fault =
-        [bulk.from, bulk.to].map(|at| !oracle.is_in_bounds(func, &oracle.place(at, 0, bulk.size)));
+        [bulk.from, bulk.to].map(|at| !oracle.is_in_bounds(&oracle.place(at, 0, bulk.size)));
     let order = oracle.target().order;
     let last = chunks.len().saturating_sub(1);
     let sequence =
@@ -50,7 +50,7 @@ pub fn expand(editor: &mut Editor<'_>, call: Inst, chunks: &[(u32, Type)]) {
 
 /// Deletes a copy or a fill, whose result, if it has one, is `to`.
 pub fn remove(editor: &mut Editor<'_>, call: Inst, to: Value) {
-    if editor.func.dfg.has_results(call) {
+    if editor.func().dfg.has_results(call) {
         editor.replace(call, &[to])
     } else {
         editor.remove(call)

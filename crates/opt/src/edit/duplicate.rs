@@ -72,13 +72,13 @@ impl Duplicator {
         if self.values > MAX_VALUES {
             self.mend(editor);
         }
-        if editor.analysis.walker.budget.room() == 0 {
+        if editor.budget().room() == 0 {
             return false;
         }
-        let (body, layout) = (editor.body(), &editor.func.layout);
+        let (body, layout) = (editor.body(), &editor.func().layout);
         *self.has_room.get_or_insert_with(|| {
             // The second return from `setjmp` is an edge that we cannot see, let alone mend.
-            !editor.analysis.oracle.effects.returns_twice()
+            !editor.body().effects().returns_twice()
                 && layout.blocks().all(|block| body.param_count(block) <= MAX_VALUES)
         })
     }
@@ -86,14 +86,14 @@ impl Duplicator {
     /// Copies the block that successor `index` of `from` reaches, and pays for the copy.
     pub fn copy(&mut self, editor: &mut Editor<'_>, from: Block, index: usize) -> Block {
         let original =
-            memssa_ir::branches(editor.func, from)[index].block(&editor.func.dfg.value_lists);
+            memssa_ir::branches(editor.func(), from)[index].block(&editor.func().dfg.value_lists);
         self.copies.clear();
         let block = editor.clone_block(from, index, &mut self.copies);
         let operations = editor.body().ops(block).filter(|(_, op)| op.has_operands()).count();
-        editor.analysis.walker.budget.grow(operations * growth::OPERATION, 0);
-        let dfg = &editor.func.dfg;
+        editor.budget().grow(operations * growth::OPERATION, 0);
+        let dfg = &editor.func().dfg;
         let results =
-            editor.func.layout.block_insts(original).flat_map(|inst| dfg.inst_results(inst));
+            editor.func().layout.block_insts(original).flat_map(|inst| dfg.inst_results(inst));
         for &value in dfg.block_params(original).iter().chain(results) {
             if core::mem::replace(&mut self.homes[value], original.into()).is_none() {
                 self.values += 1;
@@ -155,8 +155,8 @@ impl Duplicator {
                 self.planned.extend(sites.iter().map(|&site| (site, self.mentions.len())));
                 self.mentions.push(Mention::new(sites[0].block, !defines, defines));
             }
-            editor.analysis.require_frontiers(editor.func);
-            let ty = editor.func.dfg.value_type(sites[0].original);
+            editor.require_frontiers();
+            let ty = editor.func().dfg.value_type(sites[0].original);
             self.variables.plan_always_defined(editor, ty, &mut self.mentions[first..]);
         }
     }
@@ -169,21 +169,21 @@ impl Duplicator {
             match what {
                 What::Defines(value) => self.variables.define(version.unwrap(), value),
                 What::Uses(inst) => {
-                    let value =
-                        self.variables.value(editor, editor.func.dfg.value_type(original), source);
+                    let value = self.variables.value(
+                        editor,
+                        editor.func().dfg.value_type(original),
+                        source,
+                    );
                     replacements.extend((value != original).then_some((inst, original, value)));
                 }
             }
         }
         replacements.sort_unstable();
         for replacements in replacements.chunk_by(|a, b| a.0 == b.0) {
-            let (body, inst) = (&editor.analysis.oracle.body, replacements[0].0);
-            editor.func.dfg.map_inst_values(inst, |value| {
-                let found =
-                    replacements.binary_search_by_key(&body.resolve(value), |entry| entry.1);
+            editor.map_uses(replacements[0].0, |value| {
+                let found = replacements.binary_search_by_key(&value, |entry| entry.1);
                 found.map_or(value, |at| replacements[at].2)
             });
-            editor.refresh(inst);
         }
         self.variables.pass_arguments(editor);
     }

@@ -2,8 +2,7 @@
 
 use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64};
 use cranelift_codegen::ir::{
-    Constant, ConstantData, ConstantPool, Endianness, Inst, InstBuilder, MemFlagsData, Opcode,
-    Type, Value, types,
+    ConstantData, Endianness, Inst, InstBuilder, MemFlagsData, Opcode, Type, Value, types,
 };
 use memssa_ir::{Transfer, flags};
 use memssa_ssa::Editor;
@@ -49,7 +48,7 @@ impl Emit for Code<'_, '_> {
         }
         if ty.is_vector() || ty == types::F128 {
             let bytes = ConstantData::from(&bits.to_le_bytes()[..ty.bytes() as usize]);
-            let handle = pooled(&mut self.editor.func.dfg.constants, bytes);
+            let handle = self.editor.intern_constant(bytes);
             let ins = self.editor.ins(self.before);
             return if ty.is_vector() { ins.vconst(ty, handle) } else { ins.f128const(handle) };
         }
@@ -63,7 +62,7 @@ impl Emit for Code<'_, '_> {
     }
 
     fn op(&mut self, opcode: Opcode, ty: Type, operands: &[Value], lane: u8) -> Value {
-        let first = self.editor.func.dfg.value_type(operands[0]);
+        let first = self.editor.func().dfg.value_type(operands[0]);
         let ins = self.editor.ins(self.before);
         let (inst, dfg) = match (opcode, operands) {
             (Opcode::Bitcast, &[x]) if first.lane_count() == ty.lane_count() => {
@@ -80,19 +79,6 @@ impl Emit for Code<'_, '_> {
         };
         dfg.first_result(inst)
     }
-}
-
-/// Text may number its constants with gaps, and the pool's own `insert` then reuses a number.
-fn pooled(pool: &mut ConstantPool, bytes: ConstantData) -> Constant {
-    let next = pool.iter().last().map_or(0, |(handle, _)| handle.as_u32() + 1);
-    if next as usize == pool.len() {
-        return pool.insert(bytes);
-    }
-    let known = pool.iter().find(|(_, known)| **known == bytes).map(|(&handle, _)| handle);
-    known.unwrap_or_else(|| {
-        pool.set(Constant::from_u32(next), bytes);
-        Constant::from_u32(next)
-    })
 }
 
 /// A mask of the low `count` bits.

@@ -17,7 +17,7 @@ use cranelift_codegen::ir::{Block, Type, Value};
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use memssa_ir::{Edge, Flow};
-use memssa_ssa::{Analysis, Editor};
+use memssa_ssa::Editor;
 
 /// Cranelift numbers a block's parameters in 16 bits, and later passes need room too.
 const MAX_PARAMS: usize = 30_000;
@@ -121,7 +121,7 @@ impl Variables {
         room: usize,
     ) -> Option<usize> {
         self.number(mentions);
-        let flow = &editor.analysis.flow;
+        let flow = editor.flow();
         let Some(first_read) = mentions.iter().position(|mention| mention.reads) else {
             return Some(0);
         };
@@ -140,19 +140,19 @@ impl Variables {
 
         let (mark, free) = (self.mark(), FREE_STEPS * mentions.len());
         self.steps = 0;
-        let steps = editor.analysis.walker.budget.spare() + free;
-        let is_possible = editor.analysis.frontiers.is_complete()
-            && self.place(editor.analysis, scope, mentions, steps)
+        let steps = editor.budget().spare() + free;
+        let is_possible = editor.frontiers().is_complete()
+            && self.place(editor, scope, mentions, steps)
             && self.connect(
                 editor,
                 ty,
                 mentions,
                 Limits { steps, params: MAX_PARAMS, bytes: room },
             );
-        let budget = &mut editor.analysis.walker.budget;
+        let budget = editor.budget();
         budget.spend(self.steps.saturating_sub(free) as u32);
         if !is_possible {
-            budget.exhausted += 1;
+            budget.give_up();
             self.abandon(mark);
         }
         is_possible.then_some(self.bytes)
@@ -167,19 +167,19 @@ impl Variables {
         mentions: &mut [Mention],
     ) {
         self.number(mentions);
-        let (flow, last) = (&editor.analysis.flow, mentions[mentions.len() - 1].block);
+        let (flow, last) = (editor.flow(), mentions[mentions.len() - 1].block);
         let mut dominators =
             core::iter::successors(Some(mentions[0].block), |&block| flow.idom(block));
         let scope =
             dominators.find(|&block| flow.dominates(block, last)).expect("the entry dominates all");
-        self.place(editor.analysis, scope, mentions, usize::MAX);
+        self.place(editor, scope, mentions, usize::MAX);
         self.connect(
             editor,
             ty,
             mentions,
             Limits { steps: usize::MAX, params: usize::MAX, bytes: usize::MAX },
         );
-        editor.analysis.walker.budget.grow(self.bytes, 0);
+        editor.budget().grow(self.bytes, 0);
     }
 
     fn number(&mut self, mentions: &mut [Mention]) {
@@ -202,12 +202,12 @@ impl Variables {
     /// Lists the definitions and the possible parameters, each knowing the nearest above it.
     fn place(
         &mut self,
-        analysis: &Analysis,
+        editor: &Editor<'_>,
         scope: Block,
         mentions: &[Mention],
         allowance: usize,
     ) -> bool {
-        let flow = &analysis.flow;
+        let flow = editor.flow();
         self.planned += 1;
         self.candidates.clear();
         self.pending.clear();
@@ -221,7 +221,7 @@ impl Variables {
             });
             self.pending.push(block);
         }
-        if !analysis.frontiers.is_complete() {
+        if !editor.frontiers().is_complete() {
             self.pending.clear();
             let blocks =
                 flow.subtree(scope).skip(1).map(|position| flow.order()[position as usize]);
@@ -229,7 +229,7 @@ impl Variables {
             self.candidates.extend(joins.map(|join| Candidate::param(flow, join)));
         }
         while let Some(block) = self.pending.pop() {
-            for join in analysis.frontiers.of(block) {
+            for join in editor.frontiers().of(block) {
                 self.steps += 1;
                 if join != scope
                     && flow.dominates(scope, join)
@@ -260,7 +260,7 @@ impl Variables {
         mentions: &mut [Mention],
         limits: Limits,
     ) -> bool {
-        let flow = &editor.analysis.flow;
+        let flow = editor.flow();
         let mut next = self.params.len();
         for mention in mentions.iter_mut().filter(|mention| mention.reads) {
             let source = self.find(flow, ty, mention.block, 0);
@@ -375,7 +375,7 @@ impl Variables {
         if let Some(&(_, zero)) = self.zeros.iter().find(|zero| zero.0 == ty) {
             return zero;
         }
-        let entry = editor.analysis.flow.order()[0];
+        let entry = editor.flow().order()[0];
         let before = editor.body().first(entry);
         let zero = Code { editor, before }.constant(ty, 0);
         self.zeros.push((ty, zero));

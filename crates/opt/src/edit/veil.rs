@@ -10,7 +10,9 @@
 //! No rule looks through a `bitcast`, and one to the same type emits no code. So each operand of
 //! such an operation goes through one, with flags that keep it distinct from its neighbour's.
 
-use cranelift_codegen::ir::{Endianness, Inst, InstBuilder, MemFlagsData, Opcode, Type, types};
+use cranelift_codegen::ir::{
+    Endianness, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, types,
+};
 use memssa_ir::{Body, Op, Target, flags};
 use memssa_ssa::Editor;
 
@@ -50,10 +52,10 @@ fn has_no_constants(ty: Type) -> bool {
 
 /// Hides the operands of `inst`, all but the amount of a shift.
 pub fn apply(editor: &mut Editor<'_>, inst: Inst) {
-    let operands = editor.func.dfg.inst_args(inst).len();
+    let operands = editor.func().dfg.inst_args(inst).len();
     let ty = editor.body().ty(editor.body().operand(&editor.body()[inst], 0));
     for index in 0..operands {
-        let (body, dfg) = (editor.body(), &editor.func.dfg);
+        let (body, dfg) = (editor.body(), &editor.func().dfg);
         let operand = body.operand(&body[inst], index);
         let flags = [MemFlagsData::new(), flags::bitcast(Endianness::Little)][index % 2];
         let is_hidden = body.def(operand).inst().is_some_and(|producer| {
@@ -79,5 +81,6 @@ pub fn split_select(editor: &mut Editor<'_>, select: Inst) {
     let [yes, no] = [yes, no].map(|whole| editor.ins(select).isplit(whole));
     let low = editor.ins(select).select(condition, yes.0, no.0);
     let high = editor.ins(select).select(condition, yes.1, no.1);
-    editor.func.replace(select).iconcat(low, high);
+    editor
+        .overwrite(select, InstructionData::Binary { opcode: Opcode::Iconcat, args: [low, high] });
 }

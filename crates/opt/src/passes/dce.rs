@@ -3,7 +3,7 @@
 //!
 //! Everything is presumed dead until an instruction with an effect needs it, so cycles of
 //! parameters go too. An instruction has no effect if it cannot stop, writes nothing and is no
-//! branch. Each value is marked once, so the pass is linear. Slots cannot be deleted, only shrunk,
+//! branch. Each value is marked once, so the pass is linear. Escapes cannot be deleted, only shrunk,
 //! and an exposed one is left alone.
 
 use crate::context::{Context, Counter};
@@ -11,6 +11,7 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::{Inst, StackSlot, Value, ValueDef};
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
+use memssa_alias::Oracle;
 use memssa_ir::{BulkKind, Edge, Effect, Form};
 use memssa_ssa::Graph;
 
@@ -124,10 +125,10 @@ impl Dce {
             editor.batch();
             editor.remove(inst);
         }
-        for position in 1..editor.analysis.flow.order().len() {
-            let block = editor.analysis.flow.order()[position];
+        for position in 1..editor.flow().order().len() {
+            let block = editor.flow().order()[position];
             if editor.body().param_count(block) > 0
-                && editor.func.dfg.block_params(block).iter().any(|&param| !self.live[param])
+                && editor.func().dfg.block_params(block).iter().any(|&param| !self.live[param])
             {
                 editor.remove_params(block, |param| !self.live[param]);
                 editor.batch();
@@ -141,11 +142,12 @@ impl Dce {
 
     fn shrink_slots(&self, cx: &mut Context<'_>) {
         // Which slots are exposed does not change, so the last scan will do.
-        let slots = &cx.editor.analysis.oracle.slots;
-        for (slot, data) in &mut cx.editor.func.sized_stack_slots {
-            let is_unused = data.size > 0 && !self.used_slots[slot] && !slots.is_exposed(slot);
+        for slot in cx.editor.func().sized_stack_slots.keys() {
+            let Oracle { func, escapes, .. } = cx.editor.oracle();
+            let has_size = func.sized_stack_slots[slot].size > 0;
+            let is_unused = has_size && !self.used_slots[slot] && !escapes.is_exposed(slot);
             if is_unused && cx.log.allow(Counter::DeadSlot) {
-                (data.size, data.align_shift) = (0, 0);
+                cx.editor.shrink_slot(slot);
             }
         }
     }
@@ -153,12 +155,12 @@ impl Dce {
 
 /// Whether `inst` does nothing but define its results.
 #[inline]
-fn may_go(Graph { func, body, oracle, .. }: Graph<'_>, inst: Inst) -> bool {
+fn may_go(Graph { body, oracle, .. }: Graph<'_>, inst: Inst) -> bool {
     match body[inst].effect {
         Effect::Pure | Effect::Unstable => true,
-        Effect::Load => !oracle.may_stop(func, inst),
-        Effect::Bulk => body.bulk(inst).kind == BulkKind::Compare && !oracle.may_stop(func, inst),
-        Effect::Call => oracle.is_repeatable(func, inst) && !oracle.may_stop(func, inst),
+        Effect::Load => !oracle.may_stop(inst),
+        Effect::Bulk => body.bulk(inst).kind == BulkKind::Compare && !oracle.may_stop(inst),
+        Effect::Call => oracle.is_repeatable(inst) && !oracle.may_stop(inst),
         _ => false,
     }
 }

@@ -25,22 +25,23 @@
 use crate::context::{Context, Counter};
 use crate::edit::veil;
 use cranelift_codegen::ir::{
-    AliasRegion, DataFlowGraph, Inst, InstBuilder, InstructionData, MemFlags, MemFlagsData, Opcode,
+    AliasRegion, Inst, InstBuilder, InstructionData, MemFlags, MemFlagsData, Opcode,
 };
 use cranelift_entity::EntitySet;
 use memssa_ir::flags::Change;
 use memssa_ir::{Body, Effect, Form, Loop, Op, flags};
+use memssa_ssa::Editor;
 
 pub fn run(cx: &mut Context<'_>) {
     let editor = &mut cx.editor;
     editor.batch();
     editor.require_flow();
-    let target = *editor.analysis.oracle.target();
+    let target = *editor.target();
     let mut watched = EntitySet::<Loop>::new();
     let mut has_stores = false;
     let mut shielded = Shielded::default();
-    for position in 0..cx.editor.analysis.flow.order().len() {
-        let block = cx.editor.analysis.flow.order()[position];
+    for position in 0..cx.editor.flow().order().len() {
+        let block = cx.editor.flow().order()[position];
         let mut next = Some(cx.editor.body().first(block));
         let mut watches = false;
         while let Some(inst) = next {
@@ -50,7 +51,7 @@ pub fn run(cx: &mut Context<'_>) {
             if let Effect::Pure | Effect::Branch = effect {
                 if veil::is_wide_select(body, &body[inst]) {
                     veil::split_select(&mut cx.editor, inst);
-                } else if veil::is_needed(&target, body, &body[inst]) && !cx.survey.is_rigid {
+                } else if veil::is_needed(&target, body, &body[inst]) && !cx.survey.is_untouchable {
                     veil::apply(&mut cx.editor, inst);
                 }
                 continue;
@@ -63,8 +64,7 @@ pub fn run(cx: &mut Context<'_>) {
             {
                 continue;
             }
-            let Some((data, is_tagged)) = shielded.tag(&mut cx.editor.func.dfg, inst, effect)
-            else {
+            let Some((data, is_tagged)) = shielded.tag(&mut cx.editor, inst, effect) else {
                 continue;
             };
             watches |= !flags::is_constant(data);
@@ -81,7 +81,7 @@ pub fn run(cx: &mut Context<'_>) {
                 fence(cx, inst);
             }
         }
-        if let Some(inner) = cx.editor.analysis.flow.innermost(block).filter(|_| watches) {
+        if let Some(inner) = cx.editor.flow().innermost(block).filter(|_| watches) {
             watched.insert(inner);
         }
     }
@@ -104,32 +104,32 @@ impl Shielded {
     #[inline]
     fn tag(
         &mut self,
-        dfg: &mut DataFlowGraph,
+        editor: &mut Editor<'_>,
         inst: Inst,
         effect: Effect,
     ) -> Option<(MemFlagsData, bool)> {
-        let handle = match &mut dfg.insts[inst] {
+        let dfg = &editor.func().dfg;
+        let old = match dfg.insts[inst] {
             InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. } => flags,
-            other => other.memflags_mut()?,
+            other => other.memflags()?,
         };
-        let old = *handle;
         if let Some((_, data, new)) =
             self.last.filter(|last| last.0 == old && effect != Effect::Volatile)
         {
-            *handle = new;
+            editor.set_interned_flags(inst, new);
             return Some((data, true));
         }
-        let (region, data) =
-            (*self.region.get_or_insert_with(|| flags::shield_region(dfg)), dfg.mem_flags[old]);
+        let data = dfg.mem_flags[old];
+        let region = *self.region.get_or_insert_with(|| editor.declare_shield_region());
         let kept = if effect == Effect::Volatile {
             flags::surviving(data, Change::Regrouped)
         } else {
             data
         };
-        let Ok(new) = dfg.mem_flags.insert(kept.with_alias_region(Some(region))) else {
+        let Some(new) = editor.intern_flags(kept.with_alias_region(Some(region))) else {
             return Some((data, false));
         };
-        *dfg.insts[inst].memflags_mut()? = new;
+        editor.set_interned_flags(inst, new);
         self.last = (effect != Effect::Volatile).then_some((old, data, new));
         Some((data, true))
     }
@@ -150,18 +150,18 @@ fn stores_back(body: &Body, store: Inst) -> bool {
 }
 
 fn fence_cycles(cx: &mut Context<'_>, mut watched: EntitySet<Loop>) {
-    for this in cx.editor.analysis.flow.loops() {
-        let flow = &cx.editor.analysis.flow;
+    for this in cx.editor.flow().loops() {
+        let flow = cx.editor.flow();
         watched.extend(flow.outer(this));
         if !watched.contains(this) {
-            let first = cx.editor.func.layout.first_inst(flow.header(this));
+            let first = cx.editor.func().layout.first_inst(flow.header(this));
             fence(cx, first.expect("a block has a terminator"));
         }
     }
-    if !cx.editor.analysis.flow.is_reducible() {
-        for position in 0..cx.editor.analysis.flow.order().len() {
-            let block = cx.editor.analysis.flow.order()[position];
-            if cx.editor.analysis.flow.is_irreducible_entry(block) {
+    if !cx.editor.flow().is_reducible() {
+        for position in 0..cx.editor.flow().order().len() {
+            let block = cx.editor.flow().order()[position];
+            if cx.editor.flow().is_irreducible_entry(block) {
                 fence(cx, cx.editor.terminator(block));
             }
         }
@@ -170,7 +170,7 @@ fn fence_cycles(cx: &mut Context<'_>, mut watched: EntitySet<Loop>) {
 
 /// Puts a `sequence_point` before `inst`, unless there is one.
 fn fence(cx: &mut Context<'_>, inst: Inst) {
-    let func = &cx.editor.func;
+    let func = cx.editor.func();
     let is_point = |inst: Inst| func.dfg.insts[inst].opcode() == Opcode::SequencePoint;
     if !is_point(inst) && !func.layout.prev_inst(inst).is_some_and(is_point) {
         cx.editor.ins(inst).sequence_point();

@@ -172,7 +172,7 @@ impl Threader {
         }
         for (mut from, mut index, taken) in self.paths.drain(..) {
             let is_possible = self.duplicator.make_room(&mut cx.editor)
-                && cx.editor.func.layout.is_block_inserted(from);
+                && cx.editor.func().layout.is_block_inserted(from);
             if !is_possible || !cx.log.allow(Counter::ThreadedEdge) {
                 continue;
             }

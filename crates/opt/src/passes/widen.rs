@@ -42,7 +42,7 @@ pub struct Widener {
 
 impl Widener {
     pub fn run(&mut self, cx: &mut Context<'_>) {
-        if cx.editor.analysis.oracle.target().order != Endianness::Little
+        if cx.editor.target().order != Endianness::Little
             || (cx.survey.stores < 2 && !cx.survey.has_libcalls)
         {
             return;
@@ -50,7 +50,7 @@ impl Widener {
         cx.editor.require_flow();
         self.scan(cx.editor.graph());
         if !self.libcalls.is_empty() {
-            cx.editor.require_slots();
+            cx.editor.require_escapes();
         }
         for (call, chunks) in self.libcalls.drain(..) {
             if cx.log.allow(Counter::InlinedLibcall) {
@@ -213,14 +213,14 @@ impl Widener {
     fn merge_loads(&mut self, editor: &mut Editor<'_>, loads: [Inst; 2], ty: Type) -> Value {
         editor.batch();
         let low = editor.body().transfer(loads[0]);
-        let later = later_of(editor.func, loads[0], loads[1]);
+        let later = later_of(editor.func(), loads[0], loads[1]);
         let value = editor.ins(later).load(
             ty,
             flags::surviving(low.flags, Change::Regrouped),
             low.address,
             low.offset,
         );
-        self.stretches[editor.func.dfg.value_def(value).unwrap_inst()] = self.stretches[later];
+        self.stretches[editor.func().dfg.value_def(value).unwrap_inst()] = self.stretches[later];
         loads.into_iter().for_each(|load| editor.remove(load));
         value
     }

@@ -19,7 +19,7 @@ pub fn cut_during(cx: &mut Context<'_>, pass: impl FnOnce(&mut Context<'_>)) {
     }
     pass(cx);
     for (head, _) in cuts {
-        if cx.editor.func.layout.is_block_inserted(head) {
+        if cx.editor.func().layout.is_block_inserted(head) {
             cx.editor.merge_blocks(head);
         }
     }

@@ -75,15 +75,14 @@ impl Pipeline {
     ) -> Result<(), String> {
         self.remarks.clear();
         self.analysis.start(func, &env);
-        self.survey.take(func, &self.analysis.oracle);
-        self.analysis.walker.budget = Budget::new(self.survey.insts, settings.budget);
-        self.analysis.walker.queries = 0;
+        self.survey.take(self.analysis.graph(func).oracle);
+        self.analysis.set_budget(Budget::new(self.survey.insts, settings.budget));
         self.log = Log {
             allowance: settings.rewrite_limit.unwrap_or(u64::MAX),
             notes: settings.remarks.then(Map::default),
             ..Log::default()
         };
-        self.is_trivial = self.survey.has_nothing_to_gain(func, &self.analysis.oracle);
+        self.is_trivial = self.survey.has_nothing_to_gain(self.analysis.graph(func).oracle);
         if !self.is_trivial {
             if settings.remarks {
                 remarks::start(&mut self.remarks, func);
@@ -92,7 +91,7 @@ impl Pipeline {
             self.run(func, env, settings, passes, observer)?;
             // `shield` hides the regions, so whatever needs them comes first.
             if let Some(notes) = self.log.notes.take() {
-                let editor = &mut Editor { func, analysis: &mut self.analysis, env };
+                let editor = &mut Editor::new(func, &mut self.analysis, env);
                 remarks::explain(&mut self.remarks, &notes, editor);
             }
         }
@@ -112,9 +111,9 @@ impl Pipeline {
             let passes = settings.passes.iter().skip_while(|pass| pass.name != SHIELD);
             self.run(func, env, settings, passes, observer)?;
         }
-        let (mut stats, walker) = (core::mem::take(&mut self.log.stats), &self.analysis.walker);
-        stats.add(Counter::ClobberQuery, walker.queries);
-        stats.add(Counter::BudgetExhausted, walker.budget.exhausted);
+        let mut stats = core::mem::take(&mut self.log.stats);
+        stats.add(Counter::ClobberQuery, self.analysis.walker().queries);
+        stats.add(Counter::BudgetExhausted, self.analysis.graph(func).budget.exhausted());
         Ok(stats)
     }
 
@@ -128,23 +127,23 @@ impl Pipeline {
     ) -> Result<(), String> {
         let Self { survey, analysis, buffers, log, .. } = self;
         let self_checks = settings.self_checks.is_some();
-        let mut cx = Context { editor: Editor { func, analysis, env }, log, survey, self_checks };
+        let mut cx = Context { editor: Editor::new(func, analysis, env), log, survey, self_checks };
 
         let mut is_prepared = false;
         let mut passes = passes.peekable();
         while let Some(pass) = passes.next() {
             if pass.name == SHIELD {
                 release(&mut cx, &mut is_prepared);
-            } else if survey.is_rigid || (survey.is_crowded && pass.makes_flags) {
+            } else if survey.is_untouchable || (survey.is_short_of_flags && pass.makes_flags) {
                 continue;
             } else if !core::mem::replace(&mut is_prepared, true) {
                 prepare(&mut cx);
             }
-            cx.editor.analysis.walker.budget.top_up();
+            cx.editor.budget().top_up();
             (pass.run)(buffers, &mut cx);
             if pass.name == SHIELD && (self_checks || passes.peek().is_some()) {
-                // It has changed what the flags mean, behind the editor's back.
-                cx.editor.restart();
+                // It has changed what the flags mean.
+                cx.editor.change(|_| {});
             }
             if let Some(isa) = settings.self_checks {
                 check(&mut cx, isa).map_err(|cause| format!("after {}: {cause}", pass.name))?;
@@ -173,11 +172,11 @@ fn prepare(cx: &mut Context<'_>) {
 
     cx.survey.sharers.iter().for_each(|&branch| editor.unshare_table(branch));
     editor.require_flow();
-    if editor.analysis.flow.order().len() != cx.survey.blocks {
+    if editor.flow().order().len() != cx.survey.blocks {
         editor.remove_unreachable_blocks();
     }
     editor.watch_movable_loads(&cx.survey.movable_loads);
-    editor.require_slots();
+    editor.require_escapes();
 }
 
 /// Ends what [`prepare`] began, for a function that may now go to Cranelift.
@@ -191,17 +190,15 @@ fn release(cx: &mut Context<'_>, is_prepared: &mut bool) {
 fn check(cx: &mut Context<'_>, isa: &dyn TargetIsa) -> Result<(), String> {
     let editor = &mut cx.editor;
     cx.log.failure.take().map_or(Ok(()), Err)?;
-    verify_function(editor.func, isa).map_err(|errors| format!("{errors}"))?;
-    match editor.analysis.has_ssa() {
+    verify_function(editor.func(), isa).map_err(|errors| format!("{errors}"))?;
+    match editor.has_ssa() {
         true => verify::check_structure(editor.graph())?,
         false => verify::check_body(editor.graph())?,
     }
     // Analyses of its own, so that checking does not change what the next pass does.
-    let mut fresh = Analysis::default();
-    fresh.start(editor.func, &editor.env);
-    fresh.walker.budget = editor.analysis.walker.budget.clone();
-    fresh.require_ssa(editor.func, &editor.env);
-    let (graph, walker) = fresh.split(editor.func);
+    let mut fresh = editor.fresh_analysis();
+    fresh.require_ssa(editor.func(), editor.env());
+    let (graph, walker) = fresh.split(editor.func());
     verify::check_structure(graph)?;
     verify::check_uses(graph, walker)
 }

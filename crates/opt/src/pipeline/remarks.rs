@@ -58,10 +58,9 @@ pub(crate) fn start(remarks: &mut Vec<Remark>, func: &Function) {
 /// Fills in the outcomes, asking the analyses why each survivor is still there.
 pub(crate) fn explain(remarks: &mut [Remark], notes: &Map<Inst, Note>, editor: &mut Editor<'_>) {
     editor.require_ssa();
-    let (graph, shared) = editor.split();
-    // A walker of its own, so that asking for remarks changes no figure.
-    let mut walker = Walker::default();
-    walker.budget = shared.budget.clone();
+    // A walker and a budget of its own, so that asking for remarks changes no figure.
+    let (mut walker, budget) = (Walker::default(), &editor.budget().clone());
+    let graph = Graph { budget, ..editor.graph() };
     walker.clear();
     for remark in remarks {
         let (reason, blocker) = match (notes.get(&remark.inst), graph.ssa.access(remark.inst)) {
@@ -87,7 +86,7 @@ pub(crate) fn explain(remarks: &mut [Remark], notes: &Map<Inst, Note>, editor: &
 type Why = (&'static str, Option<Inst>);
 
 fn why_load_stays(graph: Graph<'_>, walker: &mut Walker, load: Access) -> Why {
-    let def = match walker.clobber_of(graph, &mut RawView(graph), load) {
+    let def = match walker.clobber(graph, &mut RawView(graph), load) {
         Clobber::Entry => return ("it is the first read of these bytes on some path", None),
         Clobber::GaveUp(_) => return ("the search for its clobber ran out of budget", None),
         Clobber::Def(def) => Some(def),
@@ -117,13 +116,13 @@ fn why_store_stays(graph: Graph<'_>, walker: &mut Walker, store: Inst) -> Why {
     let mut last = store;
     for inst in core::iter::successors(after(&store), after).take(MAX_INSTS) {
         let mut is_read = false;
-        let wide = oracle.footprint(func, inst, Direction::Read, |place| {
+        let wide = oracle.footprint(inst, Direction::Read, |place| {
             let read = walker.locate(graph, view, &place);
             is_read |= walker.addresses.alias(oracle, &stored, &read) != Alias::No;
         });
         if is_read || wide.meets(stored.mask()) {
             return ("these bytes may be read later", Some(inst));
-        } else if stored.mask().meets(Mask::SHARED) && oracle.may_stop(func, inst) {
+        } else if stored.mask().meets(Mask::SHARED) && oracle.may_stop(inst) {
             return ("these bytes are visible where the function may end", Some(inst));
         }
         last = inst;

@@ -1,7 +1,7 @@
 //! Clobber queries: what last wrote a location?
 //!
 //! Every answer dominates the query, and no path between the two writes the location. There are
-//! two ways in. [`Walker::clobber`] walks up from any state. A pass that visits blocks in order
+//! two ways in. [`Walker::clobber_of`] walks up from any state. A pass that visits blocks in order
 //! can [`record`](Walker::record) each state as it goes and ask [`Walker::nearest`], which uses an
 //! index to leap over unrelated stores. Both take a [`View`], so GVN gets sharper answers from the
 //! same code.
@@ -13,7 +13,7 @@ mod walk;
 
 pub use view::{RawView, View};
 
-use crate::{Access, Budget, Graph, Kind};
+use crate::{Access, Graph, Kind};
 use cranelift_codegen::ir::Block;
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Addresses, Direction, Location, Mask};
@@ -58,8 +58,7 @@ impl Clobber {
 pub struct Walker {
     /// The addresses of the current view.
     pub addresses: Addresses,
-    /// What is left to spend on this function.
-    pub budget: Budget,
+
     /// How many queries have been asked.
     pub queries: u64,
     /// The def that stopped the last walk at a phi, if a def did.
@@ -120,7 +119,7 @@ impl Walker {
     }
 
     /// What last wrote `location`, as of `state`.
-    pub fn clobber(
+    pub fn clobber_of(
         &mut self,
         graph: Graph<'_>,
         view: &mut impl View,
@@ -133,37 +132,32 @@ impl Walker {
     }
 
     /// What last wrote anything that a use reads or a def writes. The answer is cached.
-    pub fn clobber_of(
-        &mut self,
-        graph: Graph<'_>,
-        view: &mut impl View,
-        access: Access,
-    ) -> Clobber {
+    pub fn clobber(&mut self, graph: Graph<'_>, view: &mut impl View, access: Access) -> Clobber {
         self.synchronise(graph);
         match self.by_access[access] {
             (generation, clobber) if generation == self.generation => clobber,
-            _ => self.find_clobber_of(graph, view, access, None, false),
+            _ => self.find_clobber(graph, view, access, None, false),
         }
     }
 
-    /// Like [`clobber_of`](Self::clobber_of), ignoring a def's own earlier runs round a loop.
+    /// Like [`clobber`](Self::clobber), ignoring a def's own earlier runs round a loop.
     pub fn clobber_skipping_self(
         &mut self,
         graph: Graph<'_>,
         view: &mut impl View,
         def: Access,
     ) -> Clobber {
-        self.find_clobber_of(graph, view, def, Some(def), false)
+        self.find_clobber(graph, view, def, Some(def), false)
     }
 
-    /// Like [`clobber_of`](Self::clobber_of) for the next access to be recorded, using the index.
+    /// Like [`clobber`](Self::clobber) for the next access to be recorded, using the index.
     pub fn nearest_to(
         &mut self,
         graph: Graph<'_>,
         view: &mut impl View,
         access: Access,
     ) -> Clobber {
-        self.find_clobber_of(graph, view, access, None, true)
+        self.find_clobber(graph, view, access, None, true)
     }
 
     /// The use optimiser: caches the clobber of every use, in one pass down the dominator tree.
@@ -181,7 +175,7 @@ impl Walker {
         }
     }
 
-    fn find_clobber_of(
+    fn find_clobber(
         &mut self,
         graph: Graph<'_>,
         view: &mut impl View,
@@ -189,12 +183,12 @@ impl Walker {
         skip: Option<Access>,
         indexed: bool,
     ) -> Clobber {
-        let Graph { func, oracle, ssa, .. } = graph;
+        let Graph { oracle, ssa, .. } = graph;
         let (inst, state) = (ssa.inst(access), ssa.reaching(access));
         let direction =
             if ssa.kind(access) == Kind::Use { Direction::Read } else { Direction::Write };
         let mut locations = SmallVec::<[Location; 2]>::new();
-        let wide = oracle.footprint(func, inst, direction, |place| {
+        let wide = oracle.footprint(inst, direction, |place| {
             locations.push(self.locate(graph, view, &place));
         });
         if wide != Mask::NONE {
@@ -231,14 +225,14 @@ impl Walker {
             true => FRUGAL_STEPS,
             false => self.retries.get(location).copied().unwrap_or(STEPS_PER_QUERY),
         };
-        let allowance = self.budget.draw(wanted);
+        let allowance = graph.budget.draw(wanted);
         (self.search.allowance, self.search.taken) = (allowance, 0);
         (self.search.skip, self.blocker) = (skip, None);
         let clobber = if allowance == 0 { Clobber::GaveUp(state) } else { run(self) };
-        self.budget.spend(self.search.taken);
+        graph.budget.spend(self.search.taken);
         if let Clobber::GaveUp(_) = clobber {
-            self.budget.exhausted += 1;
-            if u64::from(allowance) == self.budget.scale(wanted) && !self.search.is_frugal {
+            graph.budget.give_up();
+            if u64::from(allowance) == graph.budget.scale(wanted) && !self.search.is_frugal {
                 self.retries.insert(*location, wanted.saturating_mul(PERSISTENCE));
             }
         }

@@ -48,7 +48,7 @@ impl Walker {
         let term = view.term(place.address);
         let Address { base, offset } = self.addresses.of(graph.oracle, view, term);
         let address = Address { base, offset: offset.wrapping_add(place.offset) };
-        self.addresses.locate(graph.func, graph.oracle, address, place.size, place.class)
+        self.addresses.locate(graph.oracle, address, place.size, place.class)
     }
 
     /// The classes that `def` may write anywhere in, and the other locations that it may write.
@@ -98,9 +98,9 @@ impl Walker {
         view: &mut impl View,
         def: Access,
     ) -> Footprint {
-        let Graph { func, oracle, ssa, .. } = graph;
+        let Graph { oracle, ssa, .. } = graph;
         let (inst, start) = (ssa.inst(def), self.written.locations.len() as u32);
-        let wide = oracle.footprint(func, inst, Direction::Write, |place| {
+        let wide = oracle.footprint(inst, Direction::Write, |place| {
             let location = self.locate(graph, view, &place);
             self.written.locations.push(location);
         });
@@ -146,12 +146,6 @@ impl Walker {
         let mut address =
             self.addresses.substitute(graph.oracle, view, location.base, &replacements)?;
         address.offset = address.offset.wrapping_add(location.offset);
-        Some(self.addresses.locate(
-            graph.func,
-            graph.oracle,
-            address,
-            location.size,
-            location.class,
-        ))
+        Some(self.addresses.locate(graph.oracle, address, location.size, location.class))
     }
 }

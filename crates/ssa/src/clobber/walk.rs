@@ -31,7 +31,7 @@ const STEPS_PER_EDGE: u32 = 8;
 /// The first phis on a walk, each with the location there and the steps taken before it.
 pub type Trail = SmallVec<[(Access, Location, u32); REMEMBERED_PHIS]>;
 
-/// The spellings that one address may have at some state.
+/// The translations that one address may have at some state.
 pub type Locations = SmallVec<[Location; 2]>;
 
 /// The state of the query in progress.
@@ -42,9 +42,9 @@ pub struct Search {
     /// The answer is worth only a short walk, and no wide phi's allowance.
     pub is_frugal: bool,
     pub skip: Option<Access>,
-    /// The spellings met in this fan-out, each with the one to go on with above the phi.
+    /// The translations met in this fan-out, each with the one to go on with above the phi.
     locations: Vec<(Location, u8)>,
-    /// For each state, the last fan-out to visit it and a bit for each spelling that it did.
+    /// For each state, the last fan-out to visit it and a bit for each translation that it did.
     visited: SecondaryMap<Access, (u64, u16)>,
     fan_outs: u64,
     pending: Vec<(Access, u8)>,
@@ -62,17 +62,17 @@ impl Search {
     }
 
     #[inline]
-    fn first_visit(&mut self, state: Access, spelling: u8) -> bool {
-        let (fan_out, spellings) = &mut self.visited[state];
+    fn first_visit(&mut self, state: Access, translation: u8) -> bool {
+        let (fan_out, translations) = &mut self.visited[state];
         if *fan_out != self.fan_outs {
-            (*fan_out, *spellings) = (self.fan_outs, 0);
+            (*fan_out, *translations) = (self.fan_outs, 0);
         }
-        let is_first = *spellings >> spelling & 1 == 0;
-        *spellings |= 1 << spelling;
+        let is_first = *translations >> translation & 1 == 0;
+        *translations |= 1 << translation;
         is_first
     }
 
-    fn spelling(&mut self, location: Location, above: Option<u8>) -> Option<u8> {
+    fn translation(&mut self, location: Location, above: Option<u8>) -> Option<u8> {
         let known = self.locations.iter().enumerate().position(|(index, known)| {
             known.0 == location && known.1 == above.unwrap_or(index as u8)
         });
@@ -173,7 +173,7 @@ impl Walker {
         }
     }
 
-    /// Tries to get from `phi` to its reaching state, and respells `locations` for there.
+    /// Tries to get from `phi` to its reaching state, and translates `locations` for there.
     pub(super) fn pass_phi(
         &mut self,
         graph: Graph<'_>,
@@ -189,14 +189,14 @@ impl Walker {
         self.search.fanned.clear();
         let start = self.search.taken;
         for &location in locations.iter() {
-            let spelling = self.search.spelling(location, None).ok_or(Clobber::Phi(phi))?;
-            self.search.pending.push((phi, spelling));
+            let translation = self.search.translation(location, None).ok_or(Clobber::Phi(phi))?;
+            self.search.pending.push((phi, translation));
         }
 
         let mut arrived = 0u16;
-        while let Some((mut state, spelling)) = self.search.pending.pop() {
-            let (location, above) = self.search.locations[usize::from(spelling)];
-            while state != target && self.search.first_visit(state, spelling) {
+        while let Some((mut state, translation)) = self.search.pending.pop() {
+            let (location, above) = self.search.locations[usize::from(translation)];
+            while state != target && self.search.first_visit(state, translation) {
                 if !self.search.step() {
                     return Err(Clobber::GaveUp(phi));
                 }
@@ -208,7 +208,7 @@ impl Walker {
                         return Err(Clobber::Phi(phi));
                     }
                 } else if ssa.mask(state).meets(location.mask()) {
-                    self.fan_out(graph, view, state, spelling).ok_or(Clobber::GaveUp(phi))?;
+                    self.fan_out(graph, view, state, translation).ok_or(Clobber::GaveUp(phi))?;
                     self.search.fanned.push(state);
                     break;
                 }
@@ -217,18 +217,18 @@ impl Walker {
             arrived |= u16::from(state == target) << above;
         }
 
-        // With one spelling, every path from each of these phis has been followed to `target` too.
+        // With one translation, every path from each of these phis has been followed to `target` too.
         let search = &mut self.search;
         if let [(location, _)] = search.locations[..]
-            && u64::from(search.taken - start) > self.budget.scale(STEPS_PER_QUERY)
+            && u64::from(search.taken - start) > graph.budget.scale(STEPS_PER_QUERY)
             && search.skip.is_none()
         {
             search.crossed.extend(search.fanned.iter().map(|&phi| (phi, location)));
         }
         if arrived > 1 {
-            let spellings = self.search.locations.iter().enumerate();
+            let translations = self.search.locations.iter().enumerate();
             *locations =
-                spellings.filter(|(at, _)| arrived >> at & 1 != 0).map(|(_, s)| s.0).collect();
+                translations.filter(|(at, _)| arrived >> at & 1 != 0).map(|(_, s)| s.0).collect();
         }
         Ok(())
     }
@@ -239,7 +239,7 @@ impl Walker {
         graph: Graph<'_>,
         view: &mut impl View,
         phi: Access,
-        spelling: u8,
+        translation: u8,
     ) -> Option<()> {
         let Graph { flow, ssa, .. } = graph;
         let block = ssa.block(phi);
@@ -247,29 +247,29 @@ impl Walker {
         if edges.len() > WIDE_PHI {
             let per_edge = if self.search.is_frugal { 0 } else { STEPS_PER_EDGE };
             let wanted = per_edge.saturating_mul(edges.len() as u32);
-            self.search.allowance = self
+            self.search.allowance = graph
                 .budget
                 .draw(wanted.saturating_add(self.search.allowance))
                 .max(self.search.allowance);
             let taken = self.search.taken + edges.len() as u32;
             self.search.taken = Some(taken).filter(|&taken| taken <= self.search.allowance)?;
         }
-        let (location, above) = self.search.locations[usize::from(spelling)];
+        let (location, above) = self.search.locations[usize::from(translation)];
         let is_local = self.position(view, &location) >= flow.position(block);
         for &edge in edges {
             if !view.carries(edge, location.mask()) {
                 continue;
             }
-            let spelling = if is_local && flow.retreats(edge) {
-                self.search.spelling(location.widened(), Some(above))?
+            let translation = if is_local && flow.retreats(edge) {
+                self.search.translation(location.widened(), Some(above))?
             } else if is_local && !flow.is_cycle_entry(block) {
                 // The address as it stands is true too, only less telling.
                 let translated = self.translate(graph, view, edge, &location);
-                translated.and_then(|at| self.search.spelling(at, None)).unwrap_or(spelling)
+                translated.and_then(|at| self.search.translation(at, None)).unwrap_or(translation)
             } else {
-                spelling
+                translation
             };
-            self.search.pending.push((ssa.input(edge), spelling));
+            self.search.pending.push((ssa.input(edge), translation));
         }
         Some(())
     }

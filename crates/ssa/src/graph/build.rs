@@ -7,14 +7,14 @@
 use crate::graph::AccessData;
 use crate::{Access, Kind, MemorySsa};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Function, Inst};
+use cranelift_codegen::ir::{Block, Inst};
 use cranelift_entity::packed_option::ReservedValue;
 use memssa_alias::{Direction, Mask, Oracle};
 use memssa_ir::{Effect, Flow, Frontiers};
 
 /// What kind of access `inst` needs, and its mask.
 #[inline]
-pub(crate) fn classify(func: &Function, oracle: &Oracle, inst: Inst) -> Option<(Kind, Mask)> {
+pub(crate) fn classify(oracle: Oracle<'_>, inst: Inst) -> Option<(Kind, Mask)> {
     match oracle.body[inst].effect {
         Effect::Pure | Effect::Unstable | Effect::Branch | Effect::Trap | Effect::Return => None,
         Effect::Load | Effect::Store => {
@@ -22,8 +22,8 @@ pub(crate) fn classify(func: &Function, oracle: &Oracle, inst: Inst) -> Option<(
             let kind = if transfer.writes { Kind::Def } else { Kind::Use };
             Some((kind, oracle.place_of(&transfer).class.mask()))
         }
-        _ => match oracle.mask(func, inst, Direction::Write) {
-            Mask::NONE => Some((Kind::Use, oracle.mask(func, inst, Direction::Read)))
+        _ => match oracle.mask(inst, Direction::Write) {
+            Mask::NONE => Some((Kind::Use, oracle.mask(inst, Direction::Read)))
                 .filter(|read| read.1 != Mask::NONE),
             written => Some((Kind::Def, written)),
         },
@@ -34,12 +34,12 @@ impl MemorySsa {
     /// Builds the graph for `func`. `pending` is scratch space.
     pub(crate) fn build(
         &mut self,
-        func: &Function,
         flow: &Flow,
         frontiers: &Frontiers,
-        oracle: &Oracle,
+        oracle: Oracle<'_>,
         pending: &mut Vec<(Block, Mask)>,
     ) {
+        let func = oracle.func;
         self.epoch += 1;
         self.accesses.clear();
         self.accesses.reserve(func.dfg.num_insts() / 2 + flow.order().len());
@@ -65,7 +65,7 @@ impl MemorySsa {
                 last = Some(self.create(Kind::Phi, block, None, Mask::ALL, None));
             }
             for (inst, _) in oracle.body.ops(block) {
-                if let Some((kind, mask)) = classify(func, oracle, inst) {
+                if let Some((kind, mask)) = classify(oracle, inst) {
                     last = Some(self.create(kind, block, Some(inst), mask, last));
                     if kind == Kind::Def {
                         written |= mask;

@@ -8,6 +8,7 @@ mod build;
 
 pub(crate) use build::classify;
 
+use crate::Budget;
 use core::cell::Cell;
 use cranelift_codegen::ir::{Block, Function, Inst};
 use cranelift_entity::packed_option::{PackedOption, ReservedValue};
@@ -77,10 +78,12 @@ pub struct Graph<'a> {
     pub body: &'a Body,
     /// Its flow graph.
     pub flow: &'a Flow,
-    /// Its effects and slots.
-    pub oracle: &'a Oracle,
+    /// Which memory they touch.
+    pub oracle: Oracle<'a>,
     /// Its memory SSA.
     pub ssa: &'a MemorySsa,
+    /// What is left to spend on it.
+    pub budget: &'a Budget,
 }
 
 /// The memory SSA of one function.

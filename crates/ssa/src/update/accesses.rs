@@ -3,33 +3,34 @@
 //! A new def places every phi that it needs first, and only then relinks, so linking never creates
 //! a phi. A removed def forwards to its reaching state, and the phis that it leaves trivial go too.
 
-use super::Editor;
+use super::{Editor, copy_srcloc};
 use crate::graph::classify;
 use crate::{Access, Analysis, Kind, MemorySsa};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
-use memssa_alias::Oracle;
 use memssa_ir::Flow;
 use smallvec::{SmallVec, smallvec};
 
 impl Editor<'_> {
-    /// Puts `inst`, which is no terminator and in no block, before `before`.
+    /// Puts `inst`, which is no terminator and in no block, before `before`, with the source
+    /// location of `original`.
     ///
     /// If it lets a slot escape or is plainly outside one, the memory SSA is dropped. A pass that
-    /// goes on asking about memory must first check [`Analysis::has_ssa`].
+    /// goes on asking about memory must first check [`has_ssa`](Self::has_ssa).
     #[inline]
-    pub fn insert(&mut self, inst: Inst, before: Inst) {
+    pub fn insert_like(&mut self, inst: Inst, before: Inst, original: Inst) {
+        copy_srcloc(self.func, original, inst);
         self.func.layout.insert_inst(inst, before);
-        let Analysis { oracle, current, .. } = self.analysis;
-        oracle.body.insert(self.func, &oracle.effects, inst);
-        let users = oracle.slots.users().len();
-        let keeps_classes = !current.slots || oracle.add_slot_user(self.func, inst);
-        current.slot_users &= oracle.slots.users().len() == users;
+        let Analysis { body, escapes, current, .. } = self.analysis;
+        body.insert(self.func, inst);
+        let users = escapes.users().len();
+        let keeps_classes = !current.escapes || escapes.add(self.func, body, inst);
+        current.slot_users &= escapes.users().len() == users;
         if !keeps_classes {
             // A slot has changed class, and so have all its accesses.
             self.analysis.insts_changed();
         }
-        if self.analysis.has_ssa() {
+        if self.has_ssa() {
             self.analysis.attach(self.func, inst);
         }
     }
@@ -37,14 +38,14 @@ impl Editor<'_> {
     /// Moves `inst`, which is no terminator, to just before `before`.
     pub fn move_before(&mut self, inst: Inst, before: Inst) {
         self.before_moving(inst);
-        let Analysis { oracle, current, .. } = self.analysis;
-        let is_slot = |operand| oracle.slots.derived(operand).is_some();
-        current.slot_users &= !oracle.body.operands(self.func, inst).any(is_slot);
+        let Analysis { body, escapes, current, .. } = self.analysis;
+        let is_slot = |operand| escapes.derived(operand).is_some();
+        current.slot_users &= !body.operands(self.func, inst).any(is_slot);
         self.analysis.detach(inst);
         self.func.layout.remove_inst(inst);
         self.func.layout.insert_inst(inst, before);
-        self.analysis.oracle.body.moved(self.func, inst);
-        if self.analysis.has_ssa() {
+        self.analysis.body.moved(self.func, inst);
+        if self.has_ssa() {
             self.analysis.attach(self.func, inst);
         }
     }
@@ -64,14 +65,13 @@ impl Editor<'_> {
     pub(super) fn retire(&mut self, inst: Inst) {
         self.func.layout.remove_inst(inst);
         self.func.dfg.insts[inst] = InstructionData::NullAry { opcode: Opcode::Nop };
-        self.analysis.oracle.body.remove(inst);
+        self.analysis.body.remove(inst);
     }
 
     /// Takes in a direct change to the operands, flags or destinations of `inst`. One that changes
     /// an address must be part of a [batch](Self::batch).
-    pub fn refresh(&mut self, inst: Inst) {
-        let Oracle { body, effects, .. } = &mut self.analysis.oracle;
-        body.refresh(self.func, effects, inst);
+    pub(super) fn refresh(&mut self, inst: Inst) {
+        self.analysis.body.refresh(self.func, inst);
     }
 
     /// Makes `value` operand `index` of `inst`, on the same terms.
@@ -79,14 +79,30 @@ impl Editor<'_> {
         self.func.dfg.inst_args_mut(inst)[index] = value;
         self.refresh(inst);
     }
+
+    /// Replaces each value that `inst` uses, on its edges too, by what `map` makes of it.
+    pub fn map_uses(&mut self, inst: Inst, mut map: impl FnMut(Value) -> Value) {
+        let body = &self.analysis.body;
+        self.func.dfg.map_inst_values(inst, |value| {
+            let (old, new) = (body.resolve(value), map(body.resolve(value)));
+            if new == old { value } else { new }
+        });
+        self.refresh(inst);
+    }
+
+    /// Makes `inst`, which is no branch, another instruction with the same results.
+    pub fn overwrite(&mut self, inst: Inst, data: InstructionData) {
+        self.func.dfg.insts[inst] = data;
+        self.analysis.body.overwritten(self.func, inst);
+    }
 }
 
 impl Analysis {
     /// Gives `inst`, which has just been put in place, its access.
     fn attach(&mut self, func: &Function, inst: Inst) {
-        let Self { ssa, flow, frontiers, oracle, pending, .. } = self;
+        let (oracle, flow, frontiers, ssa, pending) = self.for_repair(func);
         let block = func.layout.inst_block(inst).filter(|&block| flow.is_reachable(block));
-        let (Some(block), Some((kind, mask))) = (block, classify(func, oracle, inst)) else {
+        let (Some(block), Some((kind, mask))) = (block, classify(oracle, inst)) else {
             return;
         };
         ssa.epoch += 1;
@@ -115,7 +131,7 @@ impl Analysis {
     /// Takes the access of `inst`, if it has one, out of the graph.
     #[inline]
     fn detach(&mut self, inst: Inst) {
-        if self.has_ssa()
+        if self.current.ssa
             && let Some(access) = self.ssa.access(inst)
         {
             let (block, kind) = (self.ssa.block(access), self.ssa.kind(access));

@@ -11,7 +11,6 @@ use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, DataFlowGraph, Inst, InstructionData, JumpTableData, Opcode, Type,
     Value,
 };
-use memssa_alias::Oracle;
 use memssa_ir::{Map, branches};
 use smallvec::SmallVec;
 
@@ -104,7 +103,7 @@ impl Editor<'_> {
             let param = params.as_slice(&self.func.dfg.value_lists)[at];
             self.redirect(param, argument.as_value().expect("a jump passes only values"));
         }
-        self.analysis.oracle.body.define_params(&self.func.dfg, to);
+        self.analysis.body.define_params(&self.func.dfg, to);
         self.retire(self.terminator(from));
         self.move_tail(self.body().first(to), from);
         self.func.layout.remove_block(to);
@@ -145,7 +144,7 @@ impl Editor<'_> {
         let copy = func.dfg.clone_inst(inst);
         unshare_tables(&mut func.dfg, copy);
         func.dfg.map_inst_values(copy, |value| {
-            let value = self.analysis.oracle.body.resolve(value);
+            let value = self.analysis.body.resolve(value);
             copies.get(&value).copied().unwrap_or(value)
         });
         func.debug_tags.clone_tags(inst, copy);
@@ -154,8 +153,8 @@ impl Editor<'_> {
         }
         copy_srcloc(self.func, inst, copy);
         for at in 0..self.func.dfg.inst_results(inst).len() {
-            let [result, twin] = [inst, copy].map(|of| self.func.dfg.inst_results(of)[at]);
-            self.note_copy(result, twin, copies);
+            let [result, copied] = [inst, copy].map(|of| self.func.dfg.inst_results(of)[at]);
+            self.note_copy(result, copied, copies);
         }
         copy
     }
@@ -196,8 +195,7 @@ impl Editor<'_> {
 
     fn append(&mut self, inst: Inst, block: Block) {
         self.func.layout.append_inst(inst, block);
-        let Oracle { body, effects, .. } = &mut self.analysis.oracle;
-        body.insert(self.func, effects, inst);
+        self.analysis.body.insert(self.func, inst);
     }
 
     /// Moves `first`, and the rest of its block, to the end of `to`.
@@ -207,7 +205,7 @@ impl Editor<'_> {
             next = self.body().next(inst);
             self.func.layout.remove_inst(inst);
             self.func.layout.append_inst(inst, to);
-            self.analysis.oracle.body.moved(self.func, inst);
+            self.analysis.body.moved(self.func, inst);
         }
     }
 

@@ -5,10 +5,9 @@
 //! it only below some test does not inherit them, so the editor drops them at any such replacement,
 //! and passes may believe whatever they find.
 
-use super::Editor;
+use super::{Analysis, Editor};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Inst, MemFlagsData, Value};
-use memssa_alias::Oracle;
+use cranelift_codegen::ir::{Inst, Value};
 use memssa_ir::flags::Change;
 use memssa_ir::{Body, Effect, Form, Map, flags, recycle};
 use smallvec::{SmallVec, smallvec};
@@ -60,14 +59,6 @@ fn is_same_expression(body: &Body, a: Value, b: Value) -> bool {
 }
 
 impl Editor<'_> {
-    /// Gives a load or store other flags.
-    pub fn set_flags(&mut self, access: Inst, flags: MemFlagsData) {
-        let dfg = &mut self.func.dfg;
-        let handle = dfg.mem_flags.insert_unchecked(flags);
-        *dfg.insts[access].memflags_mut().expect("it is a load or a store") = handle;
-        self.refresh(access);
-    }
-
     /// Starts to watch the addresses of `loads`, which must include all that say `can_move`.
     pub fn watch_movable_loads(&mut self, loads: &[Inst]) {
         for &load in loads {
@@ -118,16 +109,16 @@ impl Editor<'_> {
     /// Takes in that `new` is about to stand for `old`.
     #[inline]
     pub(super) fn before_replacing(&mut self, old: Value, new: Value) {
-        let Oracle { body, slots, .. } = &mut self.analysis.oracle;
+        let Analysis { body, escapes, .. } = self.analysis;
         let dependents = &self.analysis.movable.dependents;
-        let is_in_scan = self.analysis.current.slots && slots.rests_on(old);
+        let is_in_scan = self.analysis.current.escapes && escapes.rests_on(old);
         if !is_in_scan && (dependents.is_empty() || !dependents.contains_key(&old)) {
             return;
         }
         let new = body.resolve(new);
         let is_same = is_same_expression(body, old, new);
-        if is_in_scan && (is_same || slots.is_same_address(old, new)) {
-            slots.rest_on(new);
+        if is_in_scan && (is_same || escapes.is_same_address(old, new)) {
+            escapes.rest_on(new);
         } else if is_in_scan {
             self.analysis.insts_changed();
         }

@@ -9,43 +9,54 @@ mod accesses;
 mod analysis;
 mod blocks;
 mod claims;
+mod entities;
 mod values;
 
 pub use analysis::Analysis;
 
-use crate::{Graph, Walker};
+use crate::{Budget, Graph, Walker};
 use cranelift_codegen::ir::{
     Block, DataFlowGraph, Function, InsertBuilder, Inst, InstInserterBase,
 };
-use memssa_ir::{Body, Environment};
+use memssa_alias::Oracle;
+use memssa_ir::{Body, Environment, Flow, Frontiers, Target};
 
 /// A function and its analyses, kept in step.
 pub struct Editor<'a> {
-    /// The function. Whoever changes an instruction directly must [`refresh`](Self::refresh) it.
-    pub func: &'a mut Function,
-    /// Its analyses.
-    pub analysis: &'a mut Analysis,
-    /// The target and the facts.
-    pub env: Environment<'a>,
+    func: &'a mut Function,
+    analysis: &'a mut Analysis,
+    env: Environment<'a>,
 }
 
 /// Gives `to` the source location of `from`. A function with none keeps an empty table.
 #[inline]
-pub fn copy_srcloc(func: &mut Function, from: Inst, to: Inst) {
+fn copy_srcloc(func: &mut Function, from: Inst, to: Inst) {
     if !func.srclocs[from].is_default() {
         func.srclocs[to] = func.srclocs[from];
     }
 }
 
 impl<'a> Editor<'a> {
+    /// An editor for the function that `analysis` has been started on.
+    pub fn new(func: &'a mut Function, analysis: &'a mut Analysis, env: Environment<'a>) -> Self {
+        Self { func, analysis, env }
+    }
+
+    /// Stops repairing the memory SSA, but goes on repairing the escapes.
+    pub fn drop_ssa(&mut self) {
+        self.analysis.current.ssa = false;
+    }
+
     /// Stops repairing the memory SSA, for a pass that will rewrite much of the function.
     pub fn batch(&mut self) {
         self.analysis.insts_changed();
     }
 
-    /// Reads the function again, after edits that did not go through this editor.
-    pub fn restart(&mut self) {
+    /// Lets `change` do anything to the function, which is then read again.
+    pub fn change<T>(&mut self, change: impl FnOnce(&mut Function) -> T) -> T {
+        let made = change(self.func);
         self.analysis.restart(self.func, &self.env);
+        made
     }
 
     /// Brings the flow graph up to date.
@@ -53,12 +64,17 @@ impl<'a> Editor<'a> {
         self.analysis.require_flow(self.func);
     }
 
-    /// Brings the flow graph and the slots up to date, with their users in block order.
-    pub fn require_slots(&mut self) {
+    /// Brings the flow graph and its frontiers up to date.
+    pub fn require_frontiers(&mut self) {
+        self.analysis.require_frontiers(self.func);
+    }
+
+    /// Brings the flow graph and the escapes up to date, with the slots' users in block order.
+    pub fn require_escapes(&mut self) {
         if !self.analysis.current.slot_users {
             self.batch();
         }
-        self.analysis.require_slots(self.func, &self.env);
+        self.analysis.require_escapes(self.func, &self.env);
     }
 
     /// Brings every analysis up to date.
@@ -66,10 +82,77 @@ impl<'a> Editor<'a> {
         self.analysis.require_ssa(self.func, &self.env);
     }
 
+    /// Analyses of the function that share nothing with this editor's, for checking them.
+    pub fn fresh_analysis(&self) -> Analysis {
+        let mut fresh = Analysis::default();
+        fresh.start(self.func, &self.env);
+        fresh.body = self.body().for_copy(self.func, &self.env);
+        fresh.set_budget(self.budget().clone());
+        fresh
+    }
+
+    /// Whether the escapes are current.
+    pub fn has_escapes(&self) -> bool {
+        self.analysis.current.escapes
+    }
+
+    /// Whether the memory SSA is current.
+    pub fn has_ssa(&self) -> bool {
+        self.analysis.current.ssa
+    }
+
+    /// The function.
+    #[inline]
+    pub fn func(&self) -> &Function {
+        self.func
+    }
+
+    /// The target and the facts.
+    #[inline]
+    pub fn env(&self) -> &Environment<'a> {
+        &self.env
+    }
+
+    /// The machine.
+    #[inline]
+    pub fn target(&self) -> &Target {
+        &self.env.target
+    }
+
+    /// The flow graph, as last [required](Self::require_flow).
+    #[inline]
+    pub fn flow(&self) -> &Flow {
+        &self.analysis.flow
+    }
+
+    /// Its frontiers, as last [required](Self::require_frontiers).
+    #[inline]
+    pub fn frontiers(&self) -> &Frontiers {
+        &self.analysis.frontiers
+    }
+
+    /// Which memory instructions touch, with the escapes as last [required](Self::require_escapes).
+    #[inline]
+    pub fn oracle(&self) -> Oracle<'_> {
+        self.graph().oracle
+    }
+
+    /// What is left to spend on the function.
+    #[inline]
+    pub fn budget(&self) -> &Budget {
+        self.graph().budget
+    }
+
+    /// The walker, for its addresses.
+    #[inline]
+    pub fn walker(&self) -> &Walker {
+        self.analysis.walker()
+    }
+
     /// The instructions and values, which are always current.
     #[inline]
     pub fn body(&self) -> &Body {
-        &self.analysis.oracle.body
+        &self.analysis.body
     }
 
     /// The analyses as they stand.
@@ -129,7 +212,6 @@ impl<'e> InstInserterBase<'e> for Inserter<'e, '_> {
     }
 
     fn insert_aux_inst(&mut self, inst: Inst) {
-        copy_srcloc(self.editor.func, self.original, inst);
-        self.editor.insert(inst, self.before);
+        self.editor.insert_like(inst, self.before, self.original);
     }
 }

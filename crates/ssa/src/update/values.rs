@@ -51,6 +51,14 @@ impl Editor<'_> {
         self.remove(inst);
     }
 
+    /// Makes every use of the first result of `inst`, which stays, a use of `value`.
+    pub fn replace_result(&mut self, inst: Inst, value: Value) {
+        let result = self.func.dfg.first_result(inst);
+        self.func.dfg.replace_result(result, self.analysis.body.ty(result));
+        self.redirect(result, value);
+        self.refresh(inst);
+    }
+
     /// The destinations of the branch that ends `block`, for changing, and the pool of their lists.
     #[inline]
     pub(super) fn edit_branches<T>(
@@ -68,7 +76,7 @@ impl Editor<'_> {
     /// Gives `block` one more parameter. Every edge into it must then [`pass`](Self::pass) a value.
     pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
         let param = self.func.dfg.append_block_param(block, ty);
-        self.analysis.oracle.body.add_param(&self.func.dfg, block, param);
+        self.analysis.body.add_param(&self.func.dfg, block, param);
         param
     }
 
@@ -98,7 +106,7 @@ impl Editor<'_> {
         for (&param, _) in params.iter().zip(&stays).filter(|(_, stays)| **stays) {
             dfg.attach_block_param(block, param);
         }
-        self.analysis.oracle.body.define_params(dfg, block);
+        self.analysis.body.define_params(dfg, block);
         for at in 0..self.analysis.flow.predecessors(block).len() {
             let edge = self.analysis.flow.predecessors(block)[at];
             let (from, index) = (self.analysis.flow.source(edge), self.analysis.flow.index(edge));
@@ -138,7 +146,7 @@ impl Editor<'_> {
     pub fn redirect(&mut self, old: Value, new: Value) {
         self.before_replacing(old, new);
         self.func.dfg.change_to_alias(old, new);
-        self.analysis.oracle.body.redirect(old, new);
+        self.analysis.body.redirect(old, new);
         if self.func.dfg.values_labels.is_some() {
             move_labels(&mut self.func.dfg, old);
         }

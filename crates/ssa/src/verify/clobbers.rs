@@ -1,7 +1,7 @@
 //! The naive walker: follows every path from a query back to its answer, one instruction at a
 //! time and with no budget, and fails if anything on the way may write the location.
 //!
-//! It keeps every true spelling of the address, and a def is harmless if any of them misses it.
+//! It keeps every true translation of the address, and a def is harmless if any of them misses it.
 //! Where the real walker reasons about retreating edges, this one notes when it passes the
 //! definition of a value, above which the same name means an earlier value.
 
@@ -14,12 +14,12 @@ use cranelift_codegen::ir::{Block, Inst, Value};
 use memssa_alias::{Address, Addresses, Alias, Direction, Location, Mask, Place, Raw, Term};
 use memssa_ir::{Edge, Map};
 
-/// Beyond this many pairs of block and spellings, a query is left unchecked.
+/// Beyond this many pairs of block and translations, a query is left unchecked.
 const MAX_STATES: usize = 20_000;
 
 /// One way to write the address, with the leaves whose definitions the path has passed.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Spelling {
+struct Translation {
     location: Location,
     passed: BTreeSet<Term>,
 }
@@ -28,7 +28,7 @@ struct Spelling {
 pub fn check_clobbers(graph: Graph<'_>, walker: &mut Walker) -> Verdict {
     let view = &mut RawView(graph);
     for access in accesses(graph).filter(|&access| graph.ssa.kind(access) != Kind::Phi) {
-        check_answer(graph, access, walker.clobber_of(graph, view, access), false)?;
+        check_answer(graph, access, walker.clobber(graph, view, access), false)?;
         if graph.ssa.kind(access) == Kind::Def {
             check_answer(graph, access, walker.clobber_skipping_self(graph, view, access), true)?;
         }
@@ -41,7 +41,7 @@ pub fn check_uses(graph: Graph<'_>, walker: &mut Walker) -> Verdict {
     walker.forget();
     walker.optimise_uses(graph);
     accesses(graph).filter(|&access| graph.ssa.kind(access) == Kind::Use).try_for_each(|access| {
-        check_answer(graph, access, walker.clobber_of(graph, &mut RawView(graph), access), false)
+        check_answer(graph, access, walker.clobber(graph, &mut RawView(graph), access), false)
     })
 }
 
@@ -80,21 +80,21 @@ impl Naive<'_> {
     fn walk(&mut self, location: Location) -> Verdict {
         let Graph { func, flow, ssa, .. } = self.graph;
         let query = self.query;
-        let start = vec![Spelling { location, passed: BTreeSet::new() }];
+        let start = vec![Translation { location, passed: BTreeSet::new() }];
         let block = func.layout.inst_block(query).expect("an access is in a block");
         let mut pending = vec![(block, func.layout.prev_inst(query), start)];
-        let mut seen = Map::<(Block, Vec<Spelling>), ()>::default();
-        'paths: while let Some((block, mut next, mut spellings)) = pending.pop() {
+        let mut seen = Map::<(Block, Vec<Translation>), ()>::default();
+        'paths: while let Some((block, mut next, mut translations)) = pending.pop() {
             while let Some(inst) = next {
                 if ssa.access(inst) == Some(self.answer) {
                     continue 'paths;
                 }
                 let is_skipped = self.skip_self && inst == query;
                 ensure!(
-                    is_skipped || self.is_harmless(inst, &spellings),
+                    is_skipped || self.is_harmless(inst, &translations),
                     "{inst} may write what {query} touches, after its supposed clobber"
                 );
-                self.pass(&mut spellings, func.dfg.inst_results(inst));
+                self.pass(&mut translations, func.dfg.inst_results(inst));
                 next = func.layout.prev_inst(inst);
             }
             if ssa.phi(block) == Some(self.answer) {
@@ -106,10 +106,10 @@ impl Naive<'_> {
                 "the clobber of {query} does not dominate it"
             );
             for &edge in edges {
-                let mut carried = spellings.clone();
+                let mut carried = translations.clone();
                 self.pass(&mut carried, func.dfg.block_params(block));
-                for spelling in spellings.iter().filter(|_| !flow.is_cycle_entry(block)) {
-                    let translated = self.translate(edge, spelling);
+                for translation in translations.iter().filter(|_| !flow.is_cycle_entry(block)) {
+                    let translated = self.translate(edge, translation);
                     carried.extend(translated.filter(|translated| !carried.contains(translated)));
                 }
                 let from = flow.source(edge);
@@ -121,16 +121,16 @@ impl Naive<'_> {
         Ok(())
     }
 
-    fn pass(&self, spellings: &mut [Spelling], defined: &[Value]) {
-        for Spelling { location, passed } in spellings {
+    fn pass(&self, translations: &mut [Translation], defined: &[Value]) {
+        for Translation { location, passed } in translations {
             let leaves = self.addresses.leaves(location.base);
             passed.extend(leaves.filter(|&leaf| defined.contains(&Raw::value(leaf))));
         }
     }
 
-    fn translate(&mut self, edge: Edge, spelling: &Spelling) -> Option<Spelling> {
+    fn translate(&mut self, edge: Edge, translation: &Translation) -> Option<Translation> {
         let Graph { func, body, flow, oracle, .. } = self.graph;
-        let Spelling { location, passed } = spelling;
+        let Translation { location, passed } = translation;
         let params = func.dfg.block_params(flow.target(edge));
         let mut replacements = Vec::new();
         for leaf in self.addresses.leaves(location.base).filter(|leaf| !passed.contains(leaf)) {
@@ -150,32 +150,32 @@ impl Naive<'_> {
         replacements.first()?;
         let sum = self.addresses.substitute(oracle, &Raw(body), location.base, &replacements)?;
         let address = Address { offset: sum.offset.wrapping_add(location.offset), ..sum };
-        let location = self.addresses.locate(func, oracle, address, location.size, location.class);
-        Some(Spelling { location, passed: passed.clone() })
+        let location = self.addresses.locate(oracle, address, location.size, location.class);
+        Some(Translation { location, passed: passed.clone() })
     }
 
-    fn is_harmless(&mut self, inst: Inst, spellings: &[Spelling]) -> bool {
+    fn is_harmless(&mut self, inst: Inst, translations: &[Translation]) -> bool {
         let (wide, written) = self.footprint(inst, Direction::Write);
-        let misses = |written: &Location, Spelling { location, passed }: &Spelling| {
+        let misses = |written: &Location, Translation { location, passed }: &Translation| {
             let is_ambiguous =
                 self.addresses.leaves(written.base).any(|leaf| passed.contains(&leaf));
             let location = if is_ambiguous { location.widened() } else { *location };
             self.addresses.alias(self.graph.oracle, written, &location) == Alias::No
         };
-        !wide.meets(spellings[0].location.mask())
+        !wide.meets(translations[0].location.mask())
             && written
                 .iter()
-                .all(|written| spellings.iter().any(|spelling| misses(written, spelling)))
+                .all(|written| translations.iter().any(|translation| misses(written, translation)))
     }
 
     fn footprint(&mut self, inst: Inst, direction: Direction) -> (Mask, Vec<Location>) {
-        let Graph { func, body, oracle, .. } = self.graph;
+        let Graph { body, oracle, .. } = self.graph;
         let mut locations = Vec::new();
-        let wide = oracle.footprint(func, inst, direction, |place| {
+        let wide = oracle.footprint(inst, direction, |place| {
             let Place { address, offset, size, class } = place;
             let sum = self.addresses.of(oracle, &Raw(body), Raw(body).term(address));
             let address = Address { offset: sum.offset.wrapping_add(offset), ..sum };
-            locations.push(self.addresses.locate(func, oracle, address, size, class));
+            locations.push(self.addresses.locate(oracle, address, size, class));
         });
         (wide, locations)
     }

@@ -18,8 +18,8 @@ use cranelift_codegen::ir::Block;
 use memssa_alias::{Direction, Mask};
 
 /// Checks the one analysis that is always current.
-pub fn check_body(Graph { func, body, oracle, .. }: Graph<'_>) -> Verdict {
-    let stale = body.find_stale(func, &oracle.effects);
+pub fn check_body(Graph { func, body, .. }: Graph<'_>) -> Verdict {
+    let stale = body.find_stale(func);
     stale.map_or(Ok(()), |block| Err(alloc::format!("the decoded copy of {block} is out of date")))
 }
 
@@ -67,8 +67,8 @@ fn check_block(graph: Graph<'_>, block: Block) -> Verdict {
     let mut listed = listed.into_iter().skip(usize::from(ssa.phi(block).is_some()));
     let mut state = ssa.entry(block);
     for inst in func.layout.block_insts(block) {
-        let reads = oracle.mask(func, inst, Direction::Read);
-        let writes = oracle.mask(func, inst, Direction::Write);
+        let reads = oracle.mask(inst, Direction::Read);
+        let writes = oracle.mask(inst, Direction::Write);
         let Some(access) = ssa.access(inst) else {
             ensure!(reads | writes == Mask::NONE, "{inst} touches memory but has no access");
             continue;

@@ -37,7 +37,7 @@ fn analyse(func: &Function) -> Analysis {
     let mut analysis = Analysis::default();
     analysis.start(func, &env);
     analysis.require_ssa(func, &env);
-    analysis.walker.budget = Budget::new(func.dfg.num_insts(), 100);
+    analysis.set_budget(Budget::new(func.dfg.num_insts(), 100));
     let (graph, walker) = analysis.split(func);
     assert_eq!(check_structure(graph).and_then(|()| check_clobbers(graph, walker)), Ok(()));
     analysis
@@ -120,7 +120,10 @@ fn a_graph_that_the_function_has_left_behind_is_rejected() {
     ] {
         let (mut analysis, changed) = (analyse(&parse(DIAMOND)), parse(&DIAMOND.replace(old, new)));
         assert_rejects(check_structure(analysis.graph(&changed)), "decoded copy");
-        analysis.oracle.body.compute(&changed, &analysis.oracle.effects);
+        let (module, function) = (&Default::default(), &Default::default());
+        let env =
+            Environment { target: Target::default(), module, function, distinct_symbols: true };
+        analysis.body.reread(&changed, &env);
         assert_rejects(check_structure(analysis.graph(&changed)), expected);
     }
 }

@@ -24,13 +24,7 @@ impl LoopPressure {
     }
 
     /// Whether `this` has a register to spare for a value of type `ty`.
-    pub fn has_room(
-        &mut self,
-        graph: Graph<'_>,
-        budget: &mut Budget,
-        this: Loop,
-        ty: Type,
-    ) -> bool {
+    pub fn has_room(&mut self, graph: Graph<'_>, budget: &Budget, this: Loop, ty: Type) -> bool {
         if self.spare[this].is_none() {
             self.spare[this] = Some(self.measure(graph, budget, this).unwrap_or([0; 2]));
         }
@@ -38,13 +32,13 @@ impl LoopPressure {
     }
 
     /// Takes such a register for a value that will live all through the loop, if there is one.
-    pub fn claim(&mut self, graph: Graph<'_>, budget: &mut Budget, this: Loop, ty: Type) -> bool {
+    pub fn claim(&mut self, graph: Graph<'_>, budget: &Budget, this: Loop, ty: Type) -> bool {
         let has_room = self.has_room(graph, budget, this, ty);
         self.spare[this].iter_mut().for_each(|spare| spare[class(ty)] -= i32::from(has_room));
         has_room
     }
 
-    fn measure(&mut self, graph: Graph<'_>, budget: &mut Budget, this: Loop) -> Option<PerClass> {
+    fn measure(&mut self, graph: Graph<'_>, budget: &Budget, this: Loop) -> Option<PerClass> {
         let Graph { func, body, flow, oracle, .. } = graph;
         let (dfg, target) = (&func.dfg, oracle.target());
         self.touched.drain(..).for_each(|value| self.counted[value] = false);

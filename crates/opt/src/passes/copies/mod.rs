@@ -22,11 +22,11 @@ use crate::context::{Context, Counter};
 use crate::edit::emit::{Code, Emit};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
-    AbiParam, ExtFuncData, ExternalName, FuncRef, Inst, InstBuilder, InstructionData, LibCall,
-    Value,
+    AbiParam, DataFlowGraph, ExtFuncData, ExternalName, FuncRef, Inst, InstBuilder,
+    InstructionData, LibCall, Value,
 };
 use cranelift_entity::EntitySet;
-use memssa_alias::{Alias, Class, Place, extent};
+use memssa_alias::{Alias, Class, Place};
 use memssa_ir::flags::Change;
 use memssa_ir::{BulkKind, Effect, Size, flags};
 use memssa_ssa::{Editor, Graph, Kind, RawView};
@@ -42,12 +42,12 @@ pub struct Copies {
 impl Copies {
     pub fn run(&mut self, cx: &mut Context<'_>) {
         if cx.survey.calls == 0
-            || (!cx.survey.has_libcalls && cx.editor.func.sized_stack_slots.is_empty())
+            || (!cx.survey.has_libcalls && cx.editor.func().sized_stack_slots.is_empty())
         {
             return;
         }
-        cx.editor.require_slots();
-        if !cx.survey.has_libcalls && !cx.editor.analysis.oracle.slots.any_is_lent() {
+        cx.editor.require_escapes();
+        if !cx.survey.has_libcalls && !cx.editor.oracle().escapes.any_is_passed() {
             return;
         }
         self.find_readers(cx.editor.graph(), cx.survey.has_libcalls);
@@ -66,10 +66,11 @@ impl Copies {
             .is_some();
         }
         if !self.changes.is_empty() {
-            self.changes.drain(..).for_each(|(call, libcall, from)| {
-                call_instead(&mut cx.editor, call, libcall, from)
+            cx.editor.change(|func| {
+                for (call, libcall, second) in self.changes.drain(..) {
+                    call_instead(&mut func.dfg, call, libcall, second);
+                }
             });
-            cx.editor.restart();
         }
         if changed {
             cx.editor.batch();
@@ -90,12 +91,13 @@ impl Copies {
                 Effect::Load if !filled.is_empty() => {
                     let address = oracle.derived(body.transfer(inst).address);
                     address.is_some_and(|address| {
-                        filled.contains(address.slot) && oracle.slots.is_private(address.slot)
+                        filled.contains(address.slot) && oracle.escapes.is_private(address.slot)
                     })
                 }
-                Effect::Call if oracle.slots.any_is_lent() => {
+                Effect::Call if oracle.escapes.any_is_passed() => {
                     let mut arguments = body.arguments(func, inst).enumerate();
-                    arguments.any(|(index, argument)| lent(graph, inst, index, argument).is_some())
+                    arguments
+                        .any(|(index, argument)| bytes_read(graph, inst, index, argument).is_some())
                 }
                 _ => false,
             };
@@ -107,7 +109,7 @@ impl Copies {
                 .flat_map(|&block| body.ops(block))
                 .for_each(|(inst, _)| consider(inst));
         } else {
-            oracle.slots.users().iter().for_each(|&inst| consider(inst));
+            oracle.escapes.users().iter().for_each(|&inst| consider(inst));
         }
     }
 
@@ -148,24 +150,20 @@ fn forward_to_load(cx: &mut Context<'_>, load: Inst) -> Option<()> {
     };
     let offset = i32::try_from(place.offset).ok()?;
     cx.log.allow(Counter::LoadOfCopy).then_some(())?;
-    let dfg = &mut cx.editor.func.dfg;
-    let flags = dfg
-        .mem_flags
-        .insert_unchecked(flags::surviving(transfer.flags, Change::Speculated).with_notrap());
-    let opcode = dfg.insts[load].opcode();
-    dfg.insts[load] =
-        InstructionData::Load { opcode, arg: place.address, flags, offset: offset.into() };
-    cx.editor.refresh(load);
+    let flags = flags::surviving(transfer.flags, Change::Speculated).with_notrap();
+    let (opcode, flags) = (cx.editor.body()[load].opcode, cx.editor.intern_flags(flags)?);
+    let data = InstructionData::Load { opcode, arg: place.address, flags, offset: offset.into() };
+    cx.editor.overwrite(load, data);
     Some(())
 }
 
 /// The bytes of a private slot that `call` reads through an argument, if it would do the same with
 /// them anywhere else.
-fn lent(graph: Graph<'_>, call: Inst, index: usize, argument: Value) -> Option<Place> {
+fn bytes_read(graph: Graph<'_>, call: Inst, index: usize, argument: Value) -> Option<Place> {
     let Graph { func, oracle, .. } = graph;
     let address =
-        oracle.derived(argument).filter(|address| oracle.slots.is_private(address.slot))?;
-    let callee = oracle.behaviour(call);
+        oracle.derived(argument).filter(|address| oracle.escapes.is_private(address.slot))?;
+    let callee = oracle.body.behaviour(call);
     let only_reads =
         callee.reads.arguments.contains(index) && !callee.writes.arguments.contains(index);
     (only_reads && !callee.needs_address.contains(index)).then_some(())?;
@@ -174,15 +172,15 @@ fn lent(graph: Graph<'_>, call: Inst, index: usize, argument: Value) -> Option<P
         None => (-i64::from(address.offset()?), func.sized_stack_slots[address.slot].size.into()),
     };
     let place = oracle.place(argument, offset, Size::of(size));
-    extent(graph.func, graph.oracle, &place)?.is_exact.then_some(place)
+    graph.oracle.extent(&place)?.is_exact.then_some(place)
 }
 
 fn forward_to_callee(cx: &mut Context<'_>, call: Inst) -> Option<()> {
     let mut changed = None;
-    for index in 0..cx.editor.func.dfg.inst_variable_args(call).len() {
+    for index in 0..cx.editor.func().dfg.inst_variable_args(call).len() {
         let (graph, walker) = cx.editor.split();
         let argument = graph.func.dfg.inst_variable_args(call)[index];
-        let Some(read) = lent(graph, call, index, argument) else { continue };
+        let Some(read) = bytes_read(graph, call, index, argument) else { continue };
         let Some(Origin::Copy(place)) = origin(graph, walker, call, &read) else { continue };
         // The callee must write neither the origin nor, through another argument, the temporary.
         let def = graph.ssa.access(call).filter(|&access| graph.ssa.kind(access) == Kind::Def);
@@ -205,14 +203,13 @@ fn address_of(editor: &mut Editor<'_>, place: &Place, before: Inst) -> Value {
     if place.offset == 0 {
         return place.address;
     }
-    let pointer = editor.analysis.oracle.target().pointer;
+    let pointer = editor.target().pointer;
     let offset = Code { editor, before }.constant(pointer, place.offset as u128);
     editor.ins(before).iadd(place.address, offset)
 }
 
 /// Makes the copy `call` a call to `libcall`, with `second` as its second argument.
-fn call_instead(editor: &mut Editor<'_>, call: Inst, libcall: LibCall, second: Value) {
-    let dfg = &mut editor.func.dfg;
+fn call_instead(dfg: &mut DataFlowGraph, call: Inst, libcall: LibCall, second: Value) {
     let InstructionData::Call { func_ref: old, .. } = dfg.insts[call] else {
         unreachable!("a libcall is a call")
     };

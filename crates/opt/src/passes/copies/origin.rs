@@ -30,7 +30,8 @@ pub fn origin(graph: Graph<'_>, walker: &mut Walker, reader: Inst, read: &Place)
             Location { offset, size: Size::of((end - done).into()), ..whole }
         };
         // Find the def of the first byte, and see that it is the last to write any that it covers.
-        let clobber @ Clobber::Def(def) = walker.clobber(graph, view, state, &part(done, done + 1))
+        let clobber @ Clobber::Def(def) =
+            walker.clobber_of(graph, view, state, &part(done, done + 1))
         else {
             return None;
         };
@@ -41,7 +42,7 @@ pub fn origin(graph: Graph<'_>, walker: &mut Walker, reader: Inst, read: &Place)
         )
         .ok()?;
         let end = size.min(done + written.size.bytes()? - skipped);
-        (end == done + 1 || walker.clobber(graph, view, state, &part(done, end)) == clobber)
+        (end == done + 1 || walker.clobber_of(graph, view, state, &part(done, end)) == clobber)
             .then_some(())?;
 
         let source = match source {
@@ -54,7 +55,7 @@ pub fn origin(graph: Graph<'_>, walker: &mut Walker, reader: Inst, read: &Place)
             view,
             &Place { offset, size: Size::of((end - done).into()), ..source },
         );
-        let latest = walker.clobber(graph, view, state, &piece).state();
+        let latest = walker.clobber_of(graph, view, state, &piece).state();
         (latest != copier && ssa.dominates(func, flow, latest, copier)).then_some(())?;
 
         let class =

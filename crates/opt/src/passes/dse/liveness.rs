@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::{Block, Inst};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::{Direction, Extent, extent};
+use memssa_alias::{Direction, Extent};
 use memssa_ir::{Effect, Flow, Map, recycle};
 use memssa_ssa::{Budget, Graph};
 
@@ -57,28 +57,26 @@ impl Liveness {
         if self.needed.is_empty() { None } else { self.needed.get(&inst).cloned() }
     }
 
-    pub fn compute(&mut self, graph: Graph<'_>, budget: &mut Budget) {
+    pub fn compute(&mut self, graph: Graph<'_>, budget: &Budget) {
         let Graph { func, body, flow, oracle, .. } = graph;
         recycle(&mut self.needed);
         self.blocks.clear();
         self.round = 0;
         let mut events = core::mem::take(&mut self.events);
         events.clear();
-        for &inst in oracle.slots.users() {
+        for &inst in oracle.escapes.users() {
             let Some(block) = body.block(inst) else { continue };
             let effect = body[inst].effect;
             // What a callee may write, it may also leave alone.
             for (direction, writes) in [(Direction::Read, false), (Direction::Write, true)] {
                 if !writes || effect != Effect::Call {
-                    oracle.footprint(func, inst, direction, |place| {
-                        events.extend(
-                            extent(graph.func, graph.oracle, &place).map(|extent| Event {
-                                inst,
-                                block,
-                                extent,
-                                writes,
-                            }),
-                        );
+                    oracle.footprint(inst, direction, |place| {
+                        events.extend(graph.oracle.extent(&place).map(|extent| Event {
+                            inst,
+                            block,
+                            extent,
+                            writes,
+                        }));
                     });
                 }
             }
@@ -105,13 +103,7 @@ impl Liveness {
         live
     }
 
-    fn propagate(
-        &mut self,
-        flow: &Flow,
-        budget: &mut Budget,
-        events: &[Event],
-        shift: u32,
-    ) -> bool {
+    fn propagate(&mut self, flow: &Flow, budget: &Budget, events: &[Event], shift: u32) -> bool {
         self.round += 1;
         self.pending.clear();
         for events in events.chunk_by(|a, b| a.block == b.block) {

@@ -30,7 +30,7 @@ use cranelift_entity::SecondaryMap;
 use memssa_alias::{Alias, Direction, Location, Mask, Object};
 use memssa_ir::{BulkKind, Effect, Size, flags};
 use memssa_ssa::{Editor, Graph, RawView, Walker};
-use overwritten::{Overwritten, Summary};
+use overwritten::{Extra, Overwritten};
 
 /// Two loads show that a range no longer than the smallest page can be read.
 const MAX_PROBED: u32 = 4096;
@@ -61,7 +61,7 @@ pub struct Dse {
     liveness: liveness::Liveness,
     set: Overwritten,
     /// The set at the top of each block: a range of `saved`, and the rest.
-    tops: SecondaryMap<Block, (Range<u32>, Summary)>,
+    tops: SecondaryMap<Block, (Range<u32>, Extra)>,
     saved: Vec<Location>,
     verdicts: Vec<Verdict>,
 }
@@ -71,10 +71,10 @@ impl Dse {
         if cx.survey.stores == 0 && !cx.survey.has_libcalls {
             return;
         }
-        cx.editor.require_slots();
+        cx.editor.require_escapes();
         let (graph, walker) = cx.editor.split();
         walker.clear();
-        self.liveness.compute(graph, &mut walker.budget);
+        self.liveness.compute(graph, graph.budget);
         self.saved.clear();
         self.tops.resize(graph.flow.block_count());
         for &block in graph.flow.order().iter().rev() {
@@ -88,16 +88,16 @@ impl Dse {
     }
 
     fn block(&mut self, graph: Graph<'_>, walker: &mut Walker, block: Block) {
-        let Graph { func, body, flow, oracle, .. } = graph;
+        let Graph { body, flow, oracle, .. } = graph;
         self.set.clear();
         if !flow.successors(block).any(|edge| flow.retreats(edge)) {
             for (index, edge) in flow.successors(block).enumerate() {
-                let (range, summary) = self.tops[flow.target(edge)].clone();
+                let (range, extra) = self.tops[flow.target(edge)].clone();
                 let theirs = &self.saved[range.start as usize..range.end as usize];
                 if index == 0 {
-                    self.set.assign(theirs, summary)
+                    self.set.assign(theirs, extra)
                 } else {
-                    self.set.intersect(oracle.target(), theirs, summary)
+                    self.set.intersect(oracle.target(), theirs, extra)
                 }
             }
         }
@@ -110,7 +110,7 @@ impl Dse {
                 Effect::Bulk => next = self.libcall(graph, walker, inst, next),
                 Effect::Return => self.set.leave_function(),
                 effect => {
-                    let may_stop = oracle.may_stop(func, inst);
+                    let may_stop = oracle.may_stop(inst);
                     if may_stop || effect != Effect::Load || !matches!(next, Next::Libcall(_)) {
                         next = Next::Unknown;
                     }
@@ -120,7 +120,7 @@ impl Dse {
         }
         let start = self.saved.len() as u32;
         self.saved.extend_from_slice(&self.set.ranges);
-        self.tops[block] = (start..self.saved.len() as u32, self.set.summary);
+        self.tops[block] = (start..self.saved.len() as u32, self.set.extra);
     }
 
     /// Takes out of the set whatever `inst` may see.
@@ -130,7 +130,7 @@ impl Dse {
             self.set.expose(Mask::SHARED);
         }
         if !self.set.is_empty() {
-            let wide = graph.oracle.footprint(graph.func, inst, Direction::Read, |place| {
+            let wide = graph.oracle.footprint(inst, Direction::Read, |place| {
                 let read = walker.locate(graph, &mut RawView(graph), &place);
                 self.set.read(graph.oracle, &walker.addresses, &read);
             });
@@ -139,11 +139,11 @@ impl Dse {
     }
 
     fn store(&mut self, graph: Graph<'_>, walker: &mut Walker, store: Inst, next: Next) -> Next {
-        let Graph { func, body, oracle, .. } = graph;
+        let Graph { body, oracle, .. } = graph;
         let transfer = body.transfer(store);
         let location = walker.locate(graph, &mut RawView(graph), &oracle.place_of(&transfer));
         let is_unread = self.liveness.needed(store).is_some_and(|bytes| bytes.is_empty());
-        let (counter, after) = if oracle.may_trap(func, &transfer) {
+        let (counter, after) = if oracle.may_trap(&transfer) {
             self.set.expose(Mask::SHARED);
             // A later store that claims less alignment might not trap where this one would.
             let this = Next::TrappingStore(location, transfer.flags.trap_code());
@@ -169,9 +169,9 @@ impl Dse {
     }
 
     fn libcall(&mut self, graph: Graph<'_>, walker: &mut Walker, call: Inst, next: Next) -> Next {
-        let Graph { func, body, oracle, .. } = graph;
+        let Graph { body, oracle, .. } = graph;
         let bulk = body.bulk(call);
-        let may_stop = oracle.may_stop(func, call);
+        let may_stop = oracle.may_stop(call);
         let places = [bulk.from, bulk.to].map(|address| oracle.place(address, 0, bulk.size));
         let is_copy = matches!(bulk.kind, BulkKind::Copy | BulkKind::Move);
         let source = is_copy.then(|| walker.locate(graph, &mut RawView(graph), &places[0]));
@@ -179,7 +179,7 @@ impl Dse {
 
         if let Some(size) = bulk.size.bytes().filter(|_| bulk.kind != BulkKind::Compare) {
             // A fault may be left to a later libcall only if nothing happens in between.
-            let may_move_fault = self.set.summary.is_unproven && !matches!(next, Next::Libcall(_));
+            let may_move_fault = self.set.extra.is_unproven && !matches!(next, Next::Libcall(_));
             let overwritten =
                 if may_move_fault && may_stop { 0..size } else { self.needed(graph, &written) };
             let live = self.liveness.needed(call).unwrap_or(0..size);
@@ -190,9 +190,8 @@ impl Dse {
                 }
                 _ => false,
             };
-            let must_probe = source.is_some_and(|source| {
-                !oracle.is_in_bounds(func, &places[0]) && !is_read_next(&source)
-            });
+            let must_probe = source
+                .is_some_and(|source| !oracle.is_in_bounds(&places[0]) && !is_read_next(&source));
             if size <= MAX_PROBED || !must_probe {
                 if needed.is_empty() {
                     self.verdicts.push(Verdict {
@@ -217,12 +216,12 @@ impl Dse {
         }
         if bulk.kind != BulkKind::Compare && bulk.size != Size::ONWARD {
             self.set.write(oracle.target(), &written);
-            self.set.summary.is_unproven |= may_stop;
+            self.set.extra.is_unproven |= may_stop;
         }
         self.observe(graph, walker, call, false);
         let is_judged = self.verdicts.last().is_some_and(|verdict| verdict.inst == call);
         // Whatever becomes of a copy, something is left there or next that faults on its source.
-        let may_lose_fault = is_judged && !oracle.is_in_bounds(func, &places[1]);
+        let may_lose_fault = is_judged && !oracle.is_in_bounds(&places[1]);
         if may_lose_fault || !may_stop { Next::Unknown } else { Next::Libcall(source) }
     }
 
@@ -231,7 +230,7 @@ impl Dse {
     fn needed(&self, graph: Graph<'_>, location: &Location) -> Range<u32> {
         match location.object {
             Object::Slot(slot)
-                if self.set.is_dying(slot) && !graph.oracle.slots.is_exposed(slot) =>
+                if self.set.is_dying(slot) && !graph.oracle.escapes.is_exposed(slot) =>
             {
                 0..0
             }
@@ -259,10 +258,9 @@ fn apply(editor: &mut Editor<'_>, verdict: &Verdict) {
         return chunks::remove(editor, inst, bulk.to);
     }
 
-    let pointer = editor.analysis.oracle.target().pointer;
-    if let Some(&result) = editor.func.dfg.inst_results(inst).first() {
-        editor.func.dfg.replace_result(result, pointer);
-        editor.redirect(result, bulk.to);
+    let pointer = editor.target().pointer;
+    if editor.body()[inst].result.is_some() {
+        editor.replace_result(inst, bulk.to);
     }
     let length = editor.ins(inst).iconst(pointer, needed.len() as i64);
     editor.set_operand(inst, 2, length);

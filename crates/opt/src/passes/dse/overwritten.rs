@@ -13,13 +13,13 @@ const CAPACITY: usize = 24;
 pub struct Overwritten {
     /// Each has a known size. Neighbours with the same base are merged.
     pub ranges: Vec<Location>,
-    pub summary: Summary,
+    pub extra: Extra,
 }
 
 /// The part of the set that is not ranges.
 #[derive(Clone, Copy, Default)]
-pub struct Summary {
-    /// The escaped slots that nothing reads before the function returns. Slots share the bits.
+pub struct Extra {
+    /// The escaped slots that nothing reads before the function returns. Escapes share the bits.
     dying: u64,
     /// Some range is there because of a libcall that may fault, so it may not be writable.
     pub is_unproven: bool,
@@ -50,33 +50,33 @@ fn slice(target: &Target, origin: &Location, part: Range<i64>) -> Location {
 impl Overwritten {
     #[inline]
     pub fn clear(&mut self) {
-        self.assign(&[], Summary::default());
+        self.assign(&[], Extra::default());
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.ranges.is_empty() && self.summary.dying == 0
+        self.ranges.is_empty() && self.extra.dying == 0
     }
 
     #[inline]
-    pub fn assign(&mut self, ranges: &[Location], summary: Summary) {
+    pub fn assign(&mut self, ranges: &[Location], extra: Extra) {
         self.ranges.clear();
         self.ranges.extend_from_slice(ranges);
-        self.summary = summary;
+        self.extra = extra;
     }
 
     pub fn leave_function(&mut self) {
-        self.assign(&[], Summary { dying: u64::MAX, is_unproven: false });
+        self.assign(&[], Extra { dying: u64::MAX, is_unproven: false });
     }
 
     pub fn is_dying(&self, slot: StackSlot) -> bool {
-        self.summary.dying & bit(slot) != 0
+        self.extra.dying & bit(slot) != 0
     }
 
     #[inline]
-    pub fn intersect(&mut self, target: &Target, theirs: &[Location], summary: Summary) {
-        self.summary.dying &= summary.dying;
-        self.summary.is_unproven |= summary.is_unproven;
+    pub fn intersect(&mut self, target: &Target, theirs: &[Location], extra: Extra) {
+        self.extra.dying &= extra.dying;
+        self.extra.is_unproven |= extra.is_unproven;
         self.ranges.retain_mut(|ours| {
             let common = theirs.iter().find_map(|other| {
                 let bytes = relative(target, ours, other)?;
@@ -92,16 +92,16 @@ impl Overwritten {
     pub fn expose(&mut self, classes: Mask) {
         if classes != Mask::NONE {
             self.ranges.retain(|range| !range.mask().meets(classes));
-            self.summary.dying = 0;
-            self.summary.is_unproven &= !classes.covers(Mask::SHARED);
+            self.extra.dying = 0;
+            self.extra.is_unproven &= !classes.covers(Mask::SHARED);
         }
     }
 
     /// Takes out whatever `read` may see.
-    pub fn read(&mut self, oracle: &Oracle, addresses: &Addresses, read: &Location) {
+    pub fn read(&mut self, oracle: Oracle<'_>, addresses: &Addresses, read: &Location) {
         match read.object {
-            Object::Unknown => self.summary.dying = 0,
-            Object::Slot(slot) => self.summary.dying &= !bit(slot),
+            Object::Unknown => self.extra.dying = 0,
+            Object::Slot(slot) => self.extra.dying &= !bit(slot),
             Object::Outside | Object::Symbol(_) => {}
         }
         let target = oracle.target();

@@ -6,7 +6,7 @@
 //! one loop. A cycle with several entries assumes nothing from the start.
 
 use super::Numberer;
-use super::blocks::first_twins;
+use super::blocks::first_congruent;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Value};
 use cranelift_entity::SecondaryMap;
@@ -72,18 +72,18 @@ pub struct Review {
 impl Numberer<'_> {
     /// Weakens the assumptions of an outermost loop, and of those inside it, until they are true.
     pub fn settle(&mut self, outermost: Loop) {
-        let mut blocks = core::mem::take(&mut self.known.numbering.assumptions.blocks);
+        let mut blocks = core::mem::take(&mut self.view.numbering.assumptions.blocks);
         blocks.clear();
-        blocks.extend(self.known.graph.flow.blocks(outermost));
+        blocks.extend(self.view.graph.flow.blocks(outermost));
         let trials = if self.is_promising(&blocks) { MAX_TRIALS } else { 0 };
         let is_settled = (0..trials).any(|_| {
-            let steps = self.known.numbering.steps.len();
-            let in_memory = self.known.numbering.table.count_in_memory();
-            self.walker.start_trial(self.known.graph.flow, blocks[0]);
+            let steps = self.view.numbering.steps.len();
+            let in_memory = self.view.numbering.table.count_in_memory();
+            self.walker.start_trial(self.view.graph.flow, blocks[0]);
             blocks.iter().for_each(|&block| self.number_block(block));
             let review = self.review(&blocks);
-            self.known.numbering.steps.truncate(steps);
-            self.known.numbering.table.keep_in_memory(in_memory);
+            self.view.numbering.steps.truncate(steps);
+            self.view.numbering.table.keep_in_memory(in_memory);
             blocks.iter().for_each(|&block| self.reset_block(block));
             self.walker.end_trial();
             !review.weakened || !review.remaining
@@ -92,13 +92,13 @@ impl Numberer<'_> {
             blocks.iter().for_each(|&block| self.assume_nothing(block));
             self.walker.end_trial();
         }
-        self.known.numbering.assumptions.blocks = blocks;
+        self.view.numbering.assumptions.blocks = blocks;
     }
 
     /// A trial costs a pass over the whole loop. In a large one that calls out, memory is sure to
     /// change and little else is ever found.
     fn is_promising(&self, blocks: &[Block]) -> bool {
-        let Graph { body, ssa, .. } = self.known.graph;
+        let Graph { body, ssa, .. } = self.view.graph;
         let calls_out =
             |access| ssa.kind(access) == Kind::Def && body[ssa.inst(access)].opcode.is_call();
         blocks.len() <= SMALL_LOOP
@@ -107,11 +107,11 @@ impl Numberer<'_> {
 
     /// Holds the assumptions of the loops among `blocks` against the numbers just found.
     pub fn review(&mut self, blocks: &[Block]) -> Review {
-        let Graph { flow, ssa, .. } = self.known.graph;
+        let Graph { flow, ssa, .. } = self.view.graph;
         let mut review = Review::default();
         for &block in blocks.iter().rev() {
             let Some(inner) = flow.innermost(block) else { continue };
-            let numbering = &mut *self.known.numbering;
+            let numbering = &mut *self.view.numbering;
             let (mut written, mut at_most) =
                 core::mem::take(&mut numbering.assumptions.written[inner]);
             for def in ssa.accesses(block).filter(|&access| ssa.kind(access) == Kind::Def) {
@@ -138,8 +138,8 @@ impl Numberer<'_> {
     }
 
     fn review_header(&mut self, header: Block, review: &mut Review) {
-        let Graph { func, flow, .. } = self.known.graph;
-        let numbering = &mut *self.known.numbering;
+        let Graph { func, flow, .. } = self.view.graph;
+        let numbering = &mut *self.view.numbering;
         if !numbering.reached[header] {
             review.remaining = true;
             return;
@@ -156,7 +156,7 @@ impl Numberer<'_> {
             return;
         }
         self.gather_arguments(header, true);
-        let numbering = &mut *self.known.numbering;
+        let numbering = &mut *self.view.numbering;
         let (arguments, assumed) = (&numbering.arguments, &mut numbering.assumptions.params);
         let column = |index: usize| arguments[index..].iter().step_by(params.len());
         let keeps_value = |index: usize| {
@@ -168,7 +168,7 @@ impl Numberer<'_> {
             (0..params.len()).filter(|&index| !keeps_value(index)).collect();
         review.remaining |= varying.len() < params.len();
         for (index, first) in
-            first_twins(arguments, params.len(), &varying, |at| assumed[params[at]])
+            first_congruent(arguments, params.len(), &varying, |at| assumed[params[at]])
         {
             let now = Param::Like(first as u16);
             review.weakened |= core::mem::replace(&mut assumed[params[index]], now) != now;
@@ -177,8 +177,8 @@ impl Numberer<'_> {
     }
 
     fn assume_nothing(&mut self, block: Block) {
-        let Graph { func, flow, .. } = self.known.graph;
-        let assumptions = &mut self.known.numbering.assumptions;
+        let Graph { func, flow, .. } = self.view.graph;
+        let assumptions = &mut self.view.numbering.assumptions;
         let Some(this) = flow.headed_by(block) else { return };
         assumptions.changed[this] = Mask::ALL;
         flow.predecessors(block).iter().for_each(|&edge| assumptions.live_back_edges[edge] = true);

@@ -1,7 +1,7 @@
 //! The numbering pass: each block's edges, parameters and phi, then its [instructions](super::insts).
 
 use super::assume::{Param, assuming_loop};
-use super::facts::Fact;
+use super::predicates::Predicate;
 use super::table::Expr;
 use super::{Numberer, Step};
 use crate::edit::emit::Emit;
@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 /// Pairs each of `indexes` with the first of them that has the same key and the same column in
 /// `rows`, a matrix `width` wide.
-pub fn first_twins<K: Hash + Eq>(
+pub fn first_congruent<K: Hash + Eq>(
     rows: &[Term],
     width: usize,
     indexes: &[usize],
@@ -43,7 +43,7 @@ impl Numberer<'_> {
 
     /// Numbers every block from TOP, calling `before_loop` ahead of each outermost loop.
     pub fn number_in_order(&mut self, before_loop: impl Fn(&mut Self, Loop)) {
-        let flow = self.known.graph.flow;
+        let flow = self.view.graph.flow;
         self.reset_function();
         for &block in flow.order() {
             if let Some(this) = flow.headed_by(block)
@@ -58,7 +58,7 @@ impl Numberer<'_> {
 
     /// Puts every value and state but live-on-entry in TOP.
     pub fn reset_function(&mut self) {
-        let (graph, numbering) = (self.known.graph, &mut *self.known.numbering);
+        let (graph, numbering) = (self.view.graph, &mut *self.view.numbering);
         numbering.values.clear();
         numbering.values.resize(graph.func.dfg.num_values());
         numbering.states.clear();
@@ -74,7 +74,7 @@ impl Numberer<'_> {
         numbering.leaders.resize(graph.func.dfg.num_values() + graph.ssa.count());
         numbering.steps.clear();
         numbering.steps.reserve(graph.func.dfg.num_insts() + graph.flow.order().len());
-        numbering.facts.clear(graph.func.dfg.num_values());
+        numbering.predicates.clear(graph.func.dfg.num_values());
         numbering.table.keep_in_memory(0);
         self.walker.forget();
         self.walker.start_index(graph);
@@ -83,8 +83,8 @@ impl Numberer<'_> {
 
     /// Puts what `block` defines back in TOP.
     pub fn reset_block(&mut self, block: Block) {
-        let Graph { func, body, flow, ssa, .. } = self.known.graph;
-        let numbering = &mut *self.known.numbering;
+        let Graph { func, body, flow, ssa, .. } = self.view.graph;
+        let numbering = &mut *self.view.numbering;
         flow.successors(block).for_each(|edge| numbering.dead_edges[edge] = false);
         if !core::mem::take(&mut numbering.reached[block]) {
             return;
@@ -109,7 +109,7 @@ impl Numberer<'_> {
 
     #[inline]
     fn is_reached(&self, block: Block) -> bool {
-        let (flow, numbering) = (self.known.graph.flow, &*self.known.numbering);
+        let (flow, numbering) = (self.view.graph.flow, &*self.view.numbering);
         let Some(idom) = flow.idom(block) else { return true };
         numbering.reached[idom]
             && (flow.is_irreducible_entry(block) || self.entries(block).next().is_some())
@@ -118,21 +118,21 @@ impl Numberer<'_> {
     /// The live forward edges into `block`.
     #[inline]
     pub fn entries(&self, block: Block) -> impl Iterator<Item = Edge> {
-        let (flow, numbering) = (self.known.graph.flow, &*self.known.numbering);
+        let (flow, numbering) = (self.view.graph.flow, &*self.view.numbering);
         let edges = flow.predecessors(block).iter().copied();
         edges.filter(move |&edge| !numbering.dead_edges[edge] && !flow.retreats(edge))
     }
 
     pub fn number_block(&mut self, block: Block) {
-        let graph @ Graph { body, flow, ssa, .. } = self.known.graph;
+        let graph @ Graph { body, flow, ssa, .. } = self.view.graph;
         if !self.is_reached(block) {
             return flow
                 .successors(block)
-                .for_each(|edge| self.known.numbering.dead_edges[edge] = true);
+                .for_each(|edge| self.view.numbering.dead_edges[edge] = true);
         }
-        self.known.numbering.reached[block] = true;
-        self.known.numbering.steps.push(Step::Enter(block));
-        self.known.numbering.facts.enter(flow.subtree(block));
+        self.view.numbering.reached[block] = true;
+        self.view.numbering.steps.push(Step::Enter(block));
+        self.view.numbering.predicates.enter(flow.subtree(block));
         self.walker.enter(graph, block);
         if self.learns
             && let &[edge] = flow.predecessors(block)
@@ -152,13 +152,13 @@ impl Numberer<'_> {
 
     /// Takes in that control came along `edge`.
     fn learn_from(&mut self, edge: Edge) {
-        let Graph { body, flow, oracle, .. } = self.known.graph;
+        let Graph { body, flow, oracle, .. } = self.view.graph;
         let branch = &body[body.terminator(flow.source(edge))];
         match (branch.opcode, flow.index(edge)) {
             (Opcode::Brif, index) => {
-                let condition = self.known.operand(body.operand(branch, 0));
-                let numbering = &mut *self.known.numbering;
-                numbering.facts.learn(
+                let condition = self.view.operand(body.operand(branch, 0));
+                let numbering = &mut *self.view.numbering;
+                numbering.predicates.learn(
                     &mut numbering.table,
                     oracle.target().pointer,
                     condition,
@@ -166,9 +166,9 @@ impl Numberer<'_> {
                 );
             }
             (Opcode::BrTable, index @ 1..) => {
-                let selector = self.known.operand(body.operand(branch, 0));
-                let case = self.known.numbering.table.constant(types::I32, index as u128 - 1);
-                self.known.numbering.facts.set(selector, Fact::Is(case));
+                let selector = self.view.operand(body.operand(branch, 0));
+                let case = self.view.numbering.table.constant(types::I32, index as u128 - 1);
+                self.view.numbering.predicates.set(selector, Predicate::Is(case));
             }
             _ => {}
         }
@@ -176,32 +176,32 @@ impl Numberer<'_> {
 
     /// Lists the numbers that the live edges pass to `block`.
     pub fn gather_arguments(&mut self, block: Block, with_back_edges: bool) {
-        let Graph { func, body, flow, .. } = self.known.graph;
-        self.known.numbering.arguments.clear();
+        let Graph { func, body, flow, .. } = self.view.graph;
+        self.view.numbering.arguments.clear();
         for &edge in flow.predecessors(block) {
-            if self.known.numbering.dead_edges[edge] || (!with_back_edges && flow.retreats(edge)) {
+            if self.view.numbering.dead_edges[edge] || (!with_back_edges && flow.retreats(edge)) {
                 continue;
             }
             let arguments = flow.call(func, edge).args(&func.dfg.value_lists);
             for (argument, &param) in arguments.zip(func.dfg.block_params(block)) {
                 let term = match argument.as_value() {
-                    Some(value) => self.known.term(body.resolve(value)),
+                    Some(value) => self.view.term(body.resolve(value)),
                     None => {
-                        let table = &mut self.known.numbering.table;
+                        let table = &mut self.view.numbering.table;
                         table.intern(Expr::Passed(param), body.ty(param), flow.position(block))
                     }
                 };
-                self.known.numbering.arguments.push(term);
+                self.view.numbering.arguments.push(term);
             }
         }
     }
 
     fn number_params(&mut self, block: Block) {
-        let Graph { func, flow, .. } = self.known.graph;
+        let Graph { func, flow, .. } = self.view.graph;
         let params = func.dfg.block_params(block);
         if flow.idom(block).is_none() || flow.is_irreducible_entry(block) {
             for &param in params {
-                self.known.numbering.values[param] = self.known.opaque(param, block).into();
+                self.view.numbering.values[param] = self.view.opaque(param, block).into();
             }
             return;
         }
@@ -209,24 +209,25 @@ impl Numberer<'_> {
         let is_header = assuming_loop(flow, block).is_some();
         let mut varying = SmallVec::<[usize; 16]>::new();
         for (index, &param) in params.iter().enumerate() {
-            let numbering = &*self.known.numbering;
+            let numbering = &*self.view.numbering;
             let first = numbering.arguments[index];
             let mut column = numbering.arguments[index..].iter().step_by(params.len());
             let is_same = column.all(|&term| term == first)
                 && !matches!(numbering.table[first].expr, Expr::Passed(_));
             let term = match numbering.assumptions.params[param] {
-                Param::Like(leader) => self.known.opaque(params[usize::from(leader)], block),
+                Param::Like(leader) => self.view.opaque(params[usize::from(leader)], block),
                 Param::Invariant if is_same => first,
                 Param::Invariant => {
                     varying.push(index);
-                    self.known.opaque(param, block)
+                    self.view.opaque(param, block)
                 }
             };
-            self.known.numbering.values[param] = term.into();
+            self.view.numbering.values[param] = term.into();
         }
         if varying.len() > 1 && !is_header {
-            let numbering = &mut *self.known.numbering;
-            for (index, first) in first_twins(&numbering.arguments, params.len(), &varying, |_| ())
+            let numbering = &mut *self.view.numbering;
+            for (index, first) in
+                first_congruent(&numbering.arguments, params.len(), &varying, |_| ())
             {
                 numbering.values[params[index]] = numbering.values[params[first]];
             }
@@ -236,11 +237,11 @@ impl Numberer<'_> {
     /// A phi whose live inputs are all in one class joins it. It stays in the index even so,
     /// because the stores on those edges have gone out of scope.
     fn number_phi(&mut self, block: Block, phi: Access) {
-        let graph @ Graph { flow, ssa, .. } = self.known.graph;
+        let graph @ Graph { flow, ssa, .. } = self.view.graph;
         let mut inputs =
-            flow.predecessors(block).iter().filter(|&&edge| self.known.carries(edge, Mask::ALL));
+            flow.predecessors(block).iter().filter(|&&edge| self.view.carries(edge, Mask::ALL));
         let class = |&edge: &Edge| {
-            self.known.numbering.states[ssa.input(edge)].expand().filter(|_| !flow.retreats(edge))
+            self.view.numbering.states[ssa.input(edge)].expand().filter(|_| !flow.retreats(edge))
         };
         match inputs.next().and_then(class) {
             Some(first) if inputs.all(|edge| class(edge) == Some(first)) => {
@@ -248,13 +249,13 @@ impl Numberer<'_> {
             }
             _ => self.force_own_class(phi),
         }
-        self.walker.record(graph, &mut self.known, phi);
+        self.walker.record(graph, &mut self.view, phi);
     }
 
     /// Moves `state` from TOP into `class`, which it leads if it is the first.
     #[inline]
     pub fn join_class(&mut self, state: Access, class: Term) {
-        let numbering = &mut *self.known.numbering;
+        let numbering = &mut *self.view.numbering;
         numbering.states[state] = class.into();
         if numbering.leaders[class].is_none() {
             numbering.leaders[class] = state.into();
@@ -263,8 +264,8 @@ impl Numberer<'_> {
 
     #[inline]
     pub fn force_own_class(&mut self, state: Access) {
-        let Graph { flow, ssa, .. } = self.known.graph;
-        let class = self.known.numbering.table.opaque_state(state, flow.position(ssa.block(state)));
+        let Graph { flow, ssa, .. } = self.view.graph;
+        let class = self.view.numbering.table.opaque_state(state, flow.position(ssa.block(state)));
         self.join_class(state, class);
     }
 }

@@ -97,18 +97,18 @@ impl Eliminator {
                 }
             }
         }
-        let oracle = &cx.editor.analysis.oracle;
+        let oracle = cx.editor.oracle();
         if !self.folded.is_empty() {
             self.folded.drain(..).for_each(|(block, index)| cx.editor.keep_only_edge(block, index));
             cx.editor.remove_unreachable_blocks();
-        } else if self.freed_slot || oracle.slots.has_new_constant_offset(&oracle.body) {
+        } else if self.freed_slot || oracle.escapes.has_new_constant_offset(oracle.body) {
             // The scan of the slots is still safe, but a new one may find more to promote.
             cx.editor.batch();
         }
     }
 
     fn enter(&mut self, cx: &mut Context<'_>, numbering: &Numbering, block: Block) {
-        let flow = &cx.editor.analysis.flow;
+        let flow = cx.editor.flow();
         (self.position, self.end) = (flow.position(block), flow.subtree(block).end);
         if flow.successors(block).any(|edge| numbering.dead_edges[edge])
             && let Some(taken) = flow.successors(block).position(|edge| !numbering.dead_edges[edge])
@@ -121,7 +121,7 @@ impl Eliminator {
 
     fn params(&mut self, cx: &mut Context<'_>, numbering: &Numbering, block: Block) {
         for index in 0..cx.editor.body().param_count(block) {
-            let param = cx.editor.func.dfg.block_params(block)[index];
+            let param = cx.editor.func().dfg.block_params(block)[index];
             let term = numbering.values[param].expect("the block was reached");
             let is_known = self.get(term).is_some() || numbering.table.bits(term).is_some();
             if is_known && cx.log.allow(Counter::RedundantParam) {
@@ -173,7 +173,7 @@ impl Eliminator {
         counter: Option<Counter>,
     ) {
         let number = |result: Value| numbering.values[result].expect("the block was reached");
-        let results = cx.editor.func.dfg.inst_results(inst);
+        let results = cx.editor.func().dfg.inst_results(inst);
         if let Some(counter) = counter
             && let Some(values) = results
                 .iter()
@@ -333,8 +333,7 @@ impl Eliminator {
 fn is_worth_building(cx: &mut Context<'_>, load: Inst, cost: u32) -> bool {
     let added = cost as usize * growth::OPERATION;
     cost <= MAX_COST_IN_COPY
-        || (!is_copied(cx, load)
-            && cx.editor.analysis.walker.budget.try_grow(added, growth::ACCESS))
+        || (!is_copied(cx, load) && cx.editor.budget().try_grow(added, growth::ACCESS))
 }
 
 /// Whether the value of `load` is stored again at once.

@@ -15,11 +15,11 @@ const MAX_CALLEES: usize = 32;
 impl Numberer<'_> {
     #[inline]
     pub fn number_inst(&mut self, block: Block, inst: Inst, op: &Op) {
-        let graph @ Graph { ssa, .. } = self.known.graph;
+        let graph @ Graph { ssa, .. } = self.view.graph;
         let (first, step) = match (op.effect, op.result.expand()) {
             // Nothing is ever learnt about a constant.
             (_, Some(result)) if let Form::Constant(bits) = op.form => {
-                let numbering = &mut *self.known.numbering;
+                let numbering = &mut *self.view.numbering;
                 let number = numbering.table.word(graph.body.ty(result), bits);
                 numbering.values[result] = number.into();
                 return numbering.steps.push(Step::Operation {
@@ -34,7 +34,7 @@ impl Numberer<'_> {
                 if !op.has_more_results {
                     let (number, may_trap) =
                         (self.assign(block, result, number), op.effect == Effect::Trap);
-                    return self.known.numbering.steps.push(Step::Operation {
+                    return self.view.numbering.steps.push(Step::Operation {
                         inst,
                         result,
                         number,
@@ -60,11 +60,11 @@ impl Numberer<'_> {
             (Effect::Pure | Effect::Branch | Effect::Trap | Effect::Return, _) => return,
             (effect, _) => {
                 let number = self.number_call(inst, effect);
-                self.known.numbering.steps.extend(op.opcode.is_call().then_some(Step::Call));
+                self.view.numbering.steps.extend(op.opcode.is_call().then_some(Step::Call));
                 let def = ssa.access(inst).filter(|&access| ssa.kind(access) == Kind::Def);
                 if let Some(def) = def {
                     self.force_own_class(def);
-                    self.walker.record(graph, &mut self.known, def);
+                    self.walker.record(graph, &mut self.view, def);
                 }
                 // A copy or a fill returns its destination, but has more to do than that.
                 let may_go = number.is_some() && def.is_none();
@@ -72,7 +72,7 @@ impl Numberer<'_> {
             }
         };
         if let Some(result) = op.result.expand() {
-            self.known.numbering.steps.push(step);
+            self.view.numbering.steps.push(step);
             self.assign(block, result, first);
         }
         if op.has_more_results {
@@ -84,63 +84,64 @@ impl Numberer<'_> {
     #[inline(always)]
     fn assign(&mut self, block: Block, value: Value, number: Option<Term>) -> Term {
         let number = match number {
-            Some(number) => self.known.numbering.facts.apply(number),
-            None => self.known.opaque(value, block),
+            Some(number) => self.view.numbering.predicates.apply(number),
+            None => self.view.opaque(value, block),
         };
-        self.known.numbering.values[value] = number.into();
+        self.view.numbering.values[value] = number.into();
         number
     }
 
     fn number_later_results(&mut self, block: Block, inst: Inst, first: Option<Term>) {
-        let Graph { func, body, .. } = self.known.graph;
+        let Graph { func, body, .. } = self.view.graph;
         for (index, &result) in func.dfg.inst_results(inst).iter().enumerate().skip(1) {
-            let table = &mut self.known.numbering.table;
+            let table = &mut self.view.numbering.table;
             let term = match first {
                 Some(first) => table.intern(
                     Expr::Result(first, index as u16),
                     body.ty(result),
                     table[first].position,
                 ),
-                None => self.known.opaque(result, block),
+                None => self.view.opaque(result, block),
             };
-            self.known.numbering.values[result] = term.into();
+            self.view.numbering.values[result] = term.into();
         }
     }
 
     #[inline(never)]
     fn number_operation(&mut self, inst: Inst, result: Value) -> Option<Term> {
-        let term = self.known.evaluate(inst, result, |known, value| known.operand(value))?;
-        let super::Numbering { table, facts, .. } = &mut *self.known.numbering;
+        let term = self.view.evaluate(inst, result, |view, value| view.operand(value))?;
+        let super::Numbering { table, predicates, .. } = &mut *self.view.numbering;
         Some(match table.parts(term) {
-            Some((Opcode::Icmp, _)) if table[term].ty == types::I8 => facts
+            Some((Opcode::Icmp, _)) if table[term].ty == types::I8 => predicates
                 .truth(table, term)
                 .map_or(term, |holds| table.constant(types::I8, holds.into())),
-            Some((Opcode::Select, [condition, yes, no])) => {
-                facts.truth(table, condition).map_or(term, |holds| if holds { yes } else { no })
-            }
+            Some((Opcode::Select, [condition, yes, no])) => predicates
+                .truth(table, condition)
+                .map_or(term, |holds| if holds { yes } else { no }),
             _ => term,
         })
     }
 
     /// Finds the dead edges of a branch, or whether a conditional trap can fire.
     fn number_test(&mut self, block: Block, inst: Inst) {
-        let Graph { body, flow, oracle, .. } = self.known.graph;
-        let tested = self.known.operand(body.operand(&body[inst], 0));
-        let super::Numbering { table, facts, dead_edges, steps, .. } = &mut *self.known.numbering;
+        let Graph { body, flow, oracle, .. } = self.view.graph;
+        let tested = self.view.operand(body.operand(&body[inst], 0));
+        let super::Numbering { table, predicates, dead_edges, steps, .. } =
+            &mut *self.view.numbering;
         let edges = flow.successors(block);
         let taken = match body[inst].opcode {
-            Opcode::Brif => facts.truth(table, tested).map(|holds| usize::from(!holds)),
+            Opcode::Brif => predicates.truth(table, tested).map(|holds| usize::from(!holds)),
             Opcode::BrTable => table
                 .int(tested)
                 .map(|case| (case as usize).saturating_add(1).min(edges.len()) % edges.len()),
             opcode => {
                 let passes_if = opcode == Opcode::Trapz;
-                match facts.truth(table, tested) {
+                match predicates.truth(table, tested) {
                     Some(holds) if holds == passes_if => {
                         steps.push(Step::Idle(inst, Counter::RedundantTrap))
                     }
                     None if self.learns => {
-                        facts.learn(table, oracle.target().pointer, tested, passes_if)
+                        predicates.learn(table, oracle.target().pointer, tested, passes_if)
                     }
                     _ => {}
                 }
@@ -154,28 +155,28 @@ impl Numberer<'_> {
 
     /// The number of a call's first result, if it depends only on the arguments and on memory.
     fn number_call(&mut self, call: Inst, effect: Effect) -> Option<Term> {
-        let graph @ Graph { func, body, oracle, ssa, .. } = self.known.graph;
+        let graph @ Graph { func, body, oracle, ssa, .. } = self.view.graph;
         let ty = body.ty(body[call].result.expand()?);
         match effect {
             Effect::Bulk if body.bulk(call).kind == BulkKind::Compare => {}
-            Effect::Bulk => return Some(self.known.operand(body.bulk(call).to)),
-            Effect::Call if oracle.is_repeatable(func, call) => {}
+            Effect::Bulk => return Some(self.view.operand(body.bulk(call).to)),
+            Effect::Call if oracle.is_repeatable(call) => {}
             _ => return None,
         }
         let state = match ssa.access(call) {
-            Some(access) => self.walker.nearest_to(graph, &mut self.known, access).state(),
+            Some(access) => self.walker.nearest_to(graph, &mut self.view, access).state(),
             None => Access::ENTRY,
         };
-        let mut list = self.known.numbering.states[state].expand()?;
+        let mut list = self.view.numbering.states[state].expand()?;
         for &argument in func.dfg.inst_args(call) {
-            let argument = self.known.operand(argument);
-            list = self.known.numbering.table.pair(list, argument);
+            let argument = self.view.operand(argument);
+            list = self.view.numbering.table.pair(list, argument);
         }
         let callee = match func.dfg.insts[call] {
             InstructionData::Call { func_ref, .. } => self.first_reference(func_ref).as_u32(),
             _ => func.dfg.call_signature(call)?.as_u32(),
         };
-        Some(self.known.numbering.table.operation(
+        Some(self.view.numbering.table.operation(
             func.dfg.insts[call].opcode(),
             ty,
             &[list],
@@ -184,7 +185,7 @@ impl Numberer<'_> {
     }
 
     fn first_reference(&mut self, callee: FuncRef) -> FuncRef {
-        let (dfg, seen) = (&self.known.graph.func.dfg, &mut self.known.numbering.callees);
+        let (dfg, seen) = (&self.view.graph.func.dfg, &mut self.view.numbering.callees);
         let identity = |callee: FuncRef| {
             (&dfg.ext_funcs[callee].name, &dfg.signatures[dfg.ext_funcs[callee].signature])
         };

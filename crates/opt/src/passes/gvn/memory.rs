@@ -9,7 +9,7 @@
 //! only if their locations, values and *reaching* states are: a shared clobber says nothing of
 //! other locations.
 
-use super::facts::Fact;
+use super::predicates::Predicate;
 use super::table::Expr;
 use super::{Numberer, Step};
 use crate::context::Counter;
@@ -36,25 +36,25 @@ fn address(location: &Location) -> Address {
 impl Numberer<'_> {
     /// The number of the result, and of the bytes before any extension.
     pub fn number_load(&mut self, load: Inst) -> Option<(Term, Term)> {
-        let graph @ Graph { body, oracle, ssa, .. } = self.known.graph;
+        let graph @ Graph { body, oracle, ssa, .. } = self.view.graph;
         let (access, transfer) = (ssa.access(load)?, body.transfer(load));
         let (format, state) = (transfer.format, ssa.reaching(access));
         format.size().bytes()?;
-        let location = self.walker.locate(graph, &mut self.known, &oracle.place_of(&transfer));
+        let location = self.walker.locate(graph, &mut self.view, &oracle.place_of(&transfer));
 
         // Bytes that one `readonly` load has read stay as they are, whatever is called.
-        let frozen = (transfer.flags.readonly() && !oracle.effects.returns_twice())
+        let frozen = (transfer.flags.readonly() && !oracle.body.effects().returns_twice())
             .then(|| self.unknown_content(&location, format, None));
-        let earlier = frozen.map(|frozen| self.known.numbering.facts.apply(frozen));
+        let earlier = frozen.map(|frozen| self.view.numbering.predicates.apply(frozen));
         let content = match earlier {
             Some(earlier) if Some(earlier) != frozen && transfer.flags.notrap() => earlier,
             _ => self.content_here(state, &location, format),
         };
-        let numbering = &mut *self.known.numbering;
+        let numbering = &mut *self.view.numbering;
         if let Some(frozen) = frozen {
-            numbering.facts.set(frozen, Fact::Is(content));
+            numbering.predicates.set(frozen, Predicate::Is(content));
         }
-        let content = numbering.facts.apply(content);
+        let content = numbering.predicates.apply(content);
         numbering.table.put_in_memory(content);
 
         let ty = body.ty(transfer.value);
@@ -68,32 +68,31 @@ impl Numberer<'_> {
     }
 
     pub fn number_store(&mut self, store: Inst) {
-        let graph @ Graph { func, body, oracle, ssa, .. } = self.known.graph;
+        let graph @ Graph { body, oracle, ssa, .. } = self.view.graph;
         let (def, transfer) = (ssa.access(store).expect("a store is a def"), body.transfer(store));
         let (format, state) = (transfer.format, ssa.reaching(def));
-        let location = self.walker.locate(graph, &mut self.known, &oracle.place_of(&transfer));
-        let before = self.known.numbering.states[state].expect("a dominating state has a class");
-        let value = self.known.term(transfer.value);
-        let table = &mut self.known.numbering.table;
+        let location = self.walker.locate(graph, &mut self.view, &oracle.place_of(&transfer));
+        let before = self.view.numbering.states[state].expect("a dominating state has a class");
+        let value = self.view.term(transfer.value);
+        let table = &mut self.view.numbering.table;
         let value = coerce::truncate(table, value, table[value].ty, format);
 
         let may_be_there = table.put_in_memory(value) || table.bits(value).is_some();
         if may_be_there && format.size().bytes().is_some() {
-            let clobber = self.walker.nearest_frugally(graph, &mut self.known, state, &location);
+            let clobber = self.walker.nearest_frugally(graph, &mut self.view, state, &location);
             if self.content(clobber, &location, format, MAX_DEPTH) == value {
                 // A load does not prove that the bytes can be written, but a store does.
-                let is_safe =
-                    !oracle.may_trap(func, &transfer) || self.was_stored(clobber, &location);
-                self.known
+                let is_safe = !oracle.may_trap(&transfer) || self.was_stored(clobber, &location);
+                self.view
                     .numbering
                     .steps
                     .extend(is_safe.then_some(Step::Idle(store, Counter::IdleStore)));
-                self.known.numbering.idle[def] = true;
+                self.view.numbering.idle[def] = true;
                 return self.join_class(def, before);
             }
         }
-        let position = self.walker.position(&self.known, &location);
-        let table = &mut self.known.numbering.table;
+        let position = self.walker.position(&self.view, &location);
+        let table = &mut self.view.numbering.table;
         let region = location.class.region().into();
         let expr =
             Expr::Store(location.base, location.offset, format.order, region, [before, value]);
@@ -114,16 +113,17 @@ impl Numberer<'_> {
     /// The content of `location` at the instruction being visited.
     #[inline]
     fn content_here(&mut self, state: Access, location: &Location, format: Format) -> Term {
-        let graph = self.known.graph;
-        let clobber = self.walker.nearest(graph, &mut self.known, state, location);
+        let graph = self.view.graph;
+        let clobber = self.walker.nearest(graph, &mut self.view, state, location);
         let mut content = self.content(clobber, location, format, MAX_DEPTH);
         if let Clobber::Def(def) = clobber
             && graph.body[graph.ssa.inst(def)].effect == Effect::Bulk
         {
             content = self.note_copied(def, location, format, content);
         }
-        let numbering = &self.known.numbering;
-        if numbering.facts.equal_pointers.is_empty() || numbering.table[content].was_in_memory {
+        let numbering = &self.view.numbering;
+        if numbering.predicates.equal_pointers.is_empty() || numbering.table[content].was_in_memory
+        {
             return content;
         }
         self.content_by_equal_pointer(state, location, format).unwrap_or(content)
@@ -138,12 +138,12 @@ impl Numberer<'_> {
         format: Format,
         content: Term,
     ) -> Term {
-        let class = self.known.numbering.states[copy].expand();
+        let class = self.view.numbering.states[copy].expand();
         let unknown = self.unknown_content(location, format, class);
-        let facts = &mut self.known.numbering.facts;
-        let content = facts.apply(content);
+        let predicates = &mut self.view.numbering.predicates;
+        let content = predicates.apply(content);
         if content != unknown && class.is_some() {
-            facts.set(unknown, Fact::Is(content));
+            predicates.set(unknown, Predicate::Is(content));
         }
         content
     }
@@ -155,11 +155,13 @@ impl Numberer<'_> {
         location: &Location,
         format: Format,
     ) -> Option<Term> {
-        let graph = self.known.graph;
-        for at in (0..self.known.numbering.facts.equal_pointers.len()).rev().take(MAX_EQUALITIES) {
-            let (_, x, y) = self.known.numbering.facts.equal_pointers[at];
+        let graph = self.view.graph;
+        for at in
+            (0..self.view.numbering.predicates.equal_pointers.len()).rev().take(MAX_EQUALITIES)
+        {
+            let (_, x, y) = self.view.numbering.predicates.equal_pointers[at];
             let [x, y] =
-                [x, y].map(|term| self.walker.addresses.of(graph.oracle, &self.known, term));
+                [x, y].map(|term| self.walker.addresses.of(graph.oracle, &self.view, term));
             let Some((ours, other)) =
                 [(x, y), (y, x)].into_iter().find(|pair| pair.0.base == location.base)
             else {
@@ -168,20 +170,20 @@ impl Numberer<'_> {
             let offset = location.offset.wrapping_sub(ours.offset).wrapping_add(other.offset);
             // The other pointer lends its bits, never its object, which translating it would bring.
             let is_translated =
-                |leaf| self.known.position(leaf) > 0 && self.known.parameter(leaf).is_some();
+                |leaf| self.view.position(leaf) > 0 && self.view.parameter(leaf).is_some();
             if self.walker.addresses.leaves(other.base).any(is_translated) {
                 continue;
             }
             let object = Object::Unknown;
-            let twin = Location {
+            let respelt = Location {
                 base: other.base,
                 offset: graph.oracle.target().wrap(offset),
                 object,
                 ..*location
             };
-            let clobber = self.walker.clobber(graph, &mut self.known, state, &twin);
-            let content = self.content(clobber, &twin, format, 0);
-            if self.known.numbering.table[content].was_in_memory {
+            let clobber = self.walker.clobber_of(graph, &mut self.view, state, &respelt);
+            let content = self.content(clobber, &respelt, format, 0);
+            if self.view.numbering.table[content].was_in_memory {
                 return Some(content);
             }
         }
@@ -203,7 +205,7 @@ impl Numberer<'_> {
         };
         found.unwrap_or_else(|| {
             let class =
-                self.known.numbering.states[clobber.state()].expect("a clobber has been visited");
+                self.view.numbering.states[clobber.state()].expect("a clobber has been visited");
             self.unknown_content(location, format, Some(class))
         })
     }
@@ -215,7 +217,7 @@ impl Numberer<'_> {
         format: Format,
         depth: u32,
     ) -> Term {
-        let clobber = self.walker.clobber(self.known.graph, &mut self.known, state, location);
+        let clobber = self.walker.clobber_of(self.view.graph, &mut self.view, state, location);
         self.content(clobber, location, format, depth)
     }
 
@@ -226,8 +228,8 @@ impl Numberer<'_> {
         format: Format,
         class: Option<Term>,
     ) -> Term {
-        let position = self.walker.position(&self.known, location);
-        let table = &mut self.known.numbering.table;
+        let position = self.walker.position(&self.view, location);
+        let table = &mut self.view.numbering.table;
         let position = class.map_or(position, |class| position.max(table[class].position));
         table.intern(Expr::load(address(location), format.order, class), format.ty, position)
     }
@@ -239,8 +241,8 @@ impl Numberer<'_> {
         format: Format,
         depth: u32,
     ) -> Option<Term> {
-        let graph @ Graph { flow, ssa, .. } = self.known.graph;
-        let numbering = &self.known.numbering;
+        let graph @ Graph { flow, ssa, .. } = self.view.graph;
+        let numbering = &self.view.numbering;
         let leader = numbering.leaders[numbering.states[phi].expand()?].expand()?;
         if leader != phi {
             return Some(self.content_at(leader, location, format, depth));
@@ -254,8 +256,8 @@ impl Numberer<'_> {
         self.written(blocker, location)?;
         let mut agreed = None;
         for &edge in flow.predecessors(block) {
-            if self.known.carries(edge, location.mask()) {
-                let translated = self.walker.translate(graph, &mut self.known, edge, location)?;
+            if self.view.carries(edge, location.mask()) {
+                let translated = self.walker.translate(graph, &mut self.view, edge, location)?;
                 let content = self.content_at(ssa.input(edge), &translated, format, depth);
                 (*agreed.get_or_insert(content) == content).then_some(())?;
             }
@@ -267,11 +269,11 @@ impl Numberer<'_> {
     /// and how many.
     #[inline]
     fn written(&mut self, def: Access, location: &Location) -> Option<(i32, u32)> {
-        let graph @ Graph { body, oracle, ssa, .. } = self.known.graph;
+        let graph @ Graph { body, oracle, ssa, .. } = self.view.graph;
         if !matches!(body[ssa.inst(def)].effect, Effect::Store | Effect::Bulk) {
             return None;
         }
-        let (_, &[written]) = self.walker.written_by(graph, &mut self.known, def) else {
+        let (_, &[written]) = self.walker.written_by(graph, &mut self.view, def) else {
             return None;
         };
         Some((
@@ -302,26 +304,26 @@ impl Numberer<'_> {
         format: Format,
         depth: u32,
     ) -> Option<Term> {
-        let graph @ Graph { body, oracle, ssa, .. } = self.known.graph;
+        let graph @ Graph { body, oracle, ssa, .. } = self.view.graph;
         let inst = ssa.inst(def);
         if body[inst].effect == Effect::Store {
             let stored = body.transfer(inst);
             coerce::can_extract(oracle.target(), stored.format, offset as i32, format)
                 .then_some(())?;
-            let value = self.known.term(stored.value);
-            let table = &mut self.known.numbering.table;
+            let value = self.view.term(stored.value);
+            let table = &mut self.view.numbering.table;
             let value = coerce::truncate(table, value, table[value].ty, stored.format);
             return Some(coerce::extract(table, value, stored.format, offset, format));
         }
         let bulk = body.bulk(inst);
         if bulk.kind == BulkKind::Fill {
             coerce::is_coercible(oracle.target(), format).then_some(())?;
-            let byte = self.known.term(bulk.from);
-            let table = &mut self.known.numbering.table;
+            let byte = self.view.term(bulk.from);
+            let table = &mut self.view.numbering.table;
             return Some(coerce::repeat(table, byte, table[byte].ty, format));
         }
         let source = oracle.place(bulk.from, offset.into(), format.size());
-        let source = self.walker.locate(graph, &mut self.known, &source);
+        let source = self.walker.locate(graph, &mut self.view, &source);
         Some(self.content_at(ssa.reaching(def), &source, format, depth.checked_sub(1)?))
     }
 
@@ -333,7 +335,7 @@ impl Numberer<'_> {
         format: Format,
         depth: u32,
     ) -> Option<Term> {
-        let graph @ Graph { oracle, ssa, .. } = self.known.graph;
+        let graph @ Graph { oracle, ssa, .. } = self.view.graph;
         coerce::is_coercible(oracle.target(), format).then_some(())?;
         let bytes = format.ty.bytes();
         let mut missing = (1u32 << bytes) - 1;
@@ -362,14 +364,14 @@ impl Numberer<'_> {
             let offset = oracle.target().wrap(location.offset.wrapping_add(first.into()));
             let rest = Location { offset, size: Size::of((last - first).into()), ..*location };
             let Clobber::Def(earlier) =
-                self.walker.clobber(graph, &mut self.known, ssa.reaching(def), &rest)
+                self.walker.clobber_of(graph, &mut self.view, ssa.reaching(def), &rest)
             else {
                 return None;
             };
-            self.walker.budget.try_spend(8).then_some(())?;
+            self.view.graph.budget.try_spend(8).then_some(())?;
             def = earlier;
         }
-        let table = &mut self.known.numbering.table;
+        let table = &mut self.view.numbering.table;
         if parts.len() > MAX_PARTS && parts.iter().any(|part| table.bits(part.1).is_none()) {
             return None;
         }

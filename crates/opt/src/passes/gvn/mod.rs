@@ -29,9 +29,9 @@
 mod assume;
 mod blocks;
 mod eliminate;
-mod facts;
 mod insts;
 mod memory;
+mod predicates;
 mod simplify;
 mod table;
 mod verify;
@@ -47,7 +47,7 @@ use memssa_alias::Term;
 use memssa_ir::Edge;
 use memssa_ssa::print::Notes;
 use memssa_ssa::{Access, Graph, Kind, Walker};
-use view::Known;
+use view::NumberedView;
 
 /// Something for elimination to look at. The steps are in order, and cover only reached blocks.
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ enum Step {
 #[derive(Default)]
 struct Numbering {
     table: table::Table,
-    facts: facts::Facts,
+    predicates: predicates::Predicates,
     assumptions: assume::Assumptions,
     /// The number of each value. None is TOP: this pass has not reached it.
     values: SecondaryMap<Value, PackedOption<Term>>,
@@ -95,7 +95,7 @@ struct Numbering {
 
 /// A pass in progress.
 struct Numberer<'a> {
-    known: Known<'a>,
+    view: NumberedView<'a>,
     walker: &'a mut Walker,
     /// Whether branches teach anything. What they teach must not reach a Spectre guard.
     learns: bool,
@@ -117,7 +117,7 @@ impl Gvn {
             cx.log.failure = numberer.check().err();
         }
         self.eliminator.run(cx, &self.numbering);
-        cx.editor.analysis.walker.clear();
+        cx.editor.split().1.clear();
     }
 }
 
@@ -133,14 +133,14 @@ impl Numbering {
         self.table.clear(graph.func.dfg.num_values(), graph.ssa.count());
         self.assumptions.clear();
         self.callees.clear();
-        Numberer { known: Known { graph, numbering: self }, walker, learns }
+        Numberer { view: NumberedView { graph, numbering: self }, walker, learns }
     }
 }
 
 /// Numbers a function, and notes the value numbers and memory classes for the printer.
 pub fn annotate(graph: Graph<'_>, walker: &mut Walker, notes: &mut Notes) {
     let mut survey = Survey::default();
-    survey.take(graph.func, graph.oracle);
+    survey.take(graph.oracle);
     let learns = !survey.has_spectre_guards;
     let mut numbering = Numbering::default();
     numbering.start(graph, walker, learns).number_function();

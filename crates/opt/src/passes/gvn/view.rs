@@ -16,17 +16,17 @@ use memssa_ssa::{Access, Graph, View};
 /// How many instructions deep to evaluate an address that this pass has not reached.
 const PEEK_DEPTH: u32 = 5;
 
-pub struct Known<'a> {
+pub struct NumberedView<'a> {
     pub graph: Graph<'a>,
     pub numbering: &'a mut Numbering,
 }
 
-impl Known<'_> {
+impl NumberedView<'_> {
     /// The number of an operand of the instruction being visited.
     #[inline]
     pub fn operand(&mut self, value: Value) -> Term {
         let term = self.term(value);
-        self.numbering.facts.apply(term)
+        self.numbering.predicates.apply(term)
     }
 
     /// `value` in a class of its own. It is defined in `block`.
@@ -60,7 +60,7 @@ impl Known<'_> {
         if let Some(term) = self.numbering.values[value].expand() {
             return term;
         } else if let (ValueDef::Result(inst, 0), 1..) = (body.def(value), depth)
-            && let Some(term) = self.evaluate(inst, value, |known, x| known.peek(x, depth - 1))
+            && let Some(term) = self.evaluate(inst, value, |view, x| view.peek(x, depth - 1))
         {
             return term;
         }
@@ -153,7 +153,7 @@ impl Known<'_> {
     }
 }
 
-impl Terms for Known<'_> {
+impl Terms for NumberedView<'_> {
     #[inline]
     fn shape(&self, term: Term) -> Shape {
         let data = &self.numbering.table[term];
@@ -179,7 +179,7 @@ impl Terms for Known<'_> {
     }
 }
 
-impl View for Known<'_> {
+impl View for NumberedView<'_> {
     #[inline]
     fn term(&mut self, value: Value) -> Term {
         self.peek(value, PEEK_DEPTH)

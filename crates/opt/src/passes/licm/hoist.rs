@@ -19,8 +19,8 @@ const MAX_WITNESSES: usize = 16;
 pub type Recipe = SmallVec<[Inst; 8]>;
 
 pub fn run(cx: &mut Context<'_>, summaries: &mut Summaries) {
-    for position in 0..cx.editor.analysis.flow.order().len() {
-        let block = cx.editor.analysis.flow.order()[position];
+    for position in 0..cx.editor.flow().order().len() {
+        let block = cx.editor.flow().order()[position];
         let Graph { flow, ssa, .. } = cx.editor.graph();
         let Some(inner) = flow.innermost(block) else { continue };
         let written = summaries.loops[inner].written.wide;
@@ -46,7 +46,7 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
     }
     let (mut at, mut flags, mut best) = (load, transfer.flags, None);
     let mut level = flow.innermost(block);
-    while let Some(this) = level.filter(|_| walker.budget.try_spend(4)) {
+    while let Some(this) = level.filter(|_| graph.budget.try_spend(4)) {
         let (Some(before), Some(recipe)) =
             (preheader(graph, this), recipe(graph, this, transfer.address))
         else {
@@ -57,7 +57,7 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
         {
             break;
         }
-        if !summaries.is_certain(graph, walker, at, oracle.may_trap(func, &transfer)) {
+        if !summaries.is_certain(graph, at, oracle.may_trap(&transfer)) {
             if flags::can_speculate(transfer.flags) {
                 flags = flags::relocated(flags);
             } else if is_accessible(graph, walker, &transfer, &location, before) {
@@ -66,12 +66,8 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
                 break;
             }
         }
-        if !summaries.pressure.claim(
-            graph,
-            &mut walker.budget,
-            this,
-            func.dfg.value_type(transfer.value),
-        ) {
+        if !summaries.pressure.claim(graph, graph.budget, this, func.dfg.value_type(transfer.value))
+        {
             if best.is_none() {
                 cx.log.note(load, Note::Unprofitable);
             }
@@ -140,8 +136,8 @@ pub fn is_accessible(
     location: &Location,
     mut block: Block,
 ) -> bool {
-    let Graph { func, body, flow, oracle, ssa } = graph;
-    if oracle.is_in_bounds(func, &oracle.place_of(transfer)) {
+    let Graph { body, flow, oracle, ssa, .. } = graph;
+    if oracle.is_in_bounds(&oracle.place_of(transfer)) {
         return true;
     }
     let mut next = ssa.last(block);

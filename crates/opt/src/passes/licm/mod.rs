@@ -39,7 +39,7 @@ pub struct Licm {
 impl Licm {
     pub fn run(&mut self, cx: &mut Context<'_>) {
         cx.editor.require_flow();
-        if cx.editor.analysis.flow.loops().len() == 0 {
+        if cx.editor.flow().loops().len() == 0 {
             return;
         }
         make_preheaders(cx);

@@ -57,10 +57,10 @@ pub struct Promoter {
 
 impl Promoter {
     pub fn run(&mut self, cx: &mut Context<'_>, summaries: &mut Summaries) {
-        for this in cx.editor.analysis.flow.loops().rev() {
+        for this in cx.editor.flow().loops().rev() {
             for at in 0..summaries.loops[this].written.locations.len() {
                 // A new load that is plainly outside its slot exposes them all, and drops the SSA.
-                let has_ssa = cx.editor.analysis.has_ssa();
+                let has_ssa = cx.editor.has_ssa();
                 let (graph, walker) = cx.editor.split();
                 if has_ssa && let Some(plan) = self.plan(graph, walker, summaries, this, at) {
                     self.apply(cx, &plan);
@@ -85,7 +85,7 @@ impl Promoter {
         this: Loop,
         at: usize,
     ) -> Option<Plan> {
-        let Graph { func, body, oracle, .. } = graph;
+        let Graph { body, oracle, .. } = graph;
         let written = &summaries.loops[this].written;
         let (location, store) = written.locations[at];
         let is_there = body[store].effect == Effect::Store;
@@ -99,10 +99,7 @@ impl Promoter {
             .all(|other| walker.addresses.alias(oracle, &other.0, &location) == Alias::No)
             .then_some(())?;
 
-        summaries
-            .pressure
-            .has_room(graph, &mut walker.budget, this, model.format.ty)
-            .then_some(())?;
+        summaries.pressure.has_room(graph, graph.budget, this, model.format.ty).then_some(())?;
         let is_seen = self.collect(graph, walker, this, &location)?;
         let first = self.accesses.first()?.0;
         let exits = (!is_seen).then(|| self.exits(graph, this, &location)).flatten();
@@ -111,13 +108,13 @@ impl Promoter {
 
         // A store that is sure to run shows that the bytes can be read, if it cannot trap.
         let leader = body.transfer(first);
-        let may_trap = oracle.may_trap(func, &leader);
+        let may_trap = oracle.may_trap(&leader);
         // Certainty is counted from the nearest header, so an inner loop's says nothing here.
         let is_certain = !(leader.writes && may_trap)
             && graph.flow.innermost(self.accesses[0].1) == Some(this)
-            && summaries.is_certain(graph, walker, first, may_trap);
+            && summaries.is_certain(graph, first, may_trap);
         let is_safe = is_certain || hoist::is_accessible(graph, walker, &model, &location, before);
-        if !is_safe || !summaries.pressure.claim(graph, &mut walker.budget, this, model.format.ty) {
+        if !is_safe || !summaries.pressure.claim(graph, graph.budget, this, model.format.ty) {
             return None;
         }
         // The accesses to a private slot are matched whatever regions they name.
@@ -135,13 +132,13 @@ impl Promoter {
         this: Loop,
         location: &Location,
     ) -> Option<bool> {
-        let Graph { func, body, flow, oracle, ssa } = graph;
+        let Graph { body, flow, oracle, ssa, .. } = graph;
         self.accesses.clear();
         let mut is_seen = false;
         for block in flow.blocks(this) {
-            walker.budget.try_spend(1).then_some(())?;
+            graph.budget.try_spend(1).then_some(())?;
             for access in ssa.accesses(block).filter(|&access| ssa.kind(access) != Kind::Phi) {
-                walker.budget.try_spend(1).then_some(())?;
+                graph.budget.try_spend(1).then_some(())?;
                 let inst = ssa.inst(access);
                 let effect = body[inst].effect;
                 if let Effect::Load | Effect::Store = effect {
@@ -162,7 +159,7 @@ impl Promoter {
                 {
                     return None;
                 }
-                let wide = oracle.footprint(func, inst, Direction::Read, |place| {
+                let wide = oracle.footprint(inst, Direction::Read, |place| {
                     let other = walker.locate(graph, &mut RawView(graph), &place);
                     is_seen |= walker.addresses.alias(oracle, &other, location) != Alias::No;
                 });
@@ -179,9 +176,9 @@ impl Promoter {
         this: Loop,
         location: &Location,
     ) -> Option<SmallVec<[(Block, usize); MAX_EXITS]>> {
-        let Graph { func, body, flow, oracle, .. } = graph;
+        let Graph { body, flow, oracle, .. } = graph;
         let stores = || self.accesses.iter().filter(|access| access.2);
-        stores().all(|store| !oracle.may_trap(func, &body.transfer(store.0))).then_some(())?;
+        stores().all(|store| !oracle.may_trap(&body.transfer(store.0))).then_some(())?;
         let edges = flow.blocks(this).flat_map(|block| flow.successors(block));
         let exits = edges.filter(|&edge| !flow.contains(this, flow.target(edge)));
         let exits: SmallVec<_> =
@@ -190,14 +187,14 @@ impl Promoter {
             let mut insts = flow.blocks(this).flat_map(|block| body.ops(block));
             exits.iter().all(|&(exit, _)| stores().any(|store| flow.dominates(store.1, exit)))
                 && finite::provably_ends(graph, this)
-                && !insts.any(|(inst, _)| graph.oracle.may_stop_or_remap(graph.func, inst))
+                && !insts.any(|(inst, _)| graph.oracle.may_stop_or_remap(inst))
         };
         (is_unseen && exits.len() <= MAX_EXITS).then_some(exits)
     }
 
     fn apply(&mut self, cx: &mut Context<'_>, plan: &Plan) {
         let (editor, (original, model)) = (&mut cx.editor, plan.model);
-        let flow = &editor.analysis.flow;
+        let flow = editor.flow();
         self.mentions.clear();
         self.mentions.push(Mention::new(plan.before, false, true));
         for accesses in self.accesses.chunk_by(|a, b| a.1 == b.1) {
@@ -220,12 +217,12 @@ impl Promoter {
             return;
         }
         let removed = growth::ACCESS * self.accesses.iter().filter(|access| !access.2).count();
-        let room = editor.analysis.walker.budget.room() + removed;
+        let room = editor.budget().room() + removed;
         let Some(added) = self.variables.plan(editor, model.format.ty, &mut self.mentions, room)
         else {
             return;
         };
-        editor.analysis.walker.budget.grow(added, removed);
+        editor.budget().grow(added, removed);
 
         let jump = editor.terminator(plan.before);
         hoist::move_recipe(editor, &plan.recipe, jump);
@@ -249,7 +246,7 @@ impl Promoter {
                 accesses.next_if(|access| access.1 == mention.block)
             {
                 let transfer = editor.body().transfer(inst);
-                let ty = editor.func.dfg.value_type(transfer.value);
+                let ty = editor.func().dfg.value_type(transfer.value);
                 let code = &mut Code { editor, before: inst };
                 if let (false, Some(current)) = (writes, current) {
                     let bytes = coerce::extract(code, current, model.format, 0, transfer.format);

@@ -32,7 +32,7 @@ impl Touched {
     }
 
     /// Whether it may share a byte with `location`, whose address is the same in every iteration.
-    pub fn meets(&self, oracle: &Oracle, addresses: &Addresses, location: &Location) -> bool {
+    pub fn meets(&self, oracle: Oracle<'_>, addresses: &Addresses, location: &Location) -> bool {
         self.wide.meets(location.mask())
             || self
                 .locations
@@ -107,10 +107,7 @@ impl Summaries {
             self.certainty[block] = Certainty { is_reached: open_edges == 0, is_clean };
             let strays = |edge| flow.retreats(edge) || !flow.contains(this, flow.target(edge));
             if flow.successors(block).any(strays)
-                || graph
-                    .body
-                    .ops(block)
-                    .any(|(inst, _)| graph.oracle.may_stop_or_remap(graph.func, inst))
+                || graph.body.ops(block).any(|(inst, _)| graph.oracle.may_stop_or_remap(inst))
             {
                 return;
             }
@@ -121,24 +118,18 @@ impl Summaries {
 
     /// Whether an access just before `at` is sure to run once its innermost loop is entered. One
     /// that may trap must also be the first thing that the outside world could notice.
-    pub fn is_certain(
-        &self,
-        graph: Graph<'_>,
-        walker: &mut Walker,
-        at: Inst,
-        may_trap: bool,
-    ) -> bool {
-        let Graph { func, oracle, .. } = graph;
+    pub fn is_certain(&self, graph: Graph<'_>, at: Inst, may_trap: bool) -> bool {
+        let Graph { oracle, .. } = graph;
         let Some(block) = graph.body.block(at) else { return false };
         let Certainty { is_reached, is_clean } = self.certainty[block];
-        let writes = |inst| oracle.mask(func, inst, Direction::Write) != Mask::NONE;
+        let writes = |inst| oracle.mask(inst, Direction::Write) != Mask::NONE;
         let mut earlier =
             graph.body.ops(block).map(|(inst, _)| inst).take_while(|&inst| inst != at);
         is_reached
             && (is_clean || !may_trap)
             && earlier.all(|inst| {
-                !(graph.oracle.may_stop_or_remap(graph.func, inst) || (may_trap && writes(inst)))
-                    && walker.budget.try_spend(1)
+                !(graph.oracle.may_stop_or_remap(inst) || (may_trap && writes(inst)))
+                    && graph.budget.try_spend(1)
             })
     }
 }

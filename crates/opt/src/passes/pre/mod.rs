@@ -48,7 +48,7 @@ pub struct Pre {
 impl Pre {
     pub fn run(&mut self, cx: &mut Context<'_>) {
         cx.editor.require_flow();
-        let flow = &cx.editor.analysis.flow;
+        let flow = cx.editor.flow();
         let has_joins = flow.edge_count() >= flow.order().len();
         if !has_joins {
             return;
@@ -79,7 +79,7 @@ impl Pre {
                 self.apply(&mut cx.editor, self.loads[at], source);
             }
             // A translated address may be plainly outside its slot, and loading it exposes them all.
-            if !cx.editor.analysis.has_ssa() {
+            if !cx.editor.has_ssa() {
                 break;
             }
         }
@@ -121,7 +121,7 @@ impl Pre {
                 editor.pass(edge, value);
             }
         }
-        let (bytes, ty) = (value_of(editor, source), editor.func.dfg.value_type(transfer.value));
+        let (bytes, ty) = (value_of(editor, source), editor.func().dfg.value_type(transfer.value));
         let value =
             coerce::extend(&mut Code { editor, before: load }, bytes, transfer.extension, ty);
         editor.replace(load, &[value]);
@@ -136,9 +136,9 @@ impl Pre {
         edge: Edge,
         location: &Location,
     ) -> Value {
-        let edge = (editor.analysis.flow.source(edge), editor.analysis.flow.index(edge));
+        let edge = (editor.flow().source(edge), editor.flow().index(edge));
         let branch = editor.terminator(edge.0);
-        let last_old = editor.func.layout.prev_inst(branch);
+        let last_old = editor.func().layout.prev_inst(branch);
         let (address, offset) = address_of(editor, location, branch);
         let value = editor.ins_like(branch, original).load(
             transfer.format.ty,
@@ -146,8 +146,8 @@ impl Pre {
             address,
             offset,
         );
-        if editor.func.dfg.insts[branch].opcode() != Opcode::Jump {
-            let layout = &editor.func.layout;
+        if editor.func().dfg.insts[branch].opcode() != Opcode::Jump {
+            let layout = &editor.func().layout;
             let first_new =
                 last_old.map_or(layout.first_inst(edge.0), |inst| layout.next_inst(inst));
             let new = core::iter::successors(first_new, |&inst| layout.next_inst(inst));
@@ -160,8 +160,8 @@ impl Pre {
 /// The bytes, in `format`, that lie `offset` into what a load or store transfers.
 fn provide(editor: &mut Editor<'_>, access: Inst, offset: u32, format: Format) -> Value {
     let transfer = editor.body().transfer(access);
-    let ty = editor.func.dfg.value_type(transfer.value);
-    let before = editor.func.layout.next_inst(access).expect("an access is no terminator");
+    let ty = editor.func().dfg.value_type(transfer.value);
+    let before = editor.func().layout.next_inst(access).expect("an access is no terminator");
     let code = &mut Code { editor, before };
     let bytes = coerce::truncate(code, transfer.value, ty, transfer.format);
     coerce::extract(code, bytes, transfer.format, offset, format)
@@ -169,13 +169,12 @@ fn provide(editor: &mut Editor<'_>, access: Inst, offset: u32, format: Format) -
 
 /// Computes the address of `location` from its atoms. Cranelift merges what was already there.
 fn address_of(editor: &mut Editor<'_>, location: &Location, before: Inst) -> (Value, i32) {
-    let pointer = editor.analysis.oracle.target().pointer;
-    let summands: SmallVec<[_; 4]> =
-        editor.analysis.walker.addresses.summands(location.base).collect();
+    let pointer = editor.target().pointer;
+    let summands: SmallVec<[_; 4]> = editor.walker().addresses.summands(location.base).collect();
     let (mut sum, mut offset) = (None, location.offset);
     let code = &mut Code { editor, before };
     let combine = |code: &mut Code<'_, '_>, opcode, value, bits: i64| {
-        let ty = code.editor.func.dfg.value_type(value);
+        let ty = code.editor.func().dfg.value_type(value);
         let constant = code.constant(ty, bits as u128);
         code.op(opcode, ty, &[value, constant], 0)
     };

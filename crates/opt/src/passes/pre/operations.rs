@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 
 const MAX_EDGES: usize = 8;
 const MAX_PARAMS: usize = 24;
-/// How many operations on one value are searched for a twin.
+/// How many operations on one value are searched for the same one.
 const MAX_USERS: usize = 32;
 
 type Key = (Opcode, [Value; 2]);
@@ -63,13 +63,13 @@ impl Operations {
             let graph = cx.editor.graph();
             let edges = graph.flow.predecessors(join).iter();
             let added = edges.map(|&edge| growth::argument(graph, edge, Passed::Once)).sum();
-            if cx.editor.analysis.walker.budget.try_grow(added, growth::OPERATION)
+            if cx.editor.budget().try_grow(added, growth::OPERATION)
                 && cx.log.allow(Counter::JoinedOperation)
             {
-                let ty = cx.editor.func.dfg.value_type(values[0]);
+                let ty = cx.editor.func().dfg.value_type(values[0]);
                 let param = cx.editor.add_param(join, ty);
                 for (at, value) in values.into_iter().enumerate() {
-                    cx.editor.pass(cx.editor.analysis.flow.predecessors(join)[at], value);
+                    cx.editor.pass(cx.editor.flow().predecessors(join)[at], value);
                 }
                 cx.editor.replace(inst, &[param]);
             }
@@ -100,11 +100,11 @@ impl Operations {
             let at = |link: u32| self.done.get(link.wrapping_sub(1) as usize);
             let users =
                 core::iter::successors(at(self.last[a.max(b)]), |user| at(user.2)).take(MAX_USERS);
-            let mut twins = users.filter(|user| user.0 == key(opcode, [a, b]) && user.1 != inst);
-            let reaches = |twin| {
-                body.block(twin).is_some_and(|block| flow.dominates(block, flow.source(edge)))
+            let mut matches = users.filter(|user| user.0 == key(opcode, [a, b]) && user.1 != inst);
+            let reaches = |same| {
+                body.block(same).is_some_and(|block| flow.dominates(block, flow.source(edge)))
             };
-            body[twins.find(|twin| reaches(twin.1))?.1].result.expand()
+            body[matches.find(|same| reaches(same.1))?.1].result.expand()
         };
         flow.predecessors(join).iter().map(on_edge).collect()
     }

@@ -101,7 +101,7 @@ impl Search {
 
     /// Plans how to do without `load`.
     pub fn plan(&mut self, graph: Graph<'_>, walker: &mut Walker, load: Inst) -> Option<Source> {
-        let Graph { func, body, flow, oracle, ssa } = graph;
+        let Graph { body, flow, oracle, ssa, .. } = graph;
         let access = ssa.access(load)?;
         let (location, block) = (self.locations[access]?, ssa.block(access));
         let view = RawView(graph);
@@ -116,35 +116,31 @@ impl Search {
             && !flags::is_constant(transfer.flags))
         .then_some(())?;
 
-        let wanted = Wanted {
-            load,
-            block,
-            format: transfer.format,
-            may_trap: oracle.may_trap(func, &transfer),
-        };
+        let wanted =
+            Wanted { load, block, format: transfer.format, may_trap: oracle.may_trap(&transfer) };
         self.truncate((0, 0, 0, 0));
-        let allowance = walker.budget.draw_at_least(FREE_STEPS, STEPS_PER_LOAD);
+        let allowance = graph.budget.draw_at_least(FREE_STEPS, STEPS_PER_LOAD);
         self.steps = allowance;
         let source =
             self.upwards(graph, walker, &wanted, (block, ssa.previous(access)), location, true);
-        walker.budget.spend(allowance - self.steps);
+        graph.budget.spend(allowance - self.steps);
 
         // Without a join, GVN has already judged this load.
         let source = source.filter(|_| {
             self.found > 0 && (!self.joins.is_empty() || matches!(source, Some(Source::Value(_))))
         })?;
         let added = self.growth(graph);
-        if added > walker.budget.room() + growth::ACCESS {
+        if added > graph.budget.room() + growth::ACCESS {
             return None;
         }
         let lasting = (0..self.joins.len()).filter(|&join| !self.is_brief(graph, join, block));
         let loops: SmallVec<[Loop; 4]> =
             lasting.filter_map(|join| flow.headed_by(self.joins[join].block)).collect();
-        let claim = |this| self.pressure.claim(graph, &mut walker.budget, this, wanted.format.ty);
+        let claim = |this| self.pressure.claim(graph, graph.budget, this, wanted.format.ty);
         if !loops.into_iter().all(claim) {
             return None;
         }
-        walker.budget.grow(added, growth::ACCESS);
+        graph.budget.grow(added, growth::ACCESS);
         Some(source)
     }
 
@@ -361,7 +357,7 @@ fn is_quiet(graph: Graph<'_>, wanted: &Wanted, bottom: Block, top: Block) -> boo
     insts.all(|inst| {
         count += 1;
         count < STEPS_PER_LOAD
-            && !graph.oracle.may_stop_or_remap(graph.func, inst)
+            && !graph.oracle.may_stop_or_remap(inst)
             && !(wanted.may_trap && writes(inst))
     })
 }

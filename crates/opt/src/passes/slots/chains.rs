@@ -10,7 +10,7 @@ use crate::context::{Context, Counter};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, Opcode, StackSlot, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
-use memssa_alias::{Direction, Extent, extent};
+use memssa_alias::{Direction, Escapes, Extent, Oracle};
 use memssa_ir::{Effect, Form, Map};
 use memssa_ssa::Graph;
 
@@ -30,7 +30,7 @@ pub fn follow(cx: &mut Context<'_>) {
         return;
     }
     // The guesses are tried on a copy, so that a wrong one costs nothing.
-    let mut guess = cx.editor.func.clone();
+    let mut guess = cx.editor.func().clone();
     for cell in &cells {
         guess.layout.remove_inst(cell.store);
         for &load in &cell.loads {
@@ -40,12 +40,11 @@ pub fn follow(cx: &mut Context<'_>) {
             guess.layout.remove_inst(load);
         }
     }
-    let mut oracle = cx.editor.analysis.oracle.for_copy(&guess, &cx.editor.env);
-    oracle.find_escapes(&guess, &cx.editor.env, cx.editor.analysis.flow.order());
-    let failed = failures(
-        Graph { func: &guess, body: &oracle.body, oracle: &oracle, ..cx.editor.graph() },
-        &cells,
-    );
+    let (body, mut escapes) =
+        (cx.editor.body().for_copy(&guess, cx.editor.env()), Escapes::default());
+    escapes.compute(&guess, &body, cx.editor.env(), cx.editor.flow().order());
+    let oracle = Oracle { func: &guess, body: &body, escapes: &escapes, ..cx.editor.oracle() };
+    let failed = failures(oracle, &cells);
 
     // One cell's store may go only because another's loads do, so it is all or none.
     let confirmed = || cells.iter().filter(|cell| !failed.contains(cell.slot));
@@ -134,24 +133,21 @@ fn find_cells(graph: Graph<'_>) -> Vec<Cell> {
 }
 
 /// The slots whose cells cannot be trusted.
-fn failures(guess: Graph<'_>, cells: &[Cell]) -> EntitySet<StackSlot> {
-    let Graph { func, oracle, .. } = guess;
+fn failures(oracle: Oracle<'_>, cells: &[Cell]) -> EntitySet<StackSlot> {
     let width = i64::from(oracle.target().pointer.bytes());
     let mut by_slot = SecondaryMap::<StackSlot, Vec<&Cell>>::new();
     cells.iter().for_each(|cell| by_slot[cell.slot].push(cell));
     by_slot.values_mut().for_each(|cells| cells.sort_unstable_by_key(|cell| cell.offset));
 
     let is_sound = |slot| {
-        oracle.slots.is_private(slot)
+        oracle.escapes.is_private(slot)
             && by_slot[slot].is_sorted_by(|a, b| a.offset + width <= b.offset)
     };
     let mut pending: Vec<StackSlot> = by_slot.keys().filter(|&slot| !is_sound(slot)).collect();
-    for &inst in oracle.slots.users() {
+    for &inst in oracle.escapes.users() {
         for direction in [Direction::Read, Direction::Write] {
-            oracle.footprint(func, inst, direction, |place| {
-                let Some(Extent { slot, start, end, .. }) =
-                    extent(guess.func, guess.oracle, &place)
-                else {
+            oracle.footprint(inst, direction, |place| {
+                let Some(Extent { slot, start, end, .. }) = oracle.extent(&place) else {
                     return;
                 };
                 let next =

@@ -8,7 +8,7 @@
 use crate::context::{Context, Counter};
 use crate::edit::coerce;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, StackSlot};
+use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, Opcode, StackSlot};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::is_dead_end;
 use memssa_ir::{Effect, Form, flags};
@@ -29,7 +29,7 @@ enum Verdict {
 pub fn run(cx: &mut Context<'_>) -> bool {
     let Graph { func, body, flow, oracle, .. } = cx.editor.graph();
     let is_late = |slot| {
-        oracle.slots.escapes_only_in_dead_ends(slot)
+        oracle.escapes.escapes_only_in_dead_ends(slot)
             && func.sized_stack_slots[slot].size <= MAX_SIZE
     };
     if !func.sized_stack_slots.keys().any(is_late) {
@@ -70,34 +70,34 @@ pub fn run(cx: &mut Context<'_>) -> bool {
         }
     }
 
-    let mut twins = SecondaryMap::<StackSlot, Option<StackSlot>>::new();
+    let mut stand_ins = SecondaryMap::<StackSlot, Option<StackSlot>>::new();
     for (slot, _) in verdicts
         .iter()
         .filter(|&(_, &verdict)| verdict == Verdict::Splits && cx.log.allow(Counter::LateEscape))
     {
-        let data = cx.editor.func.sized_stack_slots[slot].clone();
-        twins[slot] = Some(cx.editor.func.create_sized_stack_slot(data));
+        let data = cx.editor.func().sized_stack_slots[slot].clone();
+        stand_ins[slot] = Some(cx.editor.create_slot(data));
     }
-    if twins.is_empty() {
+    if stand_ins.is_empty() {
         return false;
     }
     let editor = &mut cx.editor;
     editor.batch();
     for (slot, inst) in addresses {
-        if let (Some(twin), InstructionData::StackAddr { stack_slot, .. }) =
-            (twins[slot], &mut editor.func.dfg.insts[inst])
+        if let (Some(stack_slot), Form::Slot(_, offset)) =
+            (stand_ins[slot], editor.body()[inst].form)
         {
-            *stack_slot = twin;
-            editor.refresh(inst);
+            let (opcode, offset) = (Opcode::StackAddr, offset.into());
+            editor.overwrite(inst, InstructionData::StackAddr { opcode, stack_slot, offset });
         }
     }
     operands.sort_by_key(|&(slot, block, _)| (slot, block));
     for operands in operands.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
         let (slot, block, _) = operands[0];
-        let Some(twin) = twins[slot] else { continue };
+        let Some(stand_in) = stand_ins[slot] else { continue };
         let first = editor.body().first(block);
-        let pointer = editor.analysis.oracle.target().pointer;
-        copy(editor, twin, slot, first);
+        let pointer = editor.target().pointer;
+        copy(editor, stand_in, slot, first);
         for (inst, index, offset) in operands.iter().filter_map(|operand| operand.2) {
             let address = editor.ins(inst).stack_addr(pointer, slot, offset);
             editor.set_operand(inst, index, address);
@@ -107,8 +107,7 @@ pub fn run(cx: &mut Context<'_>) -> bool {
 }
 
 fn copy(editor: &mut Editor<'_>, from: StackSlot, to: StackSlot, before: Inst) {
-    let (pointer, size) =
-        (editor.analysis.oracle.target().pointer, editor.func.sized_stack_slots[to].size);
+    let (pointer, size) = (editor.target().pointer, editor.func().sized_stack_slots[to].size);
     let ends = [from, to].map(|slot| editor.ins(before).stack_addr(pointer, slot, 0));
     let mut offset = 0;
     while offset < size {

@@ -9,7 +9,7 @@
 //! A round has three steps. Copies and fills, whether libcalls or a load and a store, are [`split`]
 //! along the fields that are used at either end, so that they hold no field in memory. Each slot is
 //! then cut into [`pieces`], and the accesses to those are [`rewrite`]n. Bytes that are indexed by
-//! a variable or lent to a callee stay in memory, and the slot's other bytes still go. A slot
+//! a variable or passed to a callee stay in memory, and the slot's other bytes still go. A slot
 //! that escapes only in [`dead_ends`] is first parted from them, and one that is emptied loses its
 //! addresses.
 //!
@@ -50,23 +50,23 @@ pub struct Promotion {
 impl Promotion {
     pub fn run(&mut self, cx: &mut Context<'_>) {
         for round in 0.. {
-            cx.editor.require_slots();
-            let slots = &cx.editor.analysis.oracle.slots;
+            cx.editor.require_escapes();
+            let slots = cx.editor.oracle().escapes;
             if slots.users().is_empty() || slots.scans() == self.settled {
                 return;
             }
             if dead_ends::run(cx) {
-                cx.editor.require_slots();
+                cx.editor.require_escapes();
             }
-            self.settled = cx.editor.analysis.oracle.slots.scans();
+            self.settled = cx.editor.oracle().escapes.scans();
             if !self.uses.collect(cx.editor.graph()) {
                 return;
             }
-            let old_insts = cx.editor.func.dfg.num_insts();
+            let old_insts = cx.editor.func().dfg.num_insts();
             if self.splitter.run(cx, &self.uses) {
-                cx.editor.require_slots();
+                cx.editor.require_escapes();
                 self.uses.collect(cx.editor.graph());
-                self.settled = cx.editor.analysis.oracle.slots.scans();
+                self.settled = cx.editor.oracle().escapes.scans();
             }
             if !self.pieces.cut(cx, &self.uses, old_insts, &mut self.variables) {
                 return;
@@ -74,10 +74,10 @@ impl Promotion {
             let held_addresses = rewrite::run(cx, &self.uses, &self.pieces, &mut self.variables);
             self.remove_addresses(&mut cx.editor);
             // A value that was in a slot may turn out to be an address, or a constant offset.
-            if held_addresses || cx.editor.analysis.oracle.slots.has_variable_offsets() {
+            if held_addresses || cx.editor.oracle().escapes.has_variable_offsets() {
                 cx.editor.batch();
             }
-            let budget = &mut cx.editor.analysis.walker.budget;
+            let budget = cx.editor.budget();
             if !held_addresses || !budget.try_spend(cx.survey.insts) {
                 return;
             }
@@ -93,14 +93,15 @@ impl Promotion {
         let Graph { func, body, oracle, .. } = editor.graph();
         self.in_use.clear();
         self.in_use.resize(func.sized_stack_slots.len());
-        for &user in oracle.slots.users() {
-            for address in body.operands(func, user).filter_map(|value| oracle.slots.derived(value))
+        for &user in oracle.escapes.users() {
+            for address in
+                body.operands(func, user).filter_map(|value| oracle.escapes.derived(value))
             {
                 self.in_use[address.slot] = true;
             }
         }
-        for at in 0..oracle.slots.definitions().len() {
-            let slots = &editor.analysis.oracle.slots;
+        for at in 0..oracle.escapes.definitions().len() {
+            let slots = editor.oracle().escapes;
             let (inst, slot) = slots.definitions()[at];
             if slots.is_private(slot) && !self.in_use[slot] && editor.body().block(inst).is_some() {
                 editor.remove(inst);

@@ -91,8 +91,8 @@ impl Pieces {
         bytes: Range<u32>,
         variables: &mut Variables,
     ) {
-        cx.editor.analysis.require_frontiers(cx.editor.func);
-        let target = *cx.editor.analysis.oracle.target();
+        cx.editor.require_frontiers();
+        let target = *cx.editor.target();
         self.choose_cuts(&target, group.iter().map(|&at| &all[at as usize]), bytes);
         self.group.clear();
         for &user in group {
@@ -108,7 +108,7 @@ impl Pieces {
         let mut added = PART * (self.group.len() - group.len());
         let removed = growth::ACCESS
             * group.iter().filter(|&&at| all[at as usize].inst.index() < self.old_insts).count();
-        let room = cx.editor.analysis.walker.budget.room() + removed;
+        let room = cx.editor.budget().room() + removed;
         let (parts, mark) = (self.parts.len(), variables.mark());
         for piece in self.group.chunk_by(|a, b| a.0 == b.0) {
             let (start, end) = (self.cuts[piece[0].0 as usize], self.cuts[piece[0].0 as usize + 1]);
@@ -139,7 +139,7 @@ impl Pieces {
             };
             added += arguments;
         }
-        cx.editor.analysis.walker.budget.grow(added, removed);
+        cx.editor.budget().grow(added, removed);
         for found in group.iter().map(|&at| &all[at as usize]) {
             let counter = if let Role::Load(_) = found.role {
                 Counter::PromotedLoad

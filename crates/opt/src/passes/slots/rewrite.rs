@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 /// Says whether any piece held the address of a slot.
 pub fn run(cx: &mut Context<'_>, uses: &Uses, pieces: &Pieces, variables: &mut Variables) -> bool {
     let editor = &mut cx.editor;
-    editor.analysis.drop_ssa();
+    editor.drop_ssa();
     variables.create_params(editor);
     let mut held_addresses = false;
     for parts in pieces.parts.chunk_by(|a, b| a.user == b.user) {
@@ -24,7 +24,7 @@ pub fn run(cx: &mut Context<'_>, uses: &Uses, pieces: &Pieces, variables: &mut V
         let is_inside = |part: &Part| part.format.ty.bytes() > end - start;
 
         if transfer.writes {
-            held_addresses |= editor.analysis.oracle.slots.behind(transfer.value).is_some();
+            held_addresses |= editor.oracle().escapes.behind(transfer.value).is_some();
             let value =
                 coerce::truncate(&mut Code { editor, before: inst }, transfer.value, ty, format);
             for part in parts {

@@ -18,7 +18,7 @@ use crate::edit::{chunks, coerce};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Inst, InstBuilder, Opcode, StackSlot, Type, Value, types};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::{Place, extent};
+use memssa_alias::Place;
 use memssa_ir::flags::Change;
 use memssa_ir::{BulkKind, Effect, Format, Transfer, flags};
 use memssa_ssa::{Budget, Graph};
@@ -84,7 +84,7 @@ impl Splitter {
         uses.all.iter().for_each(|found| self.classify(graph, found));
         let widest = if graph.oracle.target().vectors { 16 } else { 8 };
         self.spread(widest);
-        self.pay(&mut cx.editor.analysis.walker.budget, widest);
+        self.pay(cx.editor.budget(), widest);
 
         let mut changed = false;
         for copy in &self.copies {
@@ -114,7 +114,7 @@ impl Splitter {
 
     /// Pins both ends of each libcall that there is no room to split. The last goes first, since a
     /// copy that stays keeps the temporary that it reads in memory.
-    fn pay(&mut self, budget: &mut Budget, widest: u32) {
+    fn pay(&mut self, budget: &Budget, widest: u32) {
         for copy in self.copies.iter().rev().filter(|copy| matches!(copy.kind, Kind::Libcall)) {
             let [from, to] = copy.ends.map(|end| end.filter(|&start| self.is_free(start, copy)));
             let Some(start) = from.or(to) else { continue };
@@ -259,7 +259,7 @@ impl Splitter {
     }
 
     fn end(&mut self, graph: Graph<'_>, place: &Place) -> Option<u32> {
-        let found = extent(graph.func, graph.oracle, place).filter(|found| found.is_exact)?;
+        let found = graph.oracle.extent(place).filter(|found| found.is_exact)?;
         Some(self.start(graph, found.slot)? + found.start)
     }
 

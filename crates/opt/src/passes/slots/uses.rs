@@ -3,7 +3,7 @@
 use crate::edit::coerce;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, StackSlot};
-use memssa_alias::{Direction, Extent, Place, extent};
+use memssa_alias::{Direction, Extent, Place};
 use memssa_ir::{BulkKind, Effect, Extension, Format};
 use memssa_ssa::Graph;
 
@@ -39,11 +39,11 @@ pub struct Uses {
 impl Uses {
     /// Says whether any use could be promoted.
     pub fn collect(&mut self, graph: Graph<'_>) -> bool {
-        let Graph { func, body, oracle, .. } = graph;
+        let Graph { body, oracle, .. } = graph;
         self.all.clear();
-        self.all.reserve(oracle.slots.users().len());
+        self.all.reserve(oracle.escapes.users().len());
         self.sorted.clear();
-        for &inst in oracle.slots.users() {
+        for &inst in oracle.escapes.users() {
             // The list is kept up as instructions come, but not as they go.
             let Some(block) = body.block(inst) else { continue };
             match body[inst].effect {
@@ -67,7 +67,7 @@ impl Uses {
                         effect == Effect::Bulk && body.bulk(inst).kind != BulkKind::Compare;
                     let role = if is_copy { Role::Bulk } else { Role::Pinned };
                     for direction in [Direction::Read, Direction::Write] {
-                        oracle.footprint(func, inst, direction, |at| {
+                        oracle.footprint(inst, direction, |at| {
                             self.add(graph, inst, block, at, role)
                         });
                     }
@@ -89,9 +89,7 @@ impl Uses {
 
     #[inline]
     fn add(&mut self, graph: Graph<'_>, inst: Inst, block: Block, place: Place, role: Role) {
-        if let Some(Extent { slot, start, end, is_exact }) =
-            extent(graph.func, graph.oracle, &place)
-        {
+        if let Some(Extent { slot, start, end, is_exact }) = graph.oracle.extent(&place) {
             let role = if is_exact { role } else { Role::Pinned };
             self.all.push(Use { inst, block, slot, start, end, role });
         }

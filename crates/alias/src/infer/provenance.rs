@@ -5,7 +5,7 @@ pub const TRACKED: usize = 16;
 
 /// Where a pointer may have come from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Origin {
+pub struct Provenance {
     /// A bit for each tracked argument, one for this function's own frame, one for the rest, and
     /// one for a negation.
     pub sources: u32,
@@ -13,7 +13,7 @@ pub struct Origin {
     pub offset: Option<i16>,
 }
 
-impl Origin {
+impl Provenance {
     pub const FRAME: Self = Self { sources: 1 << TRACKED, offset: Some(0) };
     pub const FOREIGN: Self = Self { sources: 2 << TRACKED, offset: None };
 

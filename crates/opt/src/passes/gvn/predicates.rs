@@ -16,7 +16,7 @@ use cranelift_entity::SecondaryMap;
 use memssa_alias::Term;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Fact {
+pub enum Predicate {
     #[default]
     Nothing,
     /// It may be replaced by this.
@@ -25,16 +25,16 @@ pub enum Fact {
 }
 
 #[derive(Default)]
-pub struct Facts {
-    known: SecondaryMap<Term, Fact>,
-    undo: Vec<(Term, Fact)>,
+pub struct Predicates {
+    known: SecondaryMap<Term, Predicate>,
+    undo: Vec<(Term, Predicate)>,
     /// The subtrees of the open blocks, and how long `undo` was at their tops.
     scopes: Vec<(Range<u32>, usize)>,
     /// Pairs of equal pointers, newest last, each with its place in `undo`.
     pub equal_pointers: Vec<(usize, Term, Term)>,
 }
 
-impl Facts {
+impl Predicates {
     pub fn clear(&mut self, values: usize) {
         self.known.clear();
         self.known.resize(values);
@@ -65,13 +65,13 @@ impl Facts {
     #[inline]
     pub fn apply(&self, term: Term) -> Term {
         match self.known[term] {
-            Fact::Is(other) => other,
+            Predicate::Is(other) => other,
             _ => term,
         }
     }
 
     #[inline]
-    pub fn set(&mut self, term: Term, fact: Fact) {
+    pub fn set(&mut self, term: Term, fact: Predicate) {
         self.undo.push((term, core::mem::replace(&mut self.known[term], fact)));
     }
 
@@ -82,12 +82,12 @@ impl Facts {
             return Some(bits != 0);
         } else if self.undo.is_empty() {
             return None;
-        } else if self.known[term] == Fact::NonZero {
+        } else if self.known[term] == Predicate::NonZero {
             return Some(true);
         }
         match table.comparison(term) {
             Some((condition @ (IntCC::Equal | IntCC::NotEqual), x, y))
-                if self.known[x] == Fact::NonZero && table.bits(y) == Some(0) =>
+                if self.known[x] == Predicate::NonZero && table.bits(y) == Some(0) =>
             {
                 Some(condition == IntCC::NotEqual)
             }
@@ -111,25 +111,25 @@ impl Facts {
         if table.bits(term).is_some() {
             return;
         } else if holds && !is_flag {
-            return self.set(term, Fact::NonZero);
+            return self.set(term, Predicate::NonZero);
         }
         let outcome = table.constant(table[term].ty, holds.into());
-        self.set(term, Fact::Is(outcome));
+        self.set(term, Predicate::Is(outcome));
 
         let Some((condition @ (IntCC::Equal | IntCC::NotEqual), x, y)) = table.comparison(term)
         else {
             return;
         };
         if holds != (condition == IntCC::Equal) {
-            if table.bits(y) == Some(0) && self.known[x] == Fact::Nothing {
-                self.set(x, Fact::NonZero);
+            if table.bits(y) == Some(0) && self.known[x] == Predicate::Nothing {
+                self.set(x, Predicate::NonZero);
             }
         } else if table.bits(y).is_some() {
-            self.set(x, Fact::Is(y));
+            self.set(x, Predicate::Is(y));
         } else if table[x].ty == pointer {
             self.equal_pointers.push((self.undo.len() - 1, x, y));
         } else if table[x].ty.is_int() && table[x].ty.bits() < pointer.bits() {
-            self.set(y, Fact::Is(x));
+            self.set(y, Predicate::Is(x));
         }
     }
 }

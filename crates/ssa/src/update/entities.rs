@@ -1,0 +1,73 @@
+//! Changing what a function declares: its slots, its constants and its sets of flags.
+
+use super::Editor;
+use cranelift_codegen::ir::{
+    AliasRegion, Constant, ConstantData, ConstantPool, DataFlowGraph, Inst, InstructionData,
+    MemFlags, MemFlagsData, StackSlot, StackSlotData,
+};
+use memssa_ir::flags;
+
+impl Editor<'_> {
+    /// Declares a slot.
+    pub fn create_slot(&mut self, data: StackSlotData) -> StackSlot {
+        self.func.create_sized_stack_slot(data)
+    }
+
+    /// Gives a slot that nothing uses no size. Cranelift has no way to delete one.
+    pub fn shrink_slot(&mut self, slot: StackSlot) {
+        let data = &mut self.func.sized_stack_slots[slot];
+        (data.size, data.align_shift) = (0, 0);
+    }
+
+    /// The handle of a vector's or an `f128`'s bytes.
+    pub fn intern_constant(&mut self, bytes: ConstantData) -> Constant {
+        pooled(&mut self.func.dfg.constants, bytes)
+    }
+
+    /// The handle of a set of flags, unless Cranelift has no room for another.
+    pub fn intern_flags(&mut self, flags: MemFlagsData) -> Option<MemFlags> {
+        self.func.dfg.mem_flags.insert(flags).ok()
+    }
+
+    /// Gives a load or store other flags, in the same byte order. There must be room for them.
+    pub fn set_flags(&mut self, access: Inst, flags: MemFlagsData) {
+        let handle = self.func.dfg.mem_flags.insert_unchecked(flags);
+        self.set_interned_flags(access, handle);
+    }
+
+    /// The same for any access, and flags that have a handle.
+    #[inline]
+    pub fn set_interned_flags(&mut self, access: Inst, new: MemFlags) {
+        let dfg = &mut self.func.dfg;
+        match &mut dfg.insts[access] {
+            InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. } => {
+                *flags = new
+            }
+            atomic => *atomic.memflags_mut().expect("an access has flags") = new,
+        }
+        self.analysis.body.set_flags(access, dfg.mem_flags[new]);
+    }
+
+    /// Declares the region that `shield` gives every access.
+    pub fn declare_shield_region(&mut self) -> AliasRegion {
+        flags::shield_region(&mut self.func.dfg)
+    }
+
+    /// Where to make an instruction that will then be [inserted](Self::insert_like), or never used.
+    pub fn make_with<T>(&mut self, make: impl FnOnce(&mut DataFlowGraph) -> T) -> T {
+        make(&mut self.func.dfg)
+    }
+}
+
+/// Text may number its constants with gaps, and the pool's own `insert` then reuses a number.
+fn pooled(pool: &mut ConstantPool, bytes: ConstantData) -> Constant {
+    let next = pool.iter().last().map_or(0, |(handle, _)| handle.as_u32() + 1);
+    if next as usize == pool.len() {
+        return pool.insert(bytes);
+    }
+    let known = pool.iter().find(|(_, known)| **known == bytes).map(|(&handle, _)| handle);
+    known.unwrap_or_else(|| {
+        pool.set(Constant::from_u32(next), bytes);
+        Constant::from_u32(next)
+    })
+}
