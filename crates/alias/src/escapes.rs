@@ -9,8 +9,8 @@ use crate::{Raw, upper_bound};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, DebugTag, Function, Inst, Opcode, StackSlot, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
-use memssa_ir::facts::{Arguments, function_tables, module_tables};
-use memssa_ir::{Body, BulkKind, Effect, Environment, Form, Op, Size, exposes_frame};
+use memssa_ir::facts::{Arguments, FunctionTables, function_tables, module_tables};
+use memssa_ir::{Body, BulkKind, Effect, Effects, Environment, Form, Op, Size, exposes_frame};
 
 /// An address inside a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,8 +55,19 @@ pub fn is_dead_end(body: &Body, block: Block) -> bool {
     body[body.terminator(block)].opcode == Opcode::Trap
 }
 
+/// How well a scan describes the function after an edit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Validity {
+    /// As well as a new one would.
+    Exact,
+    /// It may still be relied on, but a new one might differ.
+    Safe,
+    /// It may be wrong.
+    Void,
+}
+
 /// What a value has to do with a slot.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Trace {
     Address(Derived),
     /// A libcall returns the slot's address in it. The slot escapes if it is used.
@@ -71,11 +82,15 @@ pub struct Escapes {
     traces: Vec<Trace>,
     /// The values whose definitions were read to find an offset.
     premises: EntitySet<Value>,
+    /// The other values in indexes. A scan might learn more from what replaces one.
+    unknowns: EntitySet<Value>,
     state: SecondaryMap<StackSlot, State>,
     all_exposed: bool,
     any_is_passed: bool,
     in_dead_end: bool,
-    has_variable_offsets: bool,
+    /// An access that is plainly outside its slot has just been met.
+    has_stray: bool,
+
     users: Vec<Inst>,
     /// The instructions that compute addresses.
     definitions: Vec<(Inst, StackSlot)>,
@@ -95,11 +110,12 @@ impl Escapes {
         self.traced.clear();
         self.traces.clear();
         self.premises.clear();
+        self.unknowns.clear();
         self.state.clear();
         self.users.clear();
         self.definitions.clear();
         self.scans += 1;
-        (self.any_is_passed, self.has_variable_offsets) = (false, false);
+        self.any_is_passed = false;
         self.all_exposed =
             module.all_slots_exposed || facts.all_slots_exposed || body.effects().returns_twice();
         if func.sized_stack_slots.values().all(|slot| slot.size == 0) {
@@ -115,6 +131,7 @@ impl Escapes {
             self.in_dead_end = is_dead_end(body, block);
             body.ops(block).for_each(|(inst, op)| self.scan(func, body, inst, op));
         }
+        self.all_exposed |= core::mem::take(&mut self.has_stray);
     }
 
     #[inline]
@@ -184,39 +201,52 @@ impl Escapes {
         &self.definitions
     }
 
-    /// Whether some address is at an offset that is not known.
-    pub fn has_variable_offsets(&self) -> bool {
-        self.has_variable_offsets
-    }
-
-    /// Whether an offset that the scan found variable has been replaced by a constant since.
-    pub fn has_new_constant_offset(&self, body: &Body) -> bool {
-        let offset = |value| self.derived(value).and_then(|address| address.offset());
-        let is_fixed = |value| offset(value).is_some() || body.constant(value).is_some();
-        let was_variable = |op: &&Op| op.result.expand().is_some_and(|sum| offset(sum).is_none());
-        let insts = self.definitions.iter().map(|&(inst, _)| inst);
-        let ops = insts.filter(|&inst| body.block(inst).is_some()).map(|inst| &body[inst]);
-        self.has_variable_offsets
-            && ops
-                .filter(was_variable)
-                .any(|op| body.first_operands::<2>(op).into_iter().all(is_fixed))
-    }
-
-    /// Whether some address's offsets follow from how `value` is computed.
+    /// Takes in that `new` is to stand for `old`. `is_same` says that it is the same expression.
     #[inline]
+    pub fn replace(&mut self, old: Value, new: Value, is_same: impl FnOnce() -> bool) -> Validity {
+        if self.traces.is_empty() {
+            return Validity::Exact;
+        }
+        let trace = self.trace(old);
+        if trace != self.trace(new) {
+            let is_private = self.behind(new).is_some_and(|slot| self.is_private(slot));
+            if trace.is_some() || is_private {
+                return Validity::Void;
+            }
+        }
+        if self.premises.contains(old) {
+            let is_fixed = self.derived(old).is_some_and(|address| address.offset().is_some());
+            if !is_fixed && !is_same() {
+                return Validity::Void;
+            }
+            self.premises.insert(new);
+        }
+        if self.unknowns.contains(old) { Validity::Safe } else { Validity::Exact }
+    }
+
+    /// Whether the scan has read how `value` is computed.
     pub fn rests_on(&self, value: Value) -> bool {
-        self.premises.contains(value)
+        self.premises.contains(value) || self.traced[value] != 0
     }
 
-    /// Takes in that `value` stands for one on which the scan rests, and is computed as that was.
-    pub fn rest_on(&mut self, value: Value) {
-        self.premises.insert(value);
+    /// Whether a slot might stop escaping if a use of `value` went.
+    #[inline]
+    pub fn may_be_freed(&self, value: Value) -> bool {
+        self.behind(value).is_some_and(|slot| self.state[slot].escapes && !self.is_exposed(slot))
     }
 
-    /// Whether both values are at one constant offset in one slot.
-    pub fn is_same_address(&self, a: Value, b: Value) -> bool {
-        let is_fixed = |address: Derived| address.offset().is_some();
-        self.derived(a).is_some_and(is_fixed) && self.derived(a) == self.derived(b)
+    /// Takes in that `inst` is to go.
+    #[inline]
+    pub fn remove(&self, func: &Function, body: &Body, inst: Inst) -> Validity {
+        let op = &body[inst];
+        let frees = match op.effect {
+            _ if self.traces.is_empty() => false,
+            Effect::Load => false,
+            Effect::Store => self.may_be_freed(body.operand(op, 0)),
+            Effect::Pure if op.result.expand().is_some_and(|sum| self.traced[sum] != 0) => false,
+            _ => body.operands(func, inst).any(|value| self.may_be_freed(value)),
+        };
+        if frees { Validity::Safe } else { Validity::Exact }
     }
 
     /// How many scans there have been, of any function.
@@ -224,8 +254,12 @@ impl Escapes {
         self.scans
     }
 
-    /// Takes in a new instruction. Returns whether it leaves every private slot private.
-    pub fn add(&mut self, func: &Function, body: &Body, inst: Inst) -> bool {
+    /// Takes in an instruction that is new, or has new operands.
+    pub fn add(&mut self, func: &Function, body: &Body, inst: Inst) -> Validity {
+        if self.all_exposed && self.traces.is_empty() && !matches!(body[inst].form, Form::Slot(..))
+        {
+            return Validity::Exact;
+        }
         let private = |slots: &Self| {
             let mut count = 0;
             body.for_each_use(func, inst, |value| {
@@ -237,7 +271,13 @@ impl Escapes {
         let (before, exposed) = (private(self), self.all_exposed);
         self.in_dead_end = false;
         self.scan(func, body, inst, &body[inst]);
-        private(self) == before && self.all_exposed == exposed
+        if private(self) != before || self.all_exposed != exposed {
+            Validity::Void
+        } else if core::mem::take(&mut self.has_stray) {
+            Validity::Safe
+        } else {
+            Validity::Exact
+        }
     }
 
     #[inline(always)]
@@ -300,21 +340,17 @@ impl Escapes {
             }
             _ => return [a, b].into_iter().for_each(|value| self.escape_oddly(value)),
         };
-        let address = match (body.constant(other), op.opcode) {
-            (Some(n), Opcode::Iadd) => address.plus(n as i64, n as i64),
-            (Some(n), _) => address.plus((n as i64).wrapping_neg(), (n as i64).wrapping_neg()),
+        let address = match (body.split_offset(op.result.unwrap()), op.opcode) {
+            (Some((_, offset)), _) => address.plus(offset, offset),
             (None, Opcode::Iadd) => {
                 let most = upper_bound(&Raw(body), Raw(body).term(other));
                 address.plus(0, i64::try_from(most).unwrap_or(i64::MAX))
             }
             (None, _) => Derived { offsets: None, ..address },
         };
-        if address.offsets.is_some() {
-            [a, b].into_iter().for_each(|value| self.note_premise(body, value, BOUND_DEPTH));
-        }
+        [a, b].into_iter().for_each(|value| self.note_premise(body, value, BOUND_DEPTH));
         self.define(op.result.unwrap(), Trace::Address(address));
         self.definitions.push((inst, address.slot));
-        self.has_variable_offsets |= address.offset().is_none();
     }
 
     /// Notes the arithmetic behind `value`, as deep as a bound can have looked.
@@ -324,7 +360,10 @@ impl Escapes {
             Form::Constant(_) | Form::Slot(..) => 0,
             Form::Unary => 1,
             Form::Binary => 2,
-            _ => return,
+            _ => {
+                self.unknowns.insert(value);
+                return;
+            }
         };
         self.premises.insert(value);
         // An address has noted its own.
@@ -410,7 +449,7 @@ impl Escapes {
             let start = i64::from(start) + i64::from(offset);
             let end = start + i64::from(size.bytes().unwrap_or(0));
             let outside = start < 0 || end > func.sized_stack_slots[address.slot].size.into();
-            self.all_exposed |= outside;
+            self.has_stray |= outside;
         }
         true
     }

@@ -24,7 +24,7 @@ mod terms;
 
 pub use addresses::{Address, Addresses, Atom};
 pub use compare::Alias;
-pub use escapes::{Derived, Escapes, is_dead_end};
+pub use escapes::{Derived, Escapes, Validity, is_dead_end};
 pub use extent::Extent;
 pub use location::{Base, Class, Location, Mask, Object};
 pub use oracle::{Direction, Oracle, Place};

@@ -127,7 +127,7 @@ impl Claims {
             claims.clobber = match walker.clobber(graph, &mut RawView(graph), access) {
                 Clobber::Entry => Some(Moment::Before(body.first(flow.order()[0]))),
                 Clobber::Def(def) => Some(Moment::After(ssa.inst(def))),
-                Clobber::Phi(phi) => Some(Moment::Before(body.first(ssa.block(phi)))),
+                Clobber::Phi(phi, _) => Some(Moment::Before(body.first(ssa.block(phi)))),
                 Clobber::GaveUp(_) => None,
             };
         }

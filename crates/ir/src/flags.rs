@@ -1,5 +1,6 @@
-//! Reading and making memory flags. A flag that Cranelift adds later must be handled here.
+//! Reading and making memory flags.
 
+use crate::line::with_claims;
 use cranelift_codegen::ir::{
     AliasRegion, AliasRegionData, DataFlowGraph, Endianness, MemFlagsData, TrapCode,
 };
@@ -47,13 +48,8 @@ pub fn surviving(flags: MemFlagsData, change: Change) -> MemFlagsData {
     if matches!(change, Change::Moved | Change::Regrouped) {
         kept = kept.with_alias_region(flags.alias_region());
     }
-    if change == Change::Moved && flags.aligned() {
-        kept.set_aligned();
-    }
-    if change == Change::Moved && flags.readonly() {
-        kept.set_readonly();
-    }
-    kept
+    let is_same_access = change == Change::Moved;
+    with_claims(kept, is_same_access && flags.aligned(), is_same_access && flags.readonly())
 }
 
 /// What is left of the flags of a load that goes where its `can_move` lets it. That says nothing of

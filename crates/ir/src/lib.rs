@@ -20,18 +20,19 @@ mod environment;
 pub mod facts;
 pub mod flags;
 mod flow;
+mod kinds;
+mod line;
 mod lowering;
 mod size;
 mod target;
 
-pub use bits::{constant, mask};
+pub use bits::{mask, signed};
 pub use body::{Body, Form, Op};
 pub use collections::{Map, recycle};
-pub use effects::{
-    Bulk, BulkKind, Effect, Effects, Extension, Format, Transfer, exposes_frame, is_annotated,
-    reads_context,
-};
+pub use effects::{Bulk, BulkKind, Effects, Transfer, is_annotated};
 pub use environment::Environment;
-pub use flow::{Edge, Flow, Frontiers, Loop, branches};
+pub use flow::{Edge, Flow, Frontiers, Loop, Scopes, Undoable, branches};
+pub use kinds::{Effect, Extension, Format};
+pub use line::{exposes_frame, has_stack_limit, reads_context};
 pub use size::Size;
 pub use target::{BackEnd, Registers, Target};

@@ -42,11 +42,6 @@ pub fn group(
     group: &[Definition<'_>],
     isa: &dyn TargetIsa,
 ) {
-    let record = |facts: &mut Facts, member: &Definition<'_>, behaviour: Option<&Behaviour>| {
-        let behaviour = behaviour.filter(|&behaviour| *behaviour != Behaviour::UNKNOWN);
-        let found = behaviour.map(|behaviour| (&member.func.signature, behaviour));
-        set_inferred(facts, &member.name, found);
-    };
     if !options.inference {
         return;
     }
@@ -88,6 +83,33 @@ pub fn group(
         }
     }
     members.into_iter().for_each(|member| record(facts, member, None));
+}
+
+/// Learns from `definition`, which `pipeline` has just optimised.
+pub fn optimised(
+    pipeline: &mut Pipeline,
+    options: &Options,
+    facts: &mut Facts,
+    definition: Definition<'_>,
+    isa: &dyn TargetIsa,
+) {
+    let is_plain =
+        !function_tables(definition.facts).replaceable && !calls(&definition, &definition.name);
+    if options.inference && is_plain {
+        record(
+            facts,
+            &definition,
+            Some(&pipeline.infer_optimised(definition.func, definition.facts)),
+        );
+    } else {
+        group(pipeline, options, facts, &[definition], isa);
+    }
+}
+
+fn record(facts: &mut Facts, member: &Definition<'_>, behaviour: Option<&Behaviour>) {
+    let behaviour = behaviour.filter(|&behaviour| *behaviour != Behaviour::UNKNOWN);
+    let found = behaviour.map(|behaviour| (&member.func.signature, behaviour));
+    set_inferred(facts, &member.name, found);
 }
 
 fn calls(caller: &Definition<'_>, callee: &Name) -> bool {

@@ -120,7 +120,7 @@ impl Optimizer {
         let env = options.environment(isa, module, facts);
         pipeline.optimise(func, env, &settings, observer).map_err(Error::SelfCheck)?;
         if let Some(name) = name {
-            infer::group(pipeline, options, module, &[Definition { name, func, facts }], isa);
+            infer::optimised(pipeline, options, module, Definition { name, func, facts }, isa);
         }
         let env = options.environment(isa, module, facts);
         pipeline.finish(func, env, &settings, observer).map_err(Error::SelfCheck)

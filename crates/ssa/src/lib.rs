@@ -21,5 +21,5 @@ pub mod verify;
 
 pub use budget::Budget;
 pub use clobber::{Clobber, RawView, View, Walker};
-pub use graph::{Access, Graph, Kind, MemorySsa};
+pub use graph::{Above, Access, Graph, Kind, MemorySsa};
 pub use update::{Analysis, Editor, Inserter};

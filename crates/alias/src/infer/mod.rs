@@ -2,8 +2,8 @@
 //!
 //! Each value gets a provenance: the arguments that it may be derived from by adding, selecting
 //! or passing it along an edge. An access counts against those arguments, or against all memory if
-//! its address may come from elsewhere. An argument is kept if it is used in any other way, so a
-//! callee that does not keep a pointer cannot depend on its value either, except by testing it
+//! its address may come from elsewhere. An argument is captured if it is used in any other way, so a
+//! callee that does not capture a pointer cannot depend on its value either, except by testing it
 //! for null. Provenances only grow; if they are still growing after a few scans, nothing is
 //! inferred.
 
@@ -15,9 +15,10 @@ use cranelift_codegen::ir::{
     ArgumentPurpose, Block, BlockArg, Function, Inst, InstructionData, MemFlags, Opcode, Value,
 };
 use cranelift_entity::SecondaryMap;
-use memssa_ir::facts::{Arguments, Behaviour, Reach, Span, function_tables};
+use memssa_ir::facts::{Arguments, Behaviour, FunctionFacts, Reach, Span, function_tables};
 use memssa_ir::{
-    BulkKind, Effect, Effects, Environment, Size, constant, exposes_frame, reads_context,
+    Body, Bulk, BulkKind, Effect, Effects, Environment, Form, Op, Size, Transfer, exposes_frame,
+    has_stack_limit, reads_context, signed,
 };
 use provenance::{Provenance, TRACKED, each_bit};
 
@@ -26,12 +27,6 @@ const MAX_ROUNDS: u32 = 6;
 /// The buffers that inference reuses.
 #[derive(Default)]
 pub struct Inference {
-    effects: Effects,
-    state: State,
-}
-
-#[derive(Default)]
-struct State {
     /// Each value's provenance so far, and whether anything has relied on it.
     provenances: SecondaryMap<Value, (Provenance, bool)>,
     visited: SecondaryMap<Block, bool>,
@@ -40,34 +35,32 @@ struct State {
 impl Inference {
     /// Sums up `func`. It follows the layout and so needs no flow graph: a value that is read
     /// before its provenance is complete only costs another scan.
-    pub fn run(&mut self, func: &Function, env: &Environment<'_>) -> Behaviour {
-        let Self { effects, state } = self;
-        effects.compute(func, env);
-        let (effects, has_own_regions) = (&*effects, function_tables(env.function).names_regions());
+    pub fn run(&mut self, func: &Function, body: &Body, facts: &FunctionFacts) -> Behaviour {
+        let (effects, has_own_regions) = (body.effects(), function_tables(facts).names_regions());
         let unknown = || Behaviour { returns_twice: effects.returns_twice(), ..Behaviour::UNKNOWN };
-        state.provenances.clear();
-        state.provenances.resize(func.dfg.num_values());
+        self.provenances.clear();
+        self.provenances.resize(func.dfg.num_values());
         let Some(entry) = func.layout.entry_block() else { return Behaviour::UNKNOWN };
         let mut pointers = 0;
         for (index, &param) in func.dfg.block_params(entry).iter().enumerate() {
             let tracked = index < TRACKED && func.dfg.value_type(param) == effects.target().pointer;
-            state.provenances[param].0 = match tracked {
+            self.provenances[param].0 = match tracked {
                 true => Provenance { sources: 1 << index, offset: Some(0) },
                 false => Provenance::FOREIGN,
             };
-            pointers |= state.provenances[param].0.arguments();
+            pointers |= self.provenances[param].0.arguments();
         }
 
         for _ in 0..MAX_ROUNDS {
-            state.visited.clear();
-            state.visited.resize(func.dfg.num_blocks());
+            self.visited.clear();
+            self.visited.resize(func.dfg.num_blocks());
             let mut scan = Scan {
                 func,
-                effects,
+                body,
                 has_own_regions,
-                state,
+                state: self,
                 found: Behaviour::HARMLESS,
-                kept: 0,
+                captured: 0,
                 compared: 0,
                 extents: [None; TRACKED],
                 unbounded: 0,
@@ -78,9 +71,9 @@ impl Inference {
             scan.prologue(entry);
             for block in func.layout.blocks() {
                 scan.state.visited[block] = true;
-                func.layout.block_insts(block).for_each(|inst| scan.inst(inst));
+                body.ops(block).for_each(|(inst, op)| scan.inst(inst, op));
                 // Most functions soon show that there is nothing to learn about them.
-                if pointers & !scan.kept == 0 && scan.found.may_do_anything() {
+                if pointers & !scan.captured == 0 && scan.found.may_do_anything() {
                     return unknown();
                 }
             }
@@ -95,13 +88,13 @@ impl Inference {
 /// One pass over the function.
 struct Scan<'a> {
     func: &'a Function,
-    effects: &'a Effects,
+    body: &'a Body,
     /// Some call is described by this function's own numbering of regions.
     has_own_regions: bool,
-    state: &'a mut State,
+    state: &'a mut Inference,
     found: Behaviour,
-    /// The arguments that are kept, and the others whose values matter.
-    kept: u16,
+    /// The arguments that are captured, and the others whose values matter.
+    captured: u16,
     compared: u16,
     /// The bytes touched through each argument at constant offsets.
     extents: [Option<(u16, u16)>; TRACKED],
@@ -116,11 +109,7 @@ struct Scan<'a> {
 
 impl Scan<'_> {
     #[inline(always)]
-    fn provenance(&mut self, mut value: Value) -> Provenance {
-        // An alias never gets a provenance of its own.
-        if self.state.provenances[value].0.sources == 0 {
-            value = self.func.dfg.resolve_aliases(value);
-        }
+    fn provenance(&mut self, value: Value) -> Provenance {
         let (provenance, is_relied_on) = &mut self.state.provenances[value];
         *is_relied_on = true;
         *provenance
@@ -134,11 +123,11 @@ impl Scan<'_> {
     }
 
     #[inline(always)]
-    fn keep(&mut self, value: Value) {
-        self.kept |= self.provenance(value).arguments();
+    fn capture(&mut self, value: Value) {
+        self.captured |= self.provenance(value).arguments();
     }
 
-    /// A test for zero keeps nothing, but it can tell the same bytes at two addresses apart.
+    /// A test for zero captures nothing, but it can tell the same bytes at two addresses apart.
     #[inline]
     fn test(&mut self, condition: Value) {
         self.compared |= self.provenance(condition).arguments();
@@ -146,53 +135,43 @@ impl Scan<'_> {
 
     /// Checking the stack limit follows pointers from the context, and can trap.
     fn prologue(&mut self, entry: Block) {
-        if self.func.stack_limit.is_none() {
+        if !has_stack_limit(self.func) {
             return;
         }
         (self.found.reads.anywhere, self.found.may_stop) = (true, true);
         if let Some(index) = self.func.signature.special_param_index(ArgumentPurpose::VMContext) {
-            self.keep(self.func.dfg.block_params(entry)[index]);
+            self.capture(self.func.dfg.block_params(entry)[index]);
         }
     }
 
     #[inline]
-    fn inst(&mut self, inst: Inst) {
-        let (func, dfg) = (self.func, &self.func.dfg);
-        let data = &dfg.insts[inst];
+    fn inst(&mut self, inst: Inst, op: &Op) {
+        let (func, body) = (self.func, self.body);
         let mut result = Provenance::FOREIGN;
-        // A sequence point is a barrier, so what it makes of its neighbours does not matter.
-        match (self.effects.classify_alone(func, inst, data.opcode()), *data) {
-            (Effect::Pure, _) => result = self.pure(data),
-            (Effect::Load, InstructionData::Load { opcode, arg, offset, flags }) => {
-                let value = dfg.first_result(inst);
-                self.transfer(Direction::Read, opcode, [value, arg], offset.into(), flags);
-                return self.widen(value, result);
+        match op.effect {
+            Effect::Pure => result = self.pure(inst, op),
+            Effect::Load | Effect::Store => self.transfer(&body.transfer(inst)),
+            Effect::Branch => {
+                body.operands(func, inst).for_each(|condition| self.test(condition));
+                self.edges(inst);
             }
-            (Effect::Store, InstructionData::Store { opcode, args, offset, flags }) => {
-                self.keep(args[0]);
-                return self.transfer(Direction::Write, opcode, args, offset.into(), flags);
-            }
-            (
-                Effect::Branch,
-                InstructionData::Brif { arg, .. } | InstructionData::BranchTable { arg, .. },
-            ) => {
-                self.test(arg);
-                return self.edges(data);
-            }
-            (Effect::Branch, _) => return self.edges(data),
-            (effect @ (Effect::Return | Effect::Trap), _) => {
+            effect @ (Effect::Return | Effect::Trap) => {
                 self.found.may_stop |= effect == Effect::Trap;
-                dfg.inst_args(inst).iter().for_each(|&value| self.keep(value));
+                body.operands(func, inst).for_each(|value| self.capture(value));
             }
-            (Effect::Bulk, _) => result = self.bulk(data),
-            (Effect::Call, _) => self.call(inst),
-            _ => {
-                self.do_anything(exposes_frame(data.opcode()));
-                dfg.inst_values(inst).for_each(|value| self.keep(value));
-                self.edges(data);
+            Effect::Bulk => result = self.bulk(inst),
+            Effect::Call => self.call(inst, op),
+            Effect::Unstable | Effect::Volatile | Effect::Barrier => {
+                self.do_anything(exposes_frame(op.opcode));
+                body.for_each_use(func, inst, |value| self.capture(value));
+                self.edges(inst);
             }
         }
-        dfg.inst_results(inst).iter().for_each(|&value| self.widen(value, result));
+        if op.has_more_results {
+            func.dfg.inst_results(inst).iter().for_each(|&value| self.widen(value, result));
+        } else if let Some(value) = op.result.expand() {
+            self.widen(value, result);
+        }
     }
 
     fn do_anything(&mut self, sees_arguments: bool) {
@@ -200,125 +179,112 @@ impl Scan<'_> {
         (found.reads.anywhere, found.writes.anywhere) = (true, true);
         (found.acts, found.may_stop, found.may_collect) = (true, true, true);
         if sees_arguments {
-            (found.captures, self.kept) = (Arguments::ALL, u16::MAX);
+            (found.captures, self.captured) = (Arguments::ALL, u16::MAX);
         }
     }
 
     #[inline]
-    fn pure(&mut self, data: &InstructionData) -> Provenance {
-        let dfg = &self.func.dfg;
-        let target = self.effects.target();
-        let number = |value| constant(dfg, value).map(|bits| target.wrap(bits as i64));
-        match *data {
-            InstructionData::UnaryImm { .. } => {}
-            InstructionData::StackAddr { .. } => return Provenance::FRAME,
-            InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } => {
-                return match (self.provenance(a), self.provenance(b)) {
-                    (pointer, other) if other.is_index() => pointer.plus(|| number(b)),
-                    (other, pointer) if other.is_index() => pointer.plus(|| number(a)),
-                    (first, second) => first.join(second).plus(|| None),
+    fn pure(&mut self, inst: Inst, op: &Op) -> Provenance {
+        let body = self.body;
+        let operand = |index| body.operand(op, index);
+        if let Some((base, offset)) = op.result.expand().and_then(|sum| body.split_offset(sum)) {
+            return self.provenance(base).plus(|| Some(offset));
+        }
+        match (op.form, op.opcode) {
+            (Form::Constant(_), _) => {}
+            (Form::Slot(..), _) => return Provenance::FRAME,
+            (_, Opcode::Iadd) => {
+                let sum = match (self.provenance(operand(0)), self.provenance(operand(1))) {
+                    (pointer, other) | (other, pointer) if other.is_index() => pointer,
+                    (first, second) => first.join(second),
                 };
+                return sum.plus(|| None);
             }
-            InstructionData::Binary { opcode: Opcode::Isub, args: [a, b] }
-                if self.provenance(b).is_only_foreign() =>
+            // Less a variable, it may be a length and no longer a pointer.
+            (_, Opcode::Isub) if self.provenance(operand(1)).is_only_foreign() => {
+                return self.provenance(operand(0)).join(Provenance::NEGATED);
+            }
+            (_, Opcode::Select) => {
+                self.test(operand(0));
+                return self.provenance(operand(1)).join(self.provenance(operand(2)));
+            }
+            (Form::Compare(IntCC::Equal | IntCC::NotEqual), _)
+                if body.constant(operand(1)) == Some(0)
+                    && self.provenance(operand(0)).offset.is_some() =>
             {
-                // Less a variable, it may be a length and no longer a pointer.
-                return match number(b) {
-                    Some(amount) => self.provenance(a).plus(|| amount.checked_neg()),
-                    None => self.provenance(a).join(Provenance::NEGATED),
-                };
+                self.test(operand(0));
             }
-            InstructionData::Ternary { opcode: Opcode::Select, args: [condition, a, b] } => {
-                self.test(condition);
-                return self.provenance(a).join(self.provenance(b));
-            }
-            InstructionData::IntCompare { cond, args: [a, b], .. } => {
-                let is_null_test = matches!(cond, IntCC::Equal | IntCC::NotEqual)
-                    && self.provenance(a).offset.is_some()
-                    && number(b) == Some(0);
-                if is_null_test {
-                    self.test(a);
-                } else {
-                    self.keep(a);
-                    self.keep(b);
-                }
-            }
-            _ => {
-                if reads_context(data.opcode()) {
-                    self.do_anything(exposes_frame(data.opcode()));
-                }
-                let is_negative = |&value: &Value| number(value).is_some_and(|factor| factor < 0);
-                let negates = match data.opcode() {
-                    Opcode::Isub | Opcode::Ineg | Opcode::Bnot => true,
-                    Opcode::Imul => data.arguments(&dfg.value_lists).iter().any(is_negative),
-                    _ => false,
-                };
-                for &value in data.arguments(&dfg.value_lists) {
-                    let provenance = self.provenance(value);
-                    self.kept |= provenance.arguments();
-                    self.subtracts |= negates && !provenance.is_only_foreign();
-                }
-                if negates {
-                    return Provenance::NEGATED;
-                }
-            }
+            _ => return self.opaque(inst, op),
         }
         Provenance::FOREIGN
+    }
+
+    /// Any other pure operation captures its operands.
+    fn opaque(&mut self, inst: Inst, op: &Op) -> Provenance {
+        let body = self.body;
+        if reads_context(op.opcode) {
+            self.do_anything(exposes_frame(op.opcode));
+        }
+        let is_negative =
+            |value| body.constant(value).is_some_and(|bits| signed(bits, body.ty(value)) < 0);
+        let negates = match op.opcode {
+            Opcode::Isub | Opcode::Ineg | Opcode::Bnot => true,
+            Opcode::Imul => body.operands(self.func, inst).any(is_negative),
+            _ => false,
+        };
+        for value in body.operands(self.func, inst) {
+            let provenance = self.provenance(value);
+            self.captured |= provenance.arguments();
+            self.subtracts |= negates && !provenance.is_only_foreign();
+        }
+        if negates { Provenance::NEGATED } else { Provenance::FOREIGN }
     }
 
     #[inline]
     fn transfer(
         &mut self,
-        direction: Direction,
-        opcode: Opcode,
-        [value, address]: [Value; 2],
-        offset: i32,
-        flags: MemFlags,
+        &Transfer { address, offset, value, writes, format, flags, .. }: &Transfer,
     ) {
-        let (dfg, effects) = (&self.func.dfg, self.effects);
-        let (flags, address) = (dfg.mem_flags[flags], self.provenance(address));
-        let region = effects.region(flags);
+        let address = self.provenance(address);
+        if writes {
+            self.capture(value);
+        }
         self.found.may_stop |= !flags.notrap();
-        if flags.aligned() || flags.readonly() || region.is_some() {
+        if flags.aligned() || flags.readonly() || self.body.effects().region(flags).is_some() {
             self.compared |= address.arguments();
         }
-        let size = || effects.format(opcode, dfg.value_type(value), flags).0.size();
-        self.access(direction, address.plus(|| Some(offset.into())), size);
+        let direction = if writes { Direction::Write } else { Direction::Read };
+        self.access(direction, address.plus(|| Some(offset.into())), || format.size());
     }
 
-    fn bulk(&mut self, call: &InstructionData) -> Provenance {
-        let dfg = &self.func.dfg;
-        let &[to, from, length] = call.arguments(&dfg.value_lists) else {
-            unreachable!("a memory libcall has three arguments")
-        };
-        let (kind, to) = (self.effects.bulk_kind(call), self.provenance(to));
-        let size = || constant(dfg, length).map_or(Size::ONWARD, Size::of);
+    fn bulk(&mut self, call: Inst) -> Provenance {
+        let Bulk { kind, to, from, size } = self.body.bulk(call);
+        let to = self.provenance(to);
         self.found.may_stop = true;
-        self.keep(length);
+        self.capture(self.body.operand(&self.body[call], 2));
         if kind == BulkKind::Fill {
-            self.keep(from);
+            self.capture(from);
         } else {
             let from = self.provenance(from);
-            self.access(Direction::Read, from, size);
+            self.access(Direction::Read, from, || size);
         }
         let compares = kind == BulkKind::Compare;
-        self.access(if compares { Direction::Read } else { Direction::Write }, to, size);
+        self.access(if compares { Direction::Read } else { Direction::Write }, to, || size);
         if compares { Provenance::FOREIGN } else { to }
     }
 
-    fn edges(&mut self, branch: &InstructionData) {
+    fn edges(&mut self, branch: Inst) {
         let dfg = &self.func.dfg;
-        for edge in branch.branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
+        for edge in dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
             let block = edge.block(&dfg.value_lists);
             // Every cycle has an edge that goes back in the layout.
             self.found.may_stop |= self.state.visited[block];
-            let params = dfg.block_params(block);
-            if params.is_empty() {
+            if self.body.param_count(block) == 0 {
                 continue;
             }
-            for (argument, &param) in edge.args(&dfg.value_lists).zip(params) {
+            for (argument, &param) in edge.args(&dfg.value_lists).zip(dfg.block_params(block)) {
                 let incoming = match argument {
-                    BlockArg::Value(value) => self.provenance(value),
+                    BlockArg::Value(value) => self.provenance(self.body.resolve(value)),
                     _ => Provenance::FOREIGN,
                 };
                 self.widen(param, incoming);
@@ -326,17 +292,15 @@ impl Scan<'_> {
         }
     }
 
-    fn call(&mut self, call: Inst) {
-        let (func, dfg) = (self.func, &self.func.dfg);
-        let (data, callee) =
-            (&dfg.insts[call], self.effects.behaviour(self.effects.callee(func, call)));
-        if dfg.user_stack_map_entries(call).is_some() {
+    fn call(&mut self, call: Inst, op: &Op) {
+        let (func, body, callee) = (self.func, self.body, self.body.behaviour(call));
+        if func.dfg.user_stack_map_entries(call).is_some() {
             self.do_anything(false);
         }
         self.found.acts |= callee.acts;
         self.found.may_stop |= callee.may_stop;
         self.found.may_collect |= callee.may_collect;
-        self.found.returns_twice |= callee.returns_twice && data.opcode().is_return();
+        self.found.returns_twice |= callee.returns_twice && op.opcode.is_return();
         for (own, theirs) in
             [(&mut self.found.reads, &callee.reads), (&mut self.found.writes, &callee.writes)]
         {
@@ -344,30 +308,30 @@ impl Scan<'_> {
             theirs.regions.iter().for_each(|&user_id| add_region(own, user_id));
         }
 
-        let operands = data.arguments(&dfg.value_lists);
-        let (target, arguments) =
-            operands.split_at(data.opcode().constraints().num_fixed_value_arguments());
-        target.iter().for_each(|&callee| self.keep(callee));
-        if data.opcode().is_branch() {
-            dfg.inst_values(call).skip(operands.len()).for_each(|value| self.keep(value));
-            self.edges(data);
+        if op.is_indirect() {
+            self.capture(body.operand(op, 0));
         }
-        for (index, &argument) in arguments.iter().enumerate() {
+        if op.opcode.is_branch() {
+            body.for_each_passed(func, call, &mut |value| self.capture(value));
+            self.edges(call);
+        }
+        for (index, argument) in body.arguments(func, call).enumerate() {
             let provenance = self.provenance(argument);
-            self.kept |= if callee.captures.contains(index) { provenance.arguments() } else { 0 };
+            self.captured |=
+                if callee.captures.contains(index) { provenance.arguments() } else { 0 };
             self.compared |=
                 if callee.needs_address.contains(index) { provenance.arguments() } else { 0 };
             let is_old_news = provenance.is_only_foreign()
                 && self.found.reads.anywhere
                 && self.found.writes.anywhere;
-            if !is_old_news && dfg.value_type(argument) == self.effects.target().pointer {
-                self.lend(callee, index, provenance);
+            if !is_old_news && body.ty(argument) == body.target().pointer {
+                self.pass(callee, index, provenance);
             }
         }
     }
 
     /// Counts what `callee` does through its argument `index` as done here.
-    fn lend(&mut self, callee: &Behaviour, index: usize, provenance: Provenance) {
+    fn pass(&mut self, callee: &Behaviour, index: usize, provenance: Provenance) {
         let (start, size) = callee.span(index).map_or((None, Size::ANYWHERE), |span| {
             (Some(span.start.into()), Size::of((span.end - span.start).into()))
         });
@@ -419,7 +383,7 @@ impl Scan<'_> {
 
     fn finish(mut self) -> Behaviour {
         let found = &mut self.found;
-        found.captures.insert_all(self.kept);
+        found.captures.insert_all(self.captured);
         found.needs_address.insert_all(self.compared);
         if self.indexes && self.subtracts {
             (found.reads.anywhere, found.writes.anywhere) = (true, true);
@@ -431,7 +395,7 @@ impl Scan<'_> {
             if found.captures.contains(index) {
                 found.needs_address.insert(index);
             }
-            // A kept pointer can come back through memory or a call, looking foreign.
+            // A captured pointer can come back through memory or a call, looking foreign.
             let mut bounded = index < TRACKED;
             for reach in [&mut found.reads, &mut found.writes] {
                 if !reach.is_nothing() && found.captures.contains(index) {

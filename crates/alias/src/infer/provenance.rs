@@ -1,6 +1,6 @@
 //! What inference knows of one value.
 
-/// The arguments that are told apart. Later ones count as foreign and as kept.
+/// The arguments that are told apart. Later ones count as foreign and as captured.
 pub const TRACKED: usize = 16;
 
 /// Where a pointer may have come from.

@@ -9,7 +9,7 @@ mod edit;
 
 use crate::effects::CalleeId;
 use crate::facts::Behaviour;
-use crate::{Bulk, BulkKind, Effect, Effects, Extension, Format, Size, Target, Transfer};
+use crate::{Bulk, BulkKind, Effect, Effects, Extension, Format, Size, Target, Transfer, signed};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
     Block, Function, GlobalValue, Inst, MemFlagsData, Opcode, StackSlot, Type, Value, ValueDef,
@@ -399,6 +399,26 @@ impl Body {
     #[inline]
     pub fn is_argument(&self, value: Value) -> bool {
         self.values[self.resolve(value)].block == self.entry
+    }
+
+    /// `value` as another plus a constant, if it is such a sum or difference. The constant is
+    /// sign-extended from the width of `value`, at which the sum wraps.
+    #[inline]
+    pub fn split_offset(&self, value: Value) -> Option<(Value, i64)> {
+        let op = self.producer(value);
+        let (base, bits) = match op.opcode {
+            Opcode::Iadd | Opcode::Isub => {
+                let [a, b] = self.first_operands(op);
+                match (self.constant(b), op.opcode) {
+                    (Some(bits), Opcode::Iadd) => (a, bits),
+                    (Some(bits), _) => (a, bits.wrapping_neg()),
+                    (None, Opcode::Iadd) => (b, self.constant(a)?),
+                    (None, _) => return None,
+                }
+            }
+            _ => return None,
+        };
+        Some((base, signed(bits, self.ty(base))))
     }
 
     /// The bits of `value`, zero-extended, if an `iconst` defines it.

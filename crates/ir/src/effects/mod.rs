@@ -1,8 +1,6 @@
-//! What each instruction does to memory. Nothing else in memssa interprets an opcode as an effect.
+//! What each instruction does to memory. Nothing outside this crate reads an opcode as an effect.
 //!
-//! Instructions are classified by opcode, never by format: `bitcast` shares `atomic_load`'s. The
-//! pure opcodes are listed by name, so one that Cranelift adds later is a barrier until it is
-//! added here.
+//! Instructions are classified by opcode, never by format: `bitcast` shares `atomic_load`'s.
 
 mod callees;
 
@@ -10,73 +8,14 @@ pub use callees::CalleeId;
 
 use crate::facts::Behaviour;
 use crate::flags::SHIELD_REGION;
-use crate::{Environment, Size, Target, facts};
+use crate::line::{by_opcode, narrow_format};
+use crate::{Effect, Environment, Extension, Format, Size, Target, facts};
 use callees::Callees;
 use cranelift_codegen::ir::{
     AliasRegion, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value,
     types,
 };
 use cranelift_entity::EntitySet;
-
-/// What an instruction does, besides defining its results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// Nothing. Its results depend only on its operands.
-    Pure,
-    /// Nothing, but its result may differ each time: it reads the pinned register.
-    Unstable,
-    /// It picks a successor.
-    Branch,
-    /// It may trap, depending only on its operands. Shared memory is visible at a trap.
-    Trap,
-    /// It leaves the function, whose caller sees shared memory.
-    Return,
-    /// A plain load; see [`Body::transfer`](crate::Body::transfer).
-    Load,
-    /// A plain store; see [`Body::transfer`](crate::Body::transfer).
-    Store,
-    /// A load or store that must stay as it is. Its bytes may change at any time.
-    Volatile,
-    /// A memory libcall; see [`Body::bulk`](crate::Body::bulk).
-    Bulk,
-    /// Any other call; see [`Body::behaviour`](crate::Body::behaviour).
-    Call,
-    /// It reads and writes all shared memory, and may not come back.
-    Barrier,
-}
-
-/// How a load widens what it reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Extension {
-    /// It does not.
-    None,
-    /// With zeros, in each lane.
-    Zero,
-    /// With the sign, in each lane.
-    Sign,
-}
-
-/// How a value is laid out in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Format {
-    /// The type of the bytes, before a load extends them or after a store truncates them.
-    pub ty: Type,
-    /// Their order, resolved against the target.
-    pub order: Endianness,
-}
-
-impl Format {
-    /// The number of bytes; unknown for a dynamic vector.
-    #[inline]
-    pub fn size(&self) -> Size {
-        match self.ty {
-            types::I64 => Size::of(8),
-            types::I32 => Size::of(4),
-            ty if ty.is_dynamic_vector() => Size::ONWARD,
-            ty => Size::of(ty.bytes().into()),
-        }
-    }
-}
 
 /// A load or a store, taken apart.
 #[derive(Clone, Copy, Debug)]
@@ -193,7 +132,7 @@ impl Effects {
 
     /// The same, without regard to the sequence points round it.
     #[inline(always)]
-    pub fn classify_alone(&self, func: &Function, inst: Inst, opcode: Opcode) -> Effect {
+    fn classify_alone(&self, func: &Function, inst: Inst, opcode: Opcode) -> Effect {
         match by_opcode(opcode) {
             Effect::Load | Effect::Store if self.any_volatile && self.is_volatile(func, inst) => {
                 Effect::Volatile
@@ -244,7 +183,12 @@ impl Effects {
 
     /// What is in memory for a load or store of a value of type `ty`, and how a load widens it.
     #[inline]
-    pub fn format(&self, opcode: Opcode, ty: Type, flags: MemFlagsData) -> (Format, Extension) {
+    pub(crate) fn format(
+        &self,
+        opcode: Opcode,
+        ty: Type,
+        flags: MemFlagsData,
+    ) -> (Format, Extension) {
         use Opcode::*;
         let (ty, extension) = match opcode {
             Load | Store => (ty, Extension::None),
@@ -258,7 +202,7 @@ impl Effects {
     }
 
     /// Which libcall an [`Effect::Bulk`] is.
-    pub fn bulk_kind(&self, call: &InstructionData) -> BulkKind {
+    pub(crate) fn bulk_kind(&self, call: &InstructionData) -> BulkKind {
         let InstructionData::Call { func_ref, .. } = *call else {
             unreachable!("a libcall is a call")
         };
@@ -267,105 +211,18 @@ impl Effects {
 
     /// Where to find what `call` may do.
     #[inline]
-    pub fn callee(&self, func: &Function, call: Inst) -> CalleeId {
+    pub(crate) fn callee(&self, func: &Function, call: Inst) -> CalleeId {
         self.callees.find(func, call)
     }
 
     /// What such a call may do.
     #[inline]
-    pub fn behaviour(&self, callee: CalleeId) -> &Behaviour {
+    pub(crate) fn behaviour(&self, callee: CalleeId) -> &Behaviour {
         self.callees.behaviour(callee)
     }
-}
-
-/// The bytes of a load that extends, or of a store that truncates.
-fn narrow_format(opcode: Opcode) -> (Type, Extension) {
-    use Opcode::*;
-    let ty = match opcode {
-        Uload8 | Sload8 | Istore8 => types::I8,
-        Uload16 | Sload16 | Istore16 => types::I16,
-        Uload32 | Sload32 | Istore32 => types::I32,
-        Uload8x8 | Sload8x8 => types::I8X8,
-        Uload16x4 | Sload16x4 => types::I16X4,
-        Uload32x2 | Sload32x2 => types::I32X2,
-        _ => unreachable!("{opcode} is not a load or a store"),
-    };
-    let extension = match opcode {
-        Uload8 | Uload16 | Uload32 | Uload8x8 | Uload16x4 | Uload32x2 => Extension::Zero,
-        Sload8 | Sload16 | Sload32 | Sload8x8 | Sload16x4 | Sload32x2 => Extension::Sign,
-        _ => Extension::None,
-    };
-    (ty, extension)
 }
 
 /// Whether the runtime has been told something about this call, which must therefore stay.
 pub fn is_annotated(func: &Function, call: Inst) -> bool {
     func.dfg.user_stack_map_entries(call).is_some() || func.debug_tags.has(call)
-}
-
-/// Whether code outside the function may reach any of its slots at, or because of, `opcode`.
-#[inline]
-pub fn exposes_frame(opcode: Opcode) -> bool {
-    use Opcode::*;
-    match opcode {
-        GetFramePointer | GetStackPointer => true,
-        AtomicRmw | AtomicCas | AtomicLoad | AtomicStore | Fence | StackSwitch | SetPinnedReg => {
-            false
-        }
-        _ => by_opcode(opcode) == Effect::Barrier,
-    }
-}
-
-/// Whether a pure `opcode` gives another result in another activation or on another thread.
-pub fn reads_context(opcode: Opcode) -> bool {
-    use Opcode::*;
-    matches!(
-        opcode,
-        GetFramePointer
-            | GetStackPointer
-            | GetReturnAddress
-            | GetExceptionHandlerAddress
-            | TlsValue
-    )
-}
-
-#[inline(always)]
-#[rustfmt::skip]
-fn by_opcode(opcode: Opcode) -> Effect {
-    use Opcode::*;
-    match opcode {
-        Load | Uload8 | Sload8 | Uload16 | Sload16 | Uload32 | Sload32
-        | Uload8x8 | Sload8x8 | Uload16x4 | Sload16x4 | Uload32x2 | Sload32x2 => Effect::Load,
-        Store | Istore8 | Istore16 | Istore32 => Effect::Store,
-        Jump | Brif | BrTable => Effect::Branch,
-        Return => Effect::Return,
-        Call | CallIndirect | TryCall | TryCallIndirect | ReturnCall | ReturnCallIndirect => {
-            Effect::Call
-        }
-        Trap | Trapz | Trapnz | Udiv | Sdiv | Urem | Srem | UaddOverflowTrap
-        | FcvtToUint | FcvtToSint => Effect::Trap,
-        GetPinnedReg => Effect::Unstable,
-
-        Nop | Iconst | F16const | F32const | F64const | F128const | Vconst
-        | FuncAddr | StackAddr | DynamicStackAddr | SymbolValue | TlsValue
-        | GetFramePointer | GetStackPointer | GetReturnAddress | GetExceptionHandlerAddress
-        | Select | SelectSpectreGuard | Bitselect | Blendv | Icmp | Fcmp
-        | Iadd | Isub | Ineg | Iabs | Imul | Umulhi | Smulhi | Smin | Umin | Smax | Umax
-        | UaddOverflow | SaddOverflow | UsubOverflow | SsubOverflow | UmulOverflow | SmulOverflow
-        | SaddOverflowCin | UaddOverflowCin | SsubOverflowBin | UsubOverflowBin
-        | Band | Bor | Bxor | Bnot | Rotl | Rotr | Ishl | Ushr | Sshr
-        | Bitrev | Clz | Cls | Ctz | Bswap | Popcnt
-        | Fadd | Fsub | Fmul | Fdiv | Sqrt | Fma | Fneg | Fabs | Fcopysign | Fmin | Fmax
-        | Ceil | Floor | Trunc | Nearest
-        | Bitcast | Bmask | Ireduce | Uextend | Sextend | Isplit | Iconcat | Fpromote | Fdemote
-        | FcvtToUintSat | FcvtToSintSat | FcvtFromUint | FcvtFromSint
-        | Splat | Swizzle | Shuffle | Insertlane | Extractlane | ExtractVector | ScalarToVector
-        | VanyTrue | VallTrue | VhighBits | AvgRound | UaddSat | SaddSat | UsubSat | SsubSat
-        | SqmulRoundSat | IaddPairwise | Snarrow | Unarrow | Uunarrow | Fvdemote | FvpromoteLow
-        | SwidenLow | SwidenHigh | UwidenLow | UwidenHigh
-        | X86Pshufb | X86Pmulhrsw | X86Pmaddubsw | X86Cvtt2dq => Effect::Pure,
-
-        // Atomics, fences, `stack_switch`, `debugtrap`, `sequence_point` and `set_pinned_reg`.
-        _ => Effect::Barrier,
-    }
 }

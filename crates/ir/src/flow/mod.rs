@@ -11,9 +11,11 @@
 mod dominators;
 mod frontiers;
 mod loops;
+mod scoped;
 
 pub use frontiers::Frontiers;
 pub use loops::Loop;
+pub use scoped::{Scopes, Undoable};
 
 use crate::Body;
 use alloc::vec::Vec;

@@ -148,12 +148,6 @@ impl Editor<'_> {
         };
         let results = graph.func.dfg.inst_results(inst);
         require!(types(results) == types(values), "the values do not match the results of {inst}");
-        // Whatever used the results now uses these, which may be a way out for a slot's address.
-        let is_address =
-            |&value: &Value| graph.oracle.escapes.behind(graph.body.resolve(value)).is_some();
-        if results.iter().chain(values).any(is_address) {
-            self.inner.batch();
-        }
         self.inner.replace(inst, values);
         Ok(())
     }

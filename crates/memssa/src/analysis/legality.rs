@@ -19,8 +19,12 @@ pub(super) use require;
 /// The reachable block that defines `value`, if one does.
 pub fn defining_block(graph: Graph<'_>, value: Value) -> Option<Block> {
     let (func, dfg) = (graph.func, &graph.func.dfg);
-    (dfg.value_is_valid(value) && !dfg.value_type(value).is_invalid()).then_some(())?;
-    dfg.value_is_attached(dfg.resolve_aliases(value)).then_some(())?;
+    if !dfg.value_is_valid(value) || dfg.value_type(value).is_invalid() {
+        return None;
+    }
+    if !dfg.value_is_attached(dfg.resolve_aliases(value)) {
+        return None;
+    }
     let block = match dfg.value_def(value) {
         ValueDef::Param(block, _) => block,
         def => func.layout.inst_block(def.inst()?)?,

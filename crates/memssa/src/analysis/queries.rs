@@ -14,7 +14,9 @@ impl<F: Borrow<Function>> MemorySsa<F> {
     pub fn location(&self, inst: Inst) -> Option<Location> {
         let Graph { body, oracle, ssa, .. } = self.graph();
         ssa.access(inst)?;
-        matches!(body[inst].effect, Effect::Load | Effect::Store).then_some(())?;
+        if !matches!(body[inst].effect, Effect::Load | Effect::Store) {
+            return None;
+        }
         let transfer = body.transfer(inst);
         let (size, region) =
             (transfer.format.size().bytes()?, oracle.body.effects().region(transfer.flags));
@@ -87,7 +89,7 @@ impl<F: Borrow<Function>> MemorySsa<F> {
         match clobber {
             inner::Clobber::Entry => Clobber::Entry,
             inner::Clobber::Def(def) => Clobber::Def(ssa.inst(def)),
-            inner::Clobber::Phi(phi) => Clobber::Phi(ssa.block(phi)),
+            inner::Clobber::Phi(phi, _) => Clobber::Phi(ssa.block(phi)),
             inner::Clobber::GaveUp(state) => Clobber::GaveUp(self.name(state)),
         }
     }

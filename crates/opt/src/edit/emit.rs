@@ -2,7 +2,8 @@
 
 use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64};
 use cranelift_codegen::ir::{
-    ConstantData, Endianness, Inst, InstBuilder, MemFlagsData, Opcode, Type, Value, types,
+    Constant, ConstantData, ConstantPool, Endianness, Inst, InstBuilder, MemFlagsData, Opcode,
+    Type, Value, types,
 };
 use memssa_ir::{Transfer, flags};
 use memssa_ssa::Editor;

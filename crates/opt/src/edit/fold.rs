@@ -2,11 +2,7 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, Type};
-
-fn signed(bits: u64, ty: Type) -> i64 {
-    let unused = 64 - ty.bits();
-    (bits << unused) as i64 >> unused
-}
+use memssa_ir::signed;
 
 /// Whether `condition` holds between two zero-extended integers of type `ty`.
 pub fn holds(condition: IntCC, ty: Type, a: u64, b: u64) -> bool {

@@ -122,7 +122,6 @@ impl Dce {
                 Effect::Bulk | Effect::Call => _ = cx.log.allow(Counter::DeadCall),
                 _ => swept = true,
             }
-            editor.batch();
             editor.remove(inst);
         }
         for position in 1..editor.flow().order().len() {
@@ -131,7 +130,6 @@ impl Dce {
                 && editor.func().dfg.block_params(block).iter().any(|&param| !self.live[param])
             {
                 editor.remove_params(block, |param| !self.live[param]);
-                editor.batch();
                 swept = true;
             }
         }

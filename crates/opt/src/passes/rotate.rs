@@ -81,7 +81,9 @@ fn consider(graph: Graph<'_>, this: Loop) -> Option<Rotation> {
         && func.dfg.num_block_params(header) <= MAX_PARAMS
         // The body becomes the header, so it must not be one already.
         && !flow.is_cycle_entry(flow.target(body));
-    is_worthwhile.then_some(())?;
+    if !is_worthwhile {
+        return None;
+    }
     duplicate::cost(graph, header, MAX_INSTS, true)?;
     // Beside a call one jump is nothing, and a load that is copied seldom lets another be hoisted.
     let has = |block, effect| graph.body.ops(block).any(|(_, op)| op.effect == effect);

@@ -25,7 +25,7 @@
 use crate::context::{Context, Counter};
 use crate::edit::veil;
 use cranelift_codegen::ir::{
-    AliasRegion, Inst, InstBuilder, InstructionData, MemFlags, MemFlagsData, Opcode,
+    AliasRegion, DataFlowGraph, Inst, InstBuilder, InstructionData, MemFlags, MemFlagsData, Opcode,
 };
 use cranelift_entity::EntitySet;
 use memssa_ir::flags::Change;
@@ -34,7 +34,6 @@ use memssa_ssa::Editor;
 
 pub fn run(cx: &mut Context<'_>) {
     let editor = &mut cx.editor;
-    editor.batch();
     editor.require_flow();
     let target = *editor.target();
     let mut watched = EntitySet::<Loop>::new();

@@ -54,7 +54,6 @@ impl Widener {
         }
         for (call, chunks) in self.libcalls.drain(..) {
             if cx.log.allow(Counter::InlinedLibcall) {
-                cx.editor.batch();
                 chunks::expand(&mut cx.editor, call, &chunks);
             }
         }
@@ -152,26 +151,31 @@ impl Widener {
             (_, Some(_)) if ty.is_vector() && [low_bits, high_bits] != [Some(0); 2] => return None,
             (Some(low_bits), Some(high_bits)) => {
                 let bits = low_bits | high_bits << low.format.ty.bits();
-                cx.log.allow_at(Counter::MergedStore, first).then_some(())?;
+                if !cx.log.allow_at(Counter::MergedStore, first) {
+                    return None;
+                }
                 Code { editor: &mut cx.editor, before: later }.constant(ty, bits)
             }
             (None, Some(0)) if low.format.ty.is_int() => {
                 let whole = body.ty(low.value);
-                cx.log.allow_at(Counter::MergedStore, first).then_some(())?;
+                if !cx.log.allow_at(Counter::MergedStore, first) {
+                    return None;
+                }
                 let code = &mut Code { editor: &mut cx.editor, before: later };
                 let narrow = coerce::truncate(code, low.value, whole, low.format);
                 code.op(Opcode::Uextend, ty, &[narrow], 0)
             }
             _ => {
                 let loads = self.neighbouring_loads(cx.editor.graph(), [&low, &high])?;
-                cx.log.allow_at(Counter::MergedCopy, first).then_some(())?;
+                if !cx.log.allow_at(Counter::MergedCopy, first) {
+                    return None;
+                }
                 counter = Counter::MergedCopy;
                 loads.into_iter().for_each(|load| cx.log.note(load, Note::Rewritten(counter)));
                 self.merge_loads(&mut cx.editor, loads, ty)
             }
         };
         cx.log.note(second, Note::Rewritten(counter));
-        cx.editor.batch();
         let merged = cx.editor.ins(later).store(
             flags::surviving(low.flags, Change::Regrouped),
             value,
@@ -198,7 +202,9 @@ impl Widener {
             && loads.iter().all(|&load| body[load].opcode == Opcode::Load)
             && self.stretches[loads[0]] == self.stretches[loads[1]]
             && low.address == high.address;
-        is_copy.then_some(())?;
+        if !is_copy {
+            return None;
+        }
         if self.uses.is_empty() {
             self.uses.resize(func.dfg.num_values());
             for (inst, _) in flow.order().iter().flat_map(|&block| body.ops(block)) {
@@ -211,7 +217,6 @@ impl Widener {
     }
 
     fn merge_loads(&mut self, editor: &mut Editor<'_>, loads: [Inst; 2], ty: Type) -> Value {
-        editor.batch();
         let low = editor.body().transfer(loads[0]);
         let later = later_of(editor.func(), loads[0], loads[1]);
         let value = editor.ins(later).load(
@@ -236,8 +241,9 @@ fn joined_type(target: &Target, low: &Transfer, high: &Transfer) -> Option<Type>
     let is_adjacent = i64::from(high.offset) - i64::from(low.offset) == size.into();
     // A single byte has no order, but its flags may name one, and the whole would inherit it.
     let is_little = low.flags.endianness(target.order) == Endianness::Little;
-    (is_adjacent && is_little && low.flags.alias_region() == high.flags.alias_region())
-        .then_some(())?;
+    if !is_adjacent || !is_little || low.flags.alias_region() != high.flags.alias_region() {
+        return None;
+    }
     match total {
         2 | 4 | 8 => Some(coerce::int_of(total)),
         16 if target.vectors => Some(types::I8X16),

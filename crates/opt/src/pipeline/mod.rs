@@ -16,8 +16,8 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
 use memssa_alias::infer::Inference;
-use memssa_ir::facts::Behaviour;
-use memssa_ir::{Environment, Map};
+use memssa_ir::facts::{Behaviour, FunctionFacts};
+use memssa_ir::{Body, Environment, Map};
 use memssa_ssa::{Analysis, Budget, Editor, verify};
 use table::{Buffers, Pass, SHIELD};
 
@@ -60,6 +60,8 @@ pub struct Pipeline {
     /// No pass can gain anything on this function.
     is_trivial: bool,
     inference: Inference,
+    /// For inference from any function, which must leave the one in hand as it is.
+    other_body: Body,
     remarks: Vec<Remark>,
 }
 
@@ -161,7 +163,14 @@ impl Pipeline {
 
     /// What a call to `func` may do.
     pub fn infer(&mut self, func: &Function, env: &Environment<'_>) -> Behaviour {
-        self.inference.run(func, env)
+        self.other_body.read(func, env);
+        self.inference.run(func, &self.other_body, env.function)
+    }
+
+    /// The same for the function that was just [optimised](Self::optimise), which need not be read
+    /// again unless more has been learnt about its callees.
+    pub fn infer_optimised(&mut self, func: &Function, facts: &FunctionFacts) -> Behaviour {
+        self.inference.run(func, self.analysis.graph(func).body, facts)
     }
 }
 

@@ -90,7 +90,7 @@ fn why_load_stays(graph: Graph<'_>, walker: &mut Walker, load: Access) -> Why {
         Clobber::Entry => return ("it is the first read of these bytes on some path", None),
         Clobber::GaveUp(_) => return ("the search for its clobber ran out of budget", None),
         Clobber::Def(def) => Some(def),
-        Clobber::Phi(_) => walker.blocker,
+        Clobber::Phi(_, blocker) => blocker,
     };
     let blocker = def.map(|def| graph.ssa.inst(def));
     let reason = match blocker.map(|inst| graph.body[inst].effect) {

@@ -18,7 +18,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::Block;
 use memssa_alias::{Base, Class, Location, Mask, Object};
-use memssa_ir::{Flow, Map, Target, recycle};
+use memssa_ir::{Flow, Map, Scopes, Target, Undoable, recycle};
 use smallvec::smallvec;
 
 /// A larger access counts as having a base of its own.
@@ -93,34 +93,6 @@ impl Group {
     }
 }
 
-/// An array whose changes can be undone.
-#[derive(Default)]
-struct Undoable<T> {
-    cells: Vec<T>,
-    undo: Vec<(u32, T)>,
-}
-
-impl<T: Copy + Default> Undoable<T> {
-    fn reset(&mut self, length: usize) {
-        self.undo.clear();
-        self.cells.clear();
-        self.cells.resize(length, T::default());
-    }
-
-    #[inline]
-    fn change(&mut self, index: usize) -> &mut T {
-        self.undo.push((index as u32, self.cells[index]));
-        &mut self.cells[index]
-    }
-
-    fn roll_back(&mut self, changes: u32) {
-        self.undo
-            .drain(changes as usize..)
-            .rev()
-            .for_each(|(index, old)| self.cells[index as usize] = old);
-    }
-}
-
 /// A point to which the index can be rolled back.
 #[derive(Clone, Copy)]
 struct Mark {
@@ -140,34 +112,17 @@ pub struct Index {
     buckets: Map<(Base, i64), u32>,
     /// The stamps and masks of the phis and barriers, for shared and for private memory.
     wide: [Vec<(u32, Mask)>; 2],
-    /// For each open block, its subtree and the index as it was at its top.
-    scopes: Vec<(Range<u32>, Mark)>,
+    scopes: Scopes<Mark>,
 }
 
 impl Index {
     #[inline]
-    fn mark(&self) -> Mark {
-        let (groups, bytes) = (self.groups.undo.len() as u32, self.bytes.undo.len() as u32);
-        Mark { stamps: self.stamped.len() as u32, groups, bytes }
-    }
-
-    #[inline]
     fn enter(&mut self, flow: &Flow, block: Block) {
-        let subtree = flow.subtree(block);
-        self.leave(subtree.start);
-        self.scopes.push((subtree, self.mark()));
-    }
-
-    /// Closes the scope of every block that does not strictly dominate the one at `position`.
-    #[inline]
-    fn leave(&mut self, position: u32) {
-        let mut outermost = None;
-        let is_over =
-            |(scope, _): &mut (Range<u32>, Mark)| scope.end <= position || scope.start >= position;
-        while let Some((_, mark)) = self.scopes.pop_if(is_over) {
-            outermost = Some(mark);
-        }
-        if let Some(mark) = outermost.filter(|mark| mark.stamps < self.stamped.len() as u32) {
+        let (groups, bytes) = (self.groups.changes(), self.bytes.changes());
+        let now = Mark { stamps: self.stamped.len() as u32, groups, bytes };
+        if let Some(mark) = self.scopes.enter(flow.subtree(block), now)
+            && mark.stamps < now.stamps
+        {
             self.roll_back(mark);
         }
     }
@@ -203,10 +158,8 @@ impl Index {
             *newest = stamp;
         });
         for (key, bytes) in buckets(target, location) {
-            let bucket = *self.buckets.entry(key).or_insert_with(|| {
-                self.bytes.cells.push([0; 8]);
-                self.bytes.cells.len() as u32 - 1
-            });
+            let next = self.buckets.len() as u32;
+            let bucket = *self.buckets.entry(key).or_insert(next);
             self.bytes.change(bucket as usize)[bytes].fill(stamp);
         }
     }
@@ -217,14 +170,13 @@ impl Index {
         let base = bucketed_base(location);
         let mut found = 0;
         Group::meeting(location, |group| {
-            let (newest, other) = self.groups.cells[group.index()];
+            let (newest, other) = self.groups.get(group.index());
             let is_bucketed = base.is_some() && self.stamped[newest as usize].1 == base;
             found = found.max(if is_bucketed { other } else { newest });
         });
         for (key, bytes) in buckets(target, location) {
             if let Some(&bucket) = self.buckets.get(&key) {
-                found =
-                    self.bytes.cells[bucket as usize][bytes].iter().fold(found, |a, &b| a.max(b));
+                found = self.bytes.get(bucket as usize)[bytes].iter().fold(found, |a, &b| a.max(b));
             }
         }
         found
@@ -257,17 +209,11 @@ impl Walker {
     /// Empties the index, for a pass that starts at the entry.
     pub fn start_index(&mut self, graph: Graph<'_>) {
         self.synchronise(graph);
-        let (func, index) = (graph.func, &mut self.index);
-        let entities = func
-            .dfg
-            .alias_regions
-            .len()
-            .max(func.sized_stack_slots.len())
-            .max(func.global_values.len());
+        let index = &mut self.index;
         index.stamped.clear();
         index.stamped.push((Access::ENTRY, None));
-        index.groups.reset(Group::Region(entities as u32).index());
-        index.bytes.reset(0);
+        index.groups.clear();
+        index.bytes.clear();
         recycle(&mut index.buckets);
         index.wide.iter_mut().for_each(Vec::clear);
         index.scopes.clear();

@@ -13,7 +13,7 @@ mod walk;
 
 pub use view::{RawView, View};
 
-use crate::{Access, Graph, Kind};
+use crate::{Access, Budget, Graph, Kind};
 use cranelift_codegen::ir::Block;
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Addresses, Direction, Location, Mask};
@@ -36,8 +36,8 @@ pub enum Clobber {
     Entry,
     /// This def may write it.
     Def(Access),
-    /// Some path into this phi may write it.
-    Phi(Access),
+    /// Some path into this phi may write it: that of this def, if the walk met one.
+    Phi(Access, Option<Access>),
     /// The budget ran out. Nothing below this state writes it; nothing is known above.
     GaveUp(Access),
 }
@@ -48,7 +48,7 @@ impl Clobber {
     pub fn state(self) -> Access {
         match self {
             Self::Entry => Access::ENTRY,
-            Self::Def(state) | Self::Phi(state) | Self::GaveUp(state) => state,
+            Self::Def(state) | Self::Phi(state, _) | Self::GaveUp(state) => state,
         }
     }
 }
@@ -61,8 +61,6 @@ pub struct Walker {
 
     /// How many queries have been asked.
     pub queries: u64,
-    /// The def that stopped the last walk at a phi, if a def did.
-    pub blocker: Option<Access>,
     /// Only what was cached in this generation is believed.
     generation: u64,
     /// The generation of the remembered answers that no trial has had a part in.
@@ -72,7 +70,7 @@ pub struct Walker {
     /// The memory SSA's epoch when the generation began.
     epoch: u64,
     written: places::Written,
-    memo: Map<(Access, Location), (u64, Clobber, Option<Access>)>,
+    memo: Map<(Access, Location), (u64, Clobber)>,
     /// The steps for the next query about each location that has run out of them.
     retries: Map<Location, u32>,
     by_access: SecondaryMap<Access, (u64, Clobber)>,
@@ -227,7 +225,7 @@ impl Walker {
         };
         let allowance = graph.budget.draw(wanted);
         (self.search.allowance, self.search.taken) = (allowance, 0);
-        (self.search.skip, self.blocker) = (skip, None);
+        self.search.skip = skip;
         let clobber = if allowance == 0 { Clobber::GaveUp(state) } else { run(self) };
         graph.budget.spend(self.search.taken);
         if let Clobber::GaveUp(_) = clobber {

@@ -134,10 +134,9 @@ impl Walker {
         if self.search.skip.is_some() {
             return None;
         } else if !self.memo.is_empty()
-            && let Some(&(generation, clobber, blocker)) = self.memo.get(&(phi, *location))
+            && let Some(&(generation, clobber)) = self.memo.get(&(phi, *location))
             && (generation == self.generation || generation == self.lasting)
         {
-            self.blocker = blocker;
             return Some(clobber);
         }
         if trail.len() < REMEMBERED_PHIS {
@@ -169,7 +168,7 @@ impl Walker {
             let position = graph.flow.position(graph.ssa.block(phi));
             let is_doubted = self.doubted_from.is_some_and(|from| position >= from);
             let generation = if is_doubted { self.generation } else { self.lasting };
-            self.memo.insert((phi, location), (generation, clobber, self.blocker));
+            self.memo.insert((phi, location), (generation, clobber));
         }
     }
 
@@ -189,7 +188,8 @@ impl Walker {
         self.search.fanned.clear();
         let start = self.search.taken;
         for &location in locations.iter() {
-            let translation = self.search.translation(location, None).ok_or(Clobber::Phi(phi))?;
+            let translation =
+                self.search.translation(location, None).ok_or(Clobber::Phi(phi, None))?;
             self.search.pending.push((phi, translation));
         }
 
@@ -204,8 +204,7 @@ impl Walker {
                     if self.search.skip != Some(state)
                         && self.may_write(graph, view, state, &location)
                     {
-                        self.blocker = Some(state);
-                        return Err(Clobber::Phi(phi));
+                        return Err(Clobber::Phi(phi, Some(state)));
                     }
                 } else if ssa.mask(state).meets(location.mask()) {
                     self.fan_out(graph, view, state, translation).ok_or(Clobber::GaveUp(phi))?;

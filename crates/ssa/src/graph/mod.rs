@@ -86,6 +86,37 @@ pub struct Graph<'a> {
     pub budget: &'a Budget,
 }
 
+/// What is met on the way up from some point.
+#[derive(Clone, Copy)]
+pub enum Above {
+    /// A use or a def.
+    Access(Access),
+    /// The top of this block. The walk ends here, unless the block has just one edge into it.
+    Top(Block),
+}
+
+impl<'a> Graph<'a> {
+    /// Every use and def from `next`, an access of `block`, upwards, as far as there is one path.
+    /// Unlike a clobber query this meets loads too, which show what bytes hold and that they exist.
+    #[inline]
+    pub fn above(self, block: Block, next: Option<Access>) -> impl Iterator<Item = Above> + 'a {
+        let Self { flow, ssa, .. } = self;
+        let mut at = Some((block, next));
+        core::iter::from_fn(move || {
+            let (block, next) = at?;
+            if let Some(access) = next.filter(|&access| ssa.kind(access) != Kind::Phi) {
+                at = Some((block, ssa.previous(access)));
+                return Some(Above::Access(access));
+            }
+            at = match *flow.predecessors(block) {
+                [edge] => Some((flow.source(edge), ssa.last(flow.source(edge)))),
+                _ => None,
+            };
+            Some(Above::Top(block))
+        })
+    }
+}
+
 /// The memory SSA of one function.
 #[derive(Clone, Default)]
 pub struct MemorySsa {

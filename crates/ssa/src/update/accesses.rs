@@ -8,28 +8,24 @@ use crate::graph::classify;
 use crate::{Access, Analysis, Kind, MemorySsa};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
+use memssa_alias::Oracle;
 use memssa_ir::Flow;
 use smallvec::{SmallVec, smallvec};
+
+/// What placing a def costs besides the blocks that it relinks, in steps like theirs.
+const DEF_STEPS: usize = 8;
+/// Repairs are always worth this many steps.
+const FREE_REPAIRS: usize = 256;
 
 impl Editor<'_> {
     /// Puts `inst`, which is no terminator and in no block, before `before`, with the source
     /// location of `original`.
-    ///
-    /// If it lets a slot escape or is plainly outside one, the memory SSA is dropped. A pass that
-    /// goes on asking about memory must first check [`has_ssa`](Self::has_ssa).
     #[inline]
     pub fn insert_like(&mut self, inst: Inst, before: Inst, original: Inst) {
         copy_srcloc(self.func, original, inst);
         self.func.layout.insert_inst(inst, before);
-        let Analysis { body, escapes, current, .. } = self.analysis;
-        body.insert(self.func, inst);
-        let users = escapes.users().len();
-        let keeps_classes = !current.escapes || escapes.add(self.func, body, inst);
-        current.slot_users &= escapes.users().len() == users;
-        if !keeps_classes {
-            // A slot has changed class, and so have all its accesses.
-            self.analysis.insts_changed();
-        }
+        self.analysis.body.insert(self.func, inst);
+        self.analysis.scan(self.func, inst);
         if self.has_ssa() {
             self.analysis.attach(self.func, inst);
         }
@@ -53,6 +49,10 @@ impl Editor<'_> {
     /// Deletes `inst`, whose results must no longer be used.
     #[inline]
     pub fn remove(&mut self, inst: Inst) {
+        if self.has_escapes() {
+            let Analysis { body, escapes, .. } = &*self.analysis;
+            self.analysis.escapes_are(escapes.remove(self.func, body, inst));
+        }
         self.analysis.detach(inst);
         self.retire(inst);
     }
@@ -68,16 +68,16 @@ impl Editor<'_> {
         self.analysis.body.remove(inst);
     }
 
-    /// Takes in a direct change to the operands, flags or destinations of `inst`. One that changes
-    /// an address must be part of a [batch](Self::batch).
+    /// Decodes `inst` again, after a direct change to it.
     pub(super) fn refresh(&mut self, inst: Inst) {
         self.analysis.body.refresh(self.func, inst);
     }
 
-    /// Makes `value` operand `index` of `inst`, on the same terms.
+    /// Makes `value` operand `index` of `inst`.
     pub fn set_operand(&mut self, inst: Inst, index: usize, value: Value) {
         self.func.dfg.inst_args_mut(inst)[index] = value;
         self.refresh(inst);
+        self.changed(inst);
     }
 
     /// Replaces each value that `inst` uses, on its edges too, by what `map` makes of it.
@@ -88,16 +88,60 @@ impl Editor<'_> {
             if new == old { value } else { new }
         });
         self.refresh(inst);
+        self.changed(inst);
     }
 
     /// Makes `inst`, which is no branch, another instruction with the same results.
     pub fn overwrite(&mut self, inst: Inst, data: InstructionData) {
         self.func.dfg.insts[inst] = data;
         self.analysis.body.overwritten(self.func, inst);
+        self.changed(inst);
+    }
+
+    /// Takes in that `inst` computes, or touches, something else than it did.
+    fn changed(&mut self, inst: Inst) {
+        self.after_changing(inst);
+        let analysis = &mut *self.analysis;
+        let result = analysis.body[inst].result.expand();
+        if analysis.current.escapes && result.is_some_and(|value| analysis.escapes.rests_on(value))
+        {
+            analysis.insts_changed();
+        }
+        analysis.current.wants_scan |= !analysis.escapes.users().is_empty();
+        analysis.scan(self.func, inst);
+        if analysis.current.ssa {
+            analysis.reclassify(self.func, inst);
+        }
     }
 }
 
 impl Analysis {
+    /// Adds what `inst` does with the addresses of slots to the escapes.
+    #[inline]
+    fn scan(&mut self, func: &Function, inst: Inst) {
+        if self.current.escapes {
+            let users = self.escapes.users().len();
+            let validity = self.escapes.add(func, &self.body, inst);
+            self.current.slot_users &= self.escapes.users().len() == users;
+            self.escapes_are(validity);
+        }
+    }
+
+    /// Keeps the access of `inst`, which has changed, if that can stay where it is in the graph.
+    fn reclassify(&mut self, func: &Function, inst: Inst) {
+        let (oracle, _, _, ssa, _) = self.for_repair(func);
+        ssa.epoch += 1;
+        match (ssa.access(inst), classify(oracle, inst)) {
+            (None, None) => {}
+            (Some(access), Some((Kind::Use, mask))) if ssa.kind(access) == Kind::Use => {
+                ssa.accesses[access].mask = mask;
+            }
+            (Some(access), Some((Kind::Def, mask)))
+                if ssa.kind(access) == Kind::Def && ssa.mask(access).covers(mask) => {}
+            _ => self.current.ssa = false,
+        }
+    }
+
     /// Gives `inst`, which has just been put in place, its access.
     fn attach(&mut self, func: &Function, inst: Inst) {
         let (oracle, flow, frontiers, ssa, pending) = self.for_repair(func);
@@ -122,10 +166,16 @@ impl Analysis {
             ssa.accesses[phi].reaching.set(ssa.entry(join));
             ssa.blocks[join].entry = phi;
         }
-        ssa.relink_below(flow, access);
+        let mut steps = DEF_STEPS + ssa.relink_below(flow, access);
         for join in joins {
-            ssa.relink_below(flow, ssa.entry(join));
+            steps += ssa.relink_below(flow, ssa.entry(join));
         }
+        self.repairs += steps;
+        self.current.ssa = !self.has_outspent_rebuild();
+    }
+
+    fn has_outspent_rebuild(&self) -> bool {
+        self.repairs > FREE_REPAIRS + 2 * (self.ssa.count() + self.flow.edge_count())
     }
 
     /// Takes the access of `inst`, if it has one, out of the graph.
@@ -137,7 +187,8 @@ impl Analysis {
             let (block, kind) = (self.ssa.block(access), self.ssa.kind(access));
             self.ssa.epoch += 1;
             self.ssa.unlink(access);
-            if kind == Kind::Def && self.frontiers.is_complete() {
+            // A phi that merges nothing does no harm.
+            if kind == Kind::Def && self.frontiers.is_complete() && !self.has_outspent_rebuild() {
                 self.remove_trivial_phis(block);
             }
         }
@@ -145,7 +196,7 @@ impl Analysis {
 
     /// Removes the phis that merge nothing now that `block` has lost a def, and so on outwards.
     fn remove_trivial_phis(&mut self, block: Block) {
-        let Self { ssa, flow, frontiers, .. } = self;
+        let Self { ssa, flow, frontiers, repairs, .. } = self;
         let mut emptied: SmallVec<[Block; 8]> = smallvec![block];
         while let Some(block) = emptied.pop() {
             let exit = ssa.exit(block);
@@ -155,7 +206,8 @@ impl Analysis {
             for join in frontiers.of(block) {
                 let Some(phi) = ssa.phi(join) else { continue };
                 let only = [phi, ssa.reaching(phi)];
-                if flow.predecessors(join).iter().all(|&edge| only.contains(&ssa.input(edge))) {
+                let mut edges = flow.predecessors(join).iter().inspect(|_| *repairs += 1);
+                if edges.all(|&edge| only.contains(&ssa.input(edge))) {
                     ssa.unlink(phi);
                     emptied.push(join);
                 }
@@ -166,17 +218,19 @@ impl Analysis {
 
 impl MemorySsa {
     /// Points everything that `state` reaches at it: the uses, and on each path the first def, phi
-    /// or phi input.
-    fn relink_below(&mut self, flow: &Flow, state: Access) {
+    /// or phi input. Gives the number of blocks that it visited.
+    fn relink_below(&mut self, flow: &Flow, state: Access) -> usize {
         let block = self.block(state);
         if !self.relink_from(self.accesses[state].next.expand(), state) {
-            return;
+            return 1;
         }
         self.set_exit(flow, block, state);
+        let mut visited = 1;
         let mut positions = flow.subtree(block);
         positions.next();
         while let Some(position) = positions.next() {
             let below = flow.order()[position as usize];
+            visited += 1;
             if self.phi(below).is_none() {
                 self.blocks[below].entry = state;
             }
@@ -186,6 +240,7 @@ impl MemorySsa {
                 positions.start = flow.subtree(below).end;
             }
         }
+        visited
     }
 
     /// Relinks a block's accesses from `next` on, and says whether `state` gets to its end.

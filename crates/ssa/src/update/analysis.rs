@@ -4,7 +4,7 @@ use super::claims::MovableLoads;
 use crate::{Budget, Graph, MemorySsa, Walker};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Function};
-use memssa_alias::{Escapes, Mask, Oracle, Symbols};
+use memssa_alias::{Escapes, Mask, Oracle, Symbols, Validity};
 use memssa_ir::{Body, Environment, Flow, Frontiers};
 
 /// Everything known about a function. The buffers are reused from one function to the next.
@@ -19,6 +19,8 @@ pub struct Analysis {
     walker: Walker,
     budget: Budget,
     pub(super) current: Current,
+    /// The steps spent on repairs of the memory SSA since it was last asked for.
+    pub(super) repairs: usize,
     pub(super) movable: MovableLoads,
     pub(super) pending: Vec<(Block, Mask)>,
 }
@@ -31,6 +33,8 @@ pub(super) struct Current {
     pub escapes: bool,
     /// No user of a slot has been added or moved, so they are still listed in block order.
     pub slot_users: bool,
+    /// A new scan for escapes might find something else, so the next pass should have one.
+    pub wants_scan: bool,
     pub ssa: bool,
 }
 
@@ -66,6 +70,16 @@ impl Analysis {
         (self.current.escapes, self.current.ssa) = (false, false);
     }
 
+    /// Notes what an edit has done to the escapes.
+    #[inline]
+    pub(super) fn escapes_are(&mut self, validity: Validity) {
+        match validity {
+            Validity::Exact => {}
+            Validity::Safe => self.current.wants_scan = true,
+            Validity::Void => self.insts_changed(),
+        }
+    }
+
     /// Brings the flow graph up to date.
     #[inline]
     pub(super) fn require_flow(&mut self, func: &Function) {
@@ -85,6 +99,9 @@ impl Analysis {
     /// Brings the flow graph and the escapes up to date.
     pub(super) fn require_escapes(&mut self, func: &Function, env: &Environment<'_>) {
         self.require_flow(func);
+        if core::mem::take(&mut self.current.wants_scan) {
+            self.insts_changed();
+        }
         if !core::mem::replace(&mut self.current.escapes, true) {
             self.escapes.compute(func, &self.body, env, self.flow.order());
             self.current.slot_users = true;
@@ -93,13 +110,19 @@ impl Analysis {
 
     /// Brings everything up to date.
     pub fn require_ssa(&mut self, func: &Function, env: &Environment<'_>) {
-        self.require_frontiers(func);
-        self.require_escapes(func, env);
-        if !core::mem::replace(&mut self.current.ssa, true) {
-            let (oracle, flow, frontiers, ssa, pending) = self.for_repair(func);
-            ssa.build(flow, frontiers, oracle, pending);
+        if !self.current.ssa || self.current.wants_scan {
+            self.rebuild_ssa(func, env);
             self.walker.clear();
         }
+        self.repairs = 0;
+    }
+
+    pub(super) fn rebuild_ssa(&mut self, func: &Function, env: &Environment<'_>) {
+        self.require_frontiers(func);
+        self.require_escapes(func, env);
+        let (oracle, flow, frontiers, ssa, pending) = self.for_repair(func);
+        ssa.build(flow, frontiers, oracle, pending);
+        self.current.ssa = true;
     }
 
     /// The memory SSA, with what it takes to build or repair it.

@@ -7,7 +7,8 @@
 
 use super::{Analysis, Editor};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Inst, Value};
+use cranelift_codegen::ir::{Inst, MemFlagsData, Value};
+use memssa_alias::Oracle;
 use memssa_ir::flags::Change;
 use memssa_ir::{Body, Effect, Form, Map, flags, recycle};
 use smallvec::{SmallVec, smallvec};
@@ -109,24 +110,28 @@ impl Editor<'_> {
     /// Takes in that `new` is about to stand for `old`.
     #[inline]
     pub(super) fn before_replacing(&mut self, old: Value, new: Value) {
-        let Analysis { body, escapes, .. } = self.analysis;
-        let dependents = &self.analysis.movable.dependents;
-        let is_in_scan = self.analysis.current.escapes && escapes.rests_on(old);
-        if !is_in_scan && (dependents.is_empty() || !dependents.contains_key(&old)) {
+        let Analysis { body, escapes, current, .. } = self.analysis;
+        let new = body.resolve(new);
+        if current.escapes {
+            let validity = escapes.replace(old, new, || is_same_expression(body, old, new));
+            self.analysis.escapes_are(validity);
+        }
+        let Analysis { body, movable: MovableLoads { dependents, .. }, .. } = self.analysis;
+        if dependents.is_empty() || !dependents.contains_key(&old) {
             return;
         }
-        let new = body.resolve(new);
-        let is_same = is_same_expression(body, old, new);
-        if is_in_scan && (is_same || escapes.is_same_address(old, new)) {
-            escapes.rest_on(new);
-        } else if is_in_scan {
-            self.analysis.insts_changed();
-        }
-        let dependents = &mut self.analysis.movable.dependents;
-        if !is_same {
+        if !is_same_expression(body, old, new) {
             self.pin_dependents(old);
         } else if let Some(loads) = dependents.remove(&old) {
             dependents.entry(new).or_default().extend(loads);
+        }
+    }
+
+    /// Takes in that `inst` has new operands, or is another instruction.
+    pub(super) fn after_changing(&mut self, inst: Inst) {
+        self.pin(inst);
+        if let Some(result) = self.body()[inst].result.expand() {
+            self.pin_dependents(result);
         }
     }
 

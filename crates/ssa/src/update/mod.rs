@@ -1,9 +1,9 @@
 //! The updater: each call changes the function and its analyses together.
 //!
-//! An edit to one instruction repairs the memory SSA in place, at a cost in proportion to the part
-//! that it changes. An edit to the flow graph, or any edit in a [batch](Editor::batch), leaves the
-//! analyses to be rebuilt when they are next required. The methods trust their callers to keep the
-//! function valid; the `memssa` crate checks on behalf of its users.
+//! The editor alone knows what an edit voids. One to a single instruction repairs the escapes and
+//! the memory SSA in place, until repairs that nobody has asked about have cost as much as a rebuild.
+//! One to the flow graph leaves them to be rebuilt when they are next required. The methods trust
+//! their callers to keep the function valid; the `memssa` crate checks on behalf of its users.
 
 mod accesses;
 mod analysis;
@@ -42,12 +42,7 @@ impl<'a> Editor<'a> {
         Self { func, analysis, env }
     }
 
-    /// Stops repairing the memory SSA, but goes on repairing the escapes.
-    pub fn drop_ssa(&mut self) {
-        self.analysis.current.ssa = false;
-    }
-
-    /// Stops repairing the memory SSA, for a pass that will rewrite much of the function.
+    /// Stops repairing the analyses, at the wish of a user of the public editor.
     pub fn batch(&mut self) {
         self.analysis.insts_changed();
     }
@@ -161,7 +156,18 @@ impl<'a> Editor<'a> {
         self.analysis.graph(self.func)
     }
 
-    /// The analyses as they stand, and the walker.
+    /// The memory SSA, which is rebuilt if an edit has voided it, and the walker. Locations that the
+    /// walker has made stay valid.
+    #[inline]
+    pub fn memory(&mut self) -> (Graph<'_>, &mut Walker) {
+        if !self.analysis.current.ssa {
+            self.analysis.rebuild_ssa(self.func, &self.env);
+        }
+        self.analysis.repairs = 0;
+        self.split()
+    }
+
+    /// The analyses as they stand, and the walker, for a pass that only compares addresses.
     #[inline]
     pub fn split(&mut self) -> (Graph<'_>, &mut Walker) {
         self.analysis.split(self.func)

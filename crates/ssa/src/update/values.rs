@@ -1,6 +1,6 @@
 //! Replacing values and changing block parameters. None of it touches the memory SSA's structure.
 
-use super::Editor;
+use super::{Analysis, Editor};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, DataFlowGraph, Inst, Type, Value, ValueLabelAssignments,
@@ -57,6 +57,7 @@ impl Editor<'_> {
         self.func.dfg.replace_result(result, self.analysis.body.ty(result));
         self.redirect(result, value);
         self.refresh(inst);
+        self.analysis.insts_changed();
     }
 
     /// The destinations of the branch that ends `block`, for changing, and the pool of their lists.
@@ -110,6 +111,14 @@ impl Editor<'_> {
         for at in 0..self.analysis.flow.predecessors(block).len() {
             let edge = self.analysis.flow.predecessors(block)[at];
             let (from, index) = (self.analysis.flow.source(edge), self.analysis.flow.index(edge));
+            if self.has_escapes() {
+                let Analysis { body, flow, escapes, current, .. } = &mut *self.analysis;
+                let arguments = flow.call(self.func, edge).args(&self.func.dfg.value_lists);
+                let mut gone = arguments
+                    .zip(&stays)
+                    .filter_map(|(argument, stays)| argument.as_value().filter(|_| !stays));
+                current.wants_scan |= gone.any(|value| escapes.may_be_freed(body.resolve(value)));
+            }
             self.edit_branches(from, |calls, pool| {
                 let arguments = calls[index].args(pool).zip(&stays).filter(|(_, stays)| **stays);
                 let kept: SmallVec<[BlockArg; 16]> =

@@ -57,7 +57,7 @@ pub fn check_answer(graph: Graph<'_>, access: Access, answer: Clobber, skip_self
     naive.addresses.clear();
     let fits = match answer {
         Clobber::Def(state) => ssa.kind(state) == Kind::Def,
-        Clobber::Phi(state) => ssa.kind(state) == Kind::Phi,
+        Clobber::Phi(state, _) => ssa.kind(state) == Kind::Phi,
         _ => matches!(ssa.kind(answer.state()), Kind::Entry | Kind::Def | Kind::Phi),
     };
     ensure!(fits, "the clobber of {query} is the wrong kind of state");

@@ -135,7 +135,7 @@ fn a_wrong_clobber_is_rejected() {
     let [first, second, load, reload] = [0, 2, 6, 7].map(|inst| access(&analysis.ssa, inst));
     let phi = analysis.ssa.phi(block(3)).unwrap();
     let check = |query, answer| check_answer(analysis.graph(&func), query, answer, false);
-    for true_answer in [Clobber::Def(first), Clobber::Phi(phi), Clobber::GaveUp(phi)] {
+    for true_answer in [Clobber::Def(first), Clobber::Phi(phi, None), Clobber::GaveUp(phi)] {
         assert_eq!(check(load, true_answer), Ok(()));
     }
     assert_rejects(check(load, Clobber::Entry), "inst0 may write what inst6 touches");

@@ -50,7 +50,9 @@ impl LoopPressure {
                 return None;
             }
             for (inst, op) in body.ops(block) {
-                budget.try_spend(1).then_some(())?;
+                if !budget.try_spend(1) {
+                    return None;
+                }
                 if op.opcode.is_call() {
                     let saved = saved_by(target, func, inst);
                     registers = [registers[0].min(saved[0]), registers[1].min(saved[1])];

@@ -36,8 +36,6 @@ fn is_remade(op: &Op) -> bool {
 /// The value that needs a register for `value`: a constant added to it is folded into each use.
 #[inline]
 fn held_for(body: &Body, value: Value) -> Option<Value> {
-    let op = body.producer(value);
-    let is_offset = op.opcode == Opcode::Iadd && body.constant(body.operand(op, 1)).is_some();
-    let value = if is_offset { body.operand(op, 0) } else { value };
+    let value = body.split_offset(value).map_or(value, |(base, _)| base);
     (!is_remade(body.producer(value))).then_some(value)
 }

@@ -55,15 +55,13 @@ impl Copies {
             return;
         }
         cx.editor.require_ssa();
-        let mut changed = false;
         for at in 0..self.readers.len() {
             let reader = self.readers[at];
-            changed |= match cx.editor.body()[reader].effect {
+            match cx.editor.body()[reader].effect {
                 Effect::Bulk => self.forward_to_copy(cx, reader),
                 Effect::Load => forward_to_load(cx, reader),
                 _ => forward_to_callee(cx, reader),
             }
-            .is_some();
         }
         if !self.changes.is_empty() {
             cx.editor.change(|func| {
@@ -71,9 +69,6 @@ impl Copies {
                     call_instead(&mut func.dfg, call, libcall, second);
                 }
             });
-        }
-        if changed {
-            cx.editor.batch();
         }
     }
 
@@ -113,48 +108,47 @@ impl Copies {
         }
     }
 
-    fn forward_to_copy(&mut self, cx: &mut Context<'_>, call: Inst) -> Option<()> {
-        let (graph, walker) = cx.editor.split();
+    fn forward_to_copy(&mut self, cx: &mut Context<'_>, call: Inst) {
+        let (graph, walker) = cx.editor.memory();
         let Graph { body, oracle, .. } = graph;
         let bulk = body.bulk(call);
         let read = oracle.place(bulk.from, 0, bulk.size);
-        match origin(graph, walker, call, &read)? {
-            Origin::Fill(byte) => cx
-                .log
-                .allow(Counter::CopyOfFill)
-                .then(|| self.changes.push((call, LibCall::Memset, byte))),
-            Origin::Copy(place) => {
-                let [from, to] = [place, oracle.place(bulk.to, 0, bulk.size)];
-                let [from, to] =
-                    [from, to].map(|place| walker.locate(graph, &mut RawView(graph), &place));
+        match origin(graph, walker, call, &read) {
+            Some(Origin::Fill(byte)) if cx.log.allow(Counter::CopyOfFill) => {
+                self.changes.push((call, LibCall::Memset, byte));
+            }
+            Some(Origin::Copy(place)) => {
+                let [from, to] = [place, oracle.place(bulk.to, 0, bulk.size)]
+                    .map(|place| walker.locate(graph, &mut RawView(graph), &place));
                 let may_overlap = bulk.kind == BulkKind::Copy
                     && walker.addresses.alias(oracle, &from, &to) != Alias::No;
                 // A `Memmove` is only worth it if the first copy may die.
-                (!may_overlap || matches!(read.class, Class::Private(_))).then_some(())?;
-                cx.log.allow(Counter::CopyOfCopy).then_some(())?;
-                let from = address_of(&mut cx.editor, &place, call);
-                cx.editor.set_operand(call, 1, from);
-                self.changes.extend(may_overlap.then_some((call, LibCall::Memmove, from)));
-                Some(())
+                let is_worthwhile = !may_overlap || matches!(read.class, Class::Private(_));
+                if is_worthwhile && cx.log.allow(Counter::CopyOfCopy) {
+                    let from = address_of(&mut cx.editor, &place, call);
+                    cx.editor.set_operand(call, 1, from);
+                    self.changes.extend(may_overlap.then_some((call, LibCall::Memmove, from)));
+                }
             }
+            _ => {}
         }
     }
 }
 
-fn forward_to_load(cx: &mut Context<'_>, load: Inst) -> Option<()> {
-    let (graph, walker) = cx.editor.split();
-    let transfer = graph.body.transfer(load);
-    let Origin::Copy(place) = origin(graph, walker, load, &graph.oracle.place_of(&transfer))?
-    else {
-        return None;
-    };
-    let offset = i32::try_from(place.offset).ok()?;
-    cx.log.allow(Counter::LoadOfCopy).then_some(())?;
+fn forward_to_load(cx: &mut Context<'_>, load: Inst) {
+    let (graph, walker) = cx.editor.memory();
+    let (opcode, transfer) = (graph.body[load].opcode, graph.body.transfer(load));
     let flags = flags::surviving(transfer.flags, Change::Speculated).with_notrap();
-    let (opcode, flags) = (cx.editor.body()[load].opcode, cx.editor.intern_flags(flags)?);
-    let data = InstructionData::Load { opcode, arg: place.address, flags, offset: offset.into() };
-    cx.editor.overwrite(load, data);
-    Some(())
+    if let Some(Origin::Copy(place)) =
+        origin(graph, walker, load, &graph.oracle.place_of(&transfer))
+        && let Ok(offset) = i32::try_from(place.offset)
+        && let Some(flags) = cx.editor.intern_flags(flags)
+        && cx.log.allow(Counter::LoadOfCopy)
+    {
+        let data =
+            InstructionData::Load { opcode, arg: place.address, flags, offset: offset.into() };
+        cx.editor.overwrite(load, data);
+    }
 }
 
 /// The bytes of a private slot that `call` reads through an argument, if it would do the same with
@@ -166,7 +160,9 @@ fn bytes_read(graph: Graph<'_>, call: Inst, index: usize, argument: Value) -> Op
     let callee = oracle.body.behaviour(call);
     let only_reads =
         callee.reads.arguments.contains(index) && !callee.writes.arguments.contains(index);
-    (only_reads && !callee.needs_address.contains(index)).then_some(())?;
+    if !only_reads || callee.needs_address.contains(index) {
+        return None;
+    }
     let (offset, size) = match callee.span(index) {
         Some(span) => (span.start.into(), (span.end - span.start).into()),
         None => (-i64::from(address.offset()?), func.sized_stack_slots[address.slot].size.into()),
@@ -175,10 +171,9 @@ fn bytes_read(graph: Graph<'_>, call: Inst, index: usize, argument: Value) -> Op
     graph.oracle.extent(&place)?.is_exact.then_some(place)
 }
 
-fn forward_to_callee(cx: &mut Context<'_>, call: Inst) -> Option<()> {
-    let mut changed = None;
+fn forward_to_callee(cx: &mut Context<'_>, call: Inst) {
     for index in 0..cx.editor.func().dfg.inst_variable_args(call).len() {
-        let (graph, walker) = cx.editor.split();
+        let (graph, walker) = cx.editor.memory();
         let argument = graph.func.dfg.inst_variable_args(call)[index];
         let Some(read) = bytes_read(graph, call, index, argument) else { continue };
         let Some(Origin::Copy(place)) = origin(graph, walker, call, &read) else { continue };
@@ -193,10 +188,8 @@ fn forward_to_callee(cx: &mut Context<'_>, call: Inst) -> Option<()> {
             let address = address_of(&mut cx.editor, &start, call);
             let first = usize::from(cx.editor.body()[call].is_indirect());
             cx.editor.set_operand(call, first + index, address);
-            changed = Some(());
         }
     }
-    changed
 }
 
 fn address_of(editor: &mut Editor<'_>, place: &Place, before: Inst) -> Value {

@@ -42,8 +42,9 @@ pub fn origin(graph: Graph<'_>, walker: &mut Walker, reader: Inst, read: &Place)
         )
         .ok()?;
         let end = size.min(done + written.size.bytes()? - skipped);
-        (end == done + 1 || walker.clobber_of(graph, view, state, &part(done, end)) == clobber)
-            .then_some(())?;
+        if end != done + 1 && walker.clobber_of(graph, view, state, &part(done, end)) != clobber {
+            return None;
+        }
 
         let source = match source {
             Origin::Copy(source) => source,
@@ -56,14 +57,18 @@ pub fn origin(graph: Graph<'_>, walker: &mut Walker, reader: Inst, read: &Place)
             &Place { offset, size: Size::of((end - done).into()), ..source },
         );
         let latest = walker.clobber_of(graph, view, state, &piece).state();
-        (latest != copier && ssa.dominates(func, flow, latest, copier)).then_some(())?;
+        if latest == copier || !ssa.dominates(func, flow, latest, copier) {
+            return None;
+        }
 
         let class =
             if let Class::Private(_) = source.class { source.class } else { Class::Untagged };
         let place =
             Place { offset: offset.wrapping_sub(done.into()), size: read.size, class, ..source };
         let location = walker.locate(graph, view, &place);
-        (found.get_or_insert((place, location)).1 == location).then_some(())?;
+        if found.get_or_insert((place, location)).1 != location {
+            return None;
+        }
         done = end;
         if done == size {
             return found.map(|(place, _)| Origin::Copy(place));

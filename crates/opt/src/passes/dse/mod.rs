@@ -244,7 +244,6 @@ fn apply(editor: &mut Editor<'_>, verdict: &Verdict) {
     if editor.body()[inst].effect == Effect::Store {
         return editor.remove(inst);
     }
-    editor.batch();
     let bulk = editor.body().bulk(inst);
     let size = bulk.size.bytes().expect("only a libcall of known size is judged");
     let lost_ends =

@@ -74,7 +74,7 @@ impl Numberer<'_> {
         numbering.leaders.resize(graph.func.dfg.num_values() + graph.ssa.count());
         numbering.steps.clear();
         numbering.steps.reserve(graph.func.dfg.num_insts() + graph.flow.order().len());
-        numbering.predicates.clear(graph.func.dfg.num_values());
+        numbering.predicates.clear();
         numbering.table.keep_in_memory(0);
         self.walker.forget();
         self.walker.start_index(graph);

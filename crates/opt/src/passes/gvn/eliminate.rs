@@ -56,8 +56,6 @@ pub struct Eliminator {
     covers: Map<(Base, i64, Term), Cover>,
     replaced_params: Vec<(Value, Value)>,
     folded: Vec<(Block, usize)>,
-    /// A slot's address is no longer passed to some parameter.
-    freed_slot: bool,
     pressure: CallPressure,
     /// How many calls have been passed.
     calls: u32,
@@ -72,7 +70,7 @@ impl Eliminator {
         self.available.resize(numbering.table.len());
         recycle(&mut self.covers);
         self.pressure.clear();
-        (self.calls, self.freed_slot) = (0, false);
+        self.calls = 0;
         for &step in &numbering.steps {
             match step {
                 Step::Enter(block) => self.enter(cx, numbering, block),
@@ -97,13 +95,9 @@ impl Eliminator {
                 }
             }
         }
-        let oracle = cx.editor.oracle();
         if !self.folded.is_empty() {
             self.folded.drain(..).for_each(|(block, index)| cx.editor.keep_only_edge(block, index));
             cx.editor.remove_unreachable_blocks();
-        } else if self.freed_slot || oracle.escapes.has_new_constant_offset(oracle.body) {
-            // The scan of the slots is still safe, but a new one may find more to promote.
-            cx.editor.batch();
         }
     }
 
@@ -127,7 +121,7 @@ impl Eliminator {
             if is_known && cx.log.allow(Counter::RedundantParam) {
                 let first = cx.editor.body().first(block);
                 let value = self.build(cx, &numbering.table, term, first);
-                self.freed_slot |= matches!(numbering.table[term].expr, Expr::Slot(..));
+
                 self.replaced_params.push((param, value));
             } else {
                 self.offer(term, param);
@@ -250,7 +244,9 @@ impl Eliminator {
         let format = Format { order, ..transfer.format };
         let ty = graph.body.ty(transfer.value);
         let block = graph.flow.order()[self.position as usize];
-        coerce::is_coercible(graph.oracle.target(), format).then_some(())?;
+        if !coerce::is_coercible(graph.oracle.target(), format) {
+            return None;
+        }
 
         let cover = self.covers.get(&(base, offset >> 3, class)).copied();
         let cover = cover.filter(|cover| graph.flow.dominates(cover.block, block));
@@ -259,7 +255,9 @@ impl Eliminator {
             && coerce::can_extract(graph.oracle.target(), cover.format, distance, format)
         {
             let whole = graph.body.ty(cover.value);
-            cx.log.allow_at(Counter::CoercedLoad, load).then_some(())?;
+            if !cx.log.allow_at(Counter::CoercedLoad, load) {
+                return None;
+            }
             let code = &mut Code { editor: &mut cx.editor, before: load };
             let bytes = coerce::truncate(code, cover.value, whole, cover.format);
             let bytes = coerce::extract(code, bytes, cover.format, distance as u32, format);

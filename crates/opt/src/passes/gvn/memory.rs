@@ -200,7 +200,9 @@ impl Numberer<'_> {
     ) -> Term {
         let found = match clobber {
             Clobber::Def(def) => self.content_of_def(def, location, format, depth),
-            Clobber::Phi(phi) if depth > 0 => self.content_of_phi(phi, location, format, depth - 1),
+            Clobber::Phi(phi, blocker) if depth > 0 => {
+                self.content_of_phi((phi, blocker), location, format, depth - 1)
+            }
             _ => None,
         };
         found.unwrap_or_else(|| {
@@ -236,7 +238,7 @@ impl Numberer<'_> {
 
     fn content_of_phi(
         &mut self,
-        phi: Access,
+        (phi, blocker): (Access, Option<Access>),
         location: &Location,
         format: Format,
         depth: u32,
@@ -249,17 +251,19 @@ impl Numberer<'_> {
         }
         // The edges can agree only if the def that blocked the walk is a store that we can read.
         let block = ssa.block(phi);
-        let blocker = self.walker.blocker?;
+
         if flow.is_cycle_entry(block) || flow.predecessors(block).len() > MAX_EDGES {
             return None;
         }
-        self.written(blocker, location)?;
+        self.written(blocker?, location)?;
         let mut agreed = None;
         for &edge in flow.predecessors(block) {
             if self.view.carries(edge, location.mask()) {
                 let translated = self.walker.translate(graph, &mut self.view, edge, location)?;
                 let content = self.content_at(ssa.input(edge), &translated, format, depth);
-                (*agreed.get_or_insert(content) == content).then_some(())?;
+                if *agreed.get_or_insert(content) != content {
+                    return None;
+                }
             }
         }
         agreed
@@ -308,8 +312,9 @@ impl Numberer<'_> {
         let inst = ssa.inst(def);
         if body[inst].effect == Effect::Store {
             let stored = body.transfer(inst);
-            coerce::can_extract(oracle.target(), stored.format, offset as i32, format)
-                .then_some(())?;
+            if !coerce::can_extract(oracle.target(), stored.format, offset as i32, format) {
+                return None;
+            }
             let value = self.view.term(stored.value);
             let table = &mut self.view.numbering.table;
             let value = coerce::truncate(table, value, table[value].ty, stored.format);
@@ -317,7 +322,9 @@ impl Numberer<'_> {
         }
         let bulk = body.bulk(inst);
         if bulk.kind == BulkKind::Fill {
-            coerce::is_coercible(oracle.target(), format).then_some(())?;
+            if !coerce::is_coercible(oracle.target(), format) {
+                return None;
+            }
             let byte = self.view.term(bulk.from);
             let table = &mut self.view.numbering.table;
             return Some(coerce::repeat(table, byte, table[byte].ty, format));
@@ -336,7 +343,9 @@ impl Numberer<'_> {
         depth: u32,
     ) -> Option<Term> {
         let graph @ Graph { oracle, ssa, .. } = self.view.graph;
-        coerce::is_coercible(oracle.target(), format).then_some(())?;
+        if !coerce::is_coercible(oracle.target(), format) {
+            return None;
+        }
         let bytes = format.ty.bytes();
         let mut missing = (1u32 << bytes) - 1;
         let mut parts = SmallVec::<[(u32, Term, Format); MAX_PARTS]>::new();
@@ -368,7 +377,9 @@ impl Numberer<'_> {
             else {
                 return None;
             };
-            self.view.graph.budget.try_spend(8).then_some(())?;
+            if !self.view.graph.budget.try_spend(8) {
+                return None;
+            }
             def = earlier;
         }
         let table = &mut self.view.numbering.table;

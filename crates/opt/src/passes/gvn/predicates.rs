@@ -12,8 +12,9 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, Type};
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use memssa_alias::Term;
+use memssa_ir::{Scopes, Undoable};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Predicate {
@@ -26,19 +27,15 @@ pub enum Predicate {
 
 #[derive(Default)]
 pub struct Predicates {
-    known: SecondaryMap<Term, Predicate>,
-    undo: Vec<(Term, Predicate)>,
-    /// The subtrees of the open blocks, and how long `undo` was at their tops.
-    scopes: Vec<(Range<u32>, usize)>,
-    /// Pairs of equal pointers, newest last, each with its place in `undo`.
-    pub equal_pointers: Vec<(usize, Term, Term)>,
+    known: Undoable<Predicate>,
+    scopes: Scopes<u32>,
+    /// Pairs of equal pointers, newest last, each with the number of the change that taught it.
+    pub equal_pointers: Vec<(u32, Term, Term)>,
 }
 
 impl Predicates {
-    pub fn clear(&mut self, values: usize) {
+    pub fn clear(&mut self) {
         self.known.clear();
-        self.known.resize(values);
-        self.undo.clear();
         self.scopes.clear();
         self.equal_pointers.clear();
     }
@@ -46,33 +43,24 @@ impl Predicates {
     /// Forgets what does not hold at the top of the block with this subtree.
     #[inline]
     pub fn enter(&mut self, subtree: Range<u32>) {
-        let is_over = |(scope, _): &mut (Range<u32>, usize)| {
-            scope.end <= subtree.start || scope.start >= subtree.start
-        };
-        let mut length = self.undo.len();
-        while let Some((_, earlier)) = self.scopes.pop_if(is_over) {
-            length = earlier;
+        if let Some(changes) = self.scopes.enter(subtree, self.known.changes()) {
+            self.known.roll_back(changes);
+            while self.equal_pointers.pop_if(|(since, ..)| *since >= changes).is_some() {}
         }
-        while self.undo.len() > length {
-            let (term, old) = self.undo.pop().expect("it is not empty");
-            self.known[term] = old;
-        }
-        while self.equal_pointers.pop_if(|(since, ..)| *since >= length).is_some() {}
-        self.scopes.push((subtree, length));
     }
 
     /// `term`, or what it is known to be.
     #[inline]
     pub fn apply(&self, term: Term) -> Term {
-        match self.known[term] {
+        match self.known.get(term.index()) {
             Predicate::Is(other) => other,
             _ => term,
         }
     }
 
     #[inline]
-    pub fn set(&mut self, term: Term, fact: Predicate) {
-        self.undo.push((term, core::mem::replace(&mut self.known[term], fact)));
+    pub fn set(&mut self, term: Term, predicate: Predicate) {
+        *self.known.change(term.index()) = predicate;
     }
 
     /// Whether the condition `term` holds, if that is known.
@@ -80,14 +68,14 @@ impl Predicates {
     pub fn truth(&self, table: &Table, term: Term) -> Option<bool> {
         if let Some(bits) = table.bits(self.apply(term)) {
             return Some(bits != 0);
-        } else if self.undo.is_empty() {
+        } else if self.known.changes() == 0 {
             return None;
-        } else if self.known[term] == Predicate::NonZero {
+        } else if self.known.get(term.index()) == Predicate::NonZero {
             return Some(true);
         }
         match table.comparison(term) {
             Some((condition @ (IntCC::Equal | IntCC::NotEqual), x, y))
-                if self.known[x] == Predicate::NonZero && table.bits(y) == Some(0) =>
+                if self.known.get(x.index()) == Predicate::NonZero && table.bits(y) == Some(0) =>
             {
                 Some(condition == IntCC::NotEqual)
             }
@@ -121,13 +109,13 @@ impl Predicates {
             return;
         };
         if holds != (condition == IntCC::Equal) {
-            if table.bits(y) == Some(0) && self.known[x] == Predicate::Nothing {
+            if table.bits(y) == Some(0) && self.known.get(x.index()) == Predicate::Nothing {
                 self.set(x, Predicate::NonZero);
             }
         } else if table.bits(y).is_some() {
             self.set(x, Predicate::Is(y));
         } else if table[x].ty == pointer {
-            self.equal_pointers.push((self.undo.len() - 1, x, y));
+            self.equal_pointers.push((self.known.changes() - 1, x, y));
         } else if table[x].ty.is_int() && table[x].ty.bits() < pointer.bits() {
             self.set(y, Predicate::Is(x));
         }

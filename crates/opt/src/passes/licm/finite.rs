@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Block, DataFlowGraph, InstructionData, Opcode, Value, ValueDef};
-use memssa_ir::{Loop, constant};
+use memssa_ir::{Form, Loop};
 use memssa_ssa::Graph;
 
 /// Only a loop with no cycle inside it is tried.
@@ -13,67 +13,51 @@ pub fn provably_ends(graph: Graph<'_>, this: Loop) -> bool {
     let is_always_run =
         |block| latches.clone().all(|&edge| flow.dominates(block, flow.source(edge)));
     flow.blocks(this).all(|block| block == header || !flow.is_cycle_entry(block))
-        && flow
-            .blocks(this)
-            .any(|block| is_always_run(block) && must_exit(graph, this, block).is_some())
+        && flow.blocks(this).any(|block| is_always_run(block) && must_exit(graph, this, block))
         && latches.next().is_some()
 }
 
-/// Succeeds if the branch that ends `block` cannot stay in the loop for ever.
-fn must_exit(graph: Graph<'_>, this: Loop, block: Block) -> Option<()> {
-    let Graph { func, flow, .. } = graph;
-    let dfg = &func.dfg;
-    let InstructionData::Brif { arg: tested, .. } = dfg.insts[func.layout.last_inst(block)?] else {
-        return None;
-    };
-    let exit = flow.successors(block).position(|edge| !flow.contains(this, flow.target(edge)))?;
-    let (condition, left, right) = match dfg.value_def(tested).inst().map(|inst| dfg.insts[inst]) {
-        Some(InstructionData::IntCompare { cond, args: [a, b], .. }) => (cond, a, Some(b)),
-        _ => (IntCC::NotEqual, tested, None),
+/// Whether the branch that ends `block` cannot stay in the loop for ever.
+fn must_exit(graph: Graph<'_>, this: Loop, block: Block) -> bool {
+    let Graph { body, flow, .. } = graph;
+    let branch = &body[body.terminator(block)];
+    let exit = flow.successors(block).position(|edge| !flow.contains(this, flow.target(edge)));
+    let (Form::Brif(_), Some(exit)) = (branch.form, exit) else { return false };
+    let test = body.producer(body.operand(branch, 0));
+    let (condition, left, right) = match test.form {
+        Form::Compare(condition) => (condition, body.operand(test, 0), Some(body.operand(test, 1))),
+        _ => (IntCC::NotEqual, body.operand(branch, 0), None),
     };
     let stays_if = if exit == 1 { condition } else { condition.complement() };
     let is_invariant = |value| super::hoist::recipe(graph, this, value).is_some();
     let ends = |stays_if, counter, limit: Option<Value>| {
-        let ones = u64::MAX >> 64u32.checked_sub(dfg.value_type(counter).bits())?;
-        let step = step(graph, this, counter)? & ones;
         // An odd step visits every value. A step of one cannot leap a strict bound and wrap.
-        let ends = match stays_if {
-            IntCC::NotEqual => step % 2 == 1,
+        let ends = step(graph, this, counter).is_some_and(|step| match stays_if {
+            IntCC::NotEqual => step & 1 == 1,
             IntCC::UnsignedLessThan | IntCC::SignedLessThan => step == 1,
-            IntCC::UnsignedGreaterThan | IntCC::SignedGreaterThan => step == ones,
+            IntCC::UnsignedGreaterThan | IntCC::SignedGreaterThan => step == -1,
             _ => false,
-        };
-        (ends && limit.is_none_or(is_invariant)).then_some(())
+        });
+        ends && limit.is_none_or(is_invariant)
     };
-    ends(stays_if, left, right).or_else(|| ends(stays_if.swap_args(), right?, Some(left)))
+    ends(stays_if, left, right)
+        || right.is_some_and(|right| ends(stays_if.swap_args(), right, Some(left)))
 }
 
 /// What every iteration adds to `counter`, a parameter of the header plus a constant.
-fn step(graph: Graph<'_>, this: Loop, counter: Value) -> Option<u64> {
-    let Graph { func, flow, .. } = graph;
-    let (param, _) = split(&func.dfg, counter);
-    let ValueDef::Param(header, index) = func.dfg.value_def(param) else { return None };
-    (header == flow.header(this)).then_some(())?;
-    let mut steps =
-        flow.predecessors(header).iter().filter(|&&edge| flow.retreats(edge)).map(|&edge| {
-            let (base, step) = split(&func.dfg, flow.argument(func, edge, index).as_value()?);
-            (base == param).then_some(step)
-        });
+fn step(graph: Graph<'_>, this: Loop, counter: Value) -> Option<i64> {
+    let Graph { func, body, flow, .. } = graph;
+    let param = body.split_offset(counter).map_or(counter, |(base, _)| base);
+    let header = flow.header(this);
+    let index = match body.def(param) {
+        ValueDef::Param(block, index) if block == header => index,
+        _ => return None,
+    };
+    let back_edges = flow.predecessors(header).iter().filter(|&&edge| flow.retreats(edge));
+    let mut steps = back_edges.map(|&edge| {
+        let (base, step) = body.split_offset(flow.argument(func, edge, index).as_value()?)?;
+        (base == param).then_some(step)
+    });
     let first = steps.next()?;
     first.filter(|_| steps.all(|step| step == first))
-}
-
-/// `value` as another plus a constant.
-fn split(dfg: &DataFlowGraph, value: Value) -> (Value, u64) {
-    let sum = || match dfg.insts[dfg.value_def(value).inst()?] {
-        InstructionData::Binary { opcode: Opcode::Isub, args: [a, b] } => {
-            Some((a, constant(dfg, b)?.wrapping_neg()))
-        }
-        InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } => {
-            constant(dfg, b).map(|step| (a, step)).or_else(|| Some((b, constant(dfg, a)?)))
-        }
-        _ => None,
-    };
-    let (base, step) = sum().unwrap_or((value, 0));
-    (dfg.resolve_aliases(base), step)
 }

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{Block, Inst, Opcode, Value, ValueDef};
 use memssa_alias::Location;
 use memssa_ir::flags::Change;
 use memssa_ir::{Effect, Loop, Transfer, flags};
-use memssa_ssa::{Editor, Graph, Kind, RawView, Walker};
+use memssa_ssa::{Above, Editor, Graph, Kind, RawView, Walker};
 use smallvec::SmallVec;
 
 /// The most instructions that move with a load to compute its address.
@@ -36,7 +36,7 @@ pub fn run(cx: &mut Context<'_>, summaries: &mut Summaries) {
 }
 
 fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Block) {
-    let (graph, walker) = cx.editor.split();
+    let (graph, walker) = cx.editor.memory();
     let Graph { func, body, flow, oracle, .. } = graph;
     let transfer = body.transfer(load);
     // Cranelift hoists a constant load from an argument by itself, and a cold one is better left.
@@ -134,20 +134,14 @@ pub fn is_accessible(
     walker: &mut Walker,
     transfer: &Transfer,
     location: &Location,
-    mut block: Block,
+    block: Block,
 ) -> bool {
-    let Graph { body, flow, oracle, ssa, .. } = graph;
+    let Graph { body, oracle, ssa, .. } = graph;
     if oracle.is_in_bounds(&oracle.place_of(transfer)) {
         return true;
     }
-    let mut next = ssa.last(block);
-    for _ in 0..MAX_WITNESSES {
-        let Some(access) = next.filter(|&access| ssa.kind(access) != Kind::Phi) else {
-            let &[edge] = flow.predecessors(block) else { return false };
-            block = flow.source(edge);
-            next = ssa.last(block);
-            continue;
-        };
+    for met in graph.above(block, ssa.last(block)).take(MAX_WITNESSES) {
+        let Above::Access(access) = met else { continue };
         let inst = ssa.inst(access);
         if !matches!(body[inst].effect, Effect::Load | Effect::Store) {
             return false;
@@ -159,7 +153,6 @@ pub fn is_accessible(
         {
             return true;
         }
-        next = ssa.previous(access);
     }
     false
 }

@@ -44,7 +44,7 @@ impl Licm {
         }
         make_preheaders(cx);
         cx.editor.require_ssa();
-        let (graph, walker) = cx.editor.split();
+        let (graph, walker) = cx.editor.memory();
         self.summaries.compute(graph, walker);
         hoist::run(cx, &mut self.summaries);
         self.promoter.run(cx, &mut self.summaries);

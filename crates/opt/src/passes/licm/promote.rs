@@ -59,10 +59,8 @@ impl Promoter {
     pub fn run(&mut self, cx: &mut Context<'_>, summaries: &mut Summaries) {
         for this in cx.editor.flow().loops().rev() {
             for at in 0..summaries.loops[this].written.locations.len() {
-                // A new load that is plainly outside its slot exposes them all, and drops the SSA.
-                let has_ssa = cx.editor.has_ssa();
-                let (graph, walker) = cx.editor.split();
-                if has_ssa && let Some(plan) = self.plan(graph, walker, summaries, this, at) {
+                let (graph, walker) = cx.editor.memory();
+                if let Some(plan) = self.plan(graph, walker, summaries, this, at) {
                     self.apply(cx, &plan);
                 }
             }
@@ -89,22 +87,29 @@ impl Promoter {
         let written = &summaries.loops[this].written;
         let (location, store) = written.locations[at];
         let is_there = body[store].effect == Effect::Store;
-        (is_there && !written.wide.meets(location.mask())).then_some(())?;
+        if !is_there || written.wide.meets(location.mask()) {
+            return None;
+        }
         let model = body.transfer(store);
-        coerce::is_coercible(oracle.target(), model.format).then_some(())?;
+        if !coerce::is_coercible(oracle.target(), model.format) {
+            return None;
+        }
         let (before, recipe) =
             (preheader(graph, this)?, hoist::recipe(graph, this, model.address)?);
         let mut others = written.locations.iter().filter(|other| other.0 != location);
-        others
-            .all(|other| walker.addresses.alias(oracle, &other.0, &location) == Alias::No)
-            .then_some(())?;
-
-        summaries.pressure.has_room(graph, graph.budget, this, model.format.ty).then_some(())?;
+        if !others.all(|other| walker.addresses.alias(oracle, &other.0, &location) == Alias::No) {
+            return None;
+        }
+        if !summaries.pressure.has_room(graph, graph.budget, this, model.format.ty) {
+            return None;
+        }
         let is_seen = self.collect(graph, walker, this, &location)?;
         let first = self.accesses.first()?.0;
         let exits = (!is_seen).then(|| self.exits(graph, this, &location)).flatten();
         let has_loads = self.accesses.iter().any(|access| !access.2);
-        (has_loads || exits.is_some()).then_some(())?;
+        if !has_loads && exits.is_none() {
+            return None;
+        }
 
         // A store that is sure to run shows that the bytes can be read, if it cannot trap.
         let leader = body.transfer(first);
@@ -136,9 +141,13 @@ impl Promoter {
         self.accesses.clear();
         let mut is_seen = false;
         for block in flow.blocks(this) {
-            graph.budget.try_spend(1).then_some(())?;
+            if !graph.budget.try_spend(1) {
+                return None;
+            }
             for access in ssa.accesses(block).filter(|&access| ssa.kind(access) != Kind::Phi) {
-                graph.budget.try_spend(1).then_some(())?;
+                if !graph.budget.try_spend(1) {
+                    return None;
+                }
                 let inst = ssa.inst(access);
                 let effect = body[inst].effect;
                 if let Effect::Load | Effect::Store = effect {
@@ -178,7 +187,9 @@ impl Promoter {
     ) -> Option<SmallVec<[(Block, usize); MAX_EXITS]>> {
         let Graph { body, flow, oracle, .. } = graph;
         let stores = || self.accesses.iter().filter(|access| access.2);
-        stores().all(|store| !oracle.may_trap(&body.transfer(store.0))).then_some(())?;
+        if !stores().all(|store| !oracle.may_trap(&body.transfer(store.0))) {
+            return None;
+        }
         let edges = flow.blocks(this).flat_map(|block| flow.successors(block));
         let exits = edges.filter(|&edge| !flow.contains(this, flow.target(edge)));
         let exits: SmallVec<_> =

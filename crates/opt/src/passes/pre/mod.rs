@@ -58,7 +58,7 @@ impl Pre {
             return;
         }
         cx.editor.require_ssa();
-        let (graph, walker) = cx.editor.split();
+        let (graph, walker) = cx.editor.memory();
         self.search.start(graph, walker);
         let Graph { body, flow, ssa, .. } = graph;
         let accesses = flow.order()[1..].iter().flat_map(|&block| ssa.accesses(block));
@@ -68,7 +68,7 @@ impl Pre {
         self.loads.extend(uses.filter(|&inst| body[inst].effect == Effect::Load));
 
         for at in 0..self.loads.len() {
-            let (graph, walker) = cx.editor.split();
+            let (graph, walker) = cx.editor.memory();
             let Some(source) = self.search.plan(graph, walker, self.loads[at]) else { continue };
             let counter = if self.search.insertions.is_empty() {
                 Counter::JoinedLoad
@@ -78,12 +78,7 @@ impl Pre {
             if cx.log.allow_at(counter, self.loads[at]) {
                 self.apply(&mut cx.editor, self.loads[at], source);
             }
-            // A translated address may be plainly outside its slot, and loading it exposes them all.
-            if !cx.editor.has_ssa() {
-                break;
-            }
         }
-
         self.waiting.sort_by_key(|&(edge, _)| edge);
         for insts in self.waiting.chunk_by(|a, b| a.0 == b.0) {
             let block = cx.editor.split_edge(insts[0].0.0, insts[0].0.1);

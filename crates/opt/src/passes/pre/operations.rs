@@ -88,7 +88,9 @@ impl Operations {
         let is_possible = body.param_count(join) < MAX_PARAMS
             && oracle.derived(body[inst].result.expand()?).is_none()
             && !oracle.target().needs_producers(body, &body[inst]);
-        is_possible.then_some(())?;
+        if !is_possible {
+            return None;
+        }
         let on_edge = |&edge| {
             let [a, b] = operands.map(|operand| match body.def(operand) {
                 ValueDef::Param(block, index) if block == join => {

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{Block, Inst, Value};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Alias, Base, Location, Mask};
 use memssa_ir::{Edge, Effect, Extension, Format, Loop, Map, flags, recycle};
-use memssa_ssa::{Access, Graph, Kind, RawView, View, Walker};
+use memssa_ssa::{Above, Access, Graph, Kind, RawView, View, Walker};
 use smallvec::SmallVec;
 
 const STEPS_PER_LOAD: u32 = 200;
@@ -40,6 +40,15 @@ pub struct Join {
     pub param: Option<Value>,
 }
 
+/// How far a plan had got.
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    joins: usize,
+    inputs: usize,
+    insertions: usize,
+    found: usize,
+}
+
 /// What is being searched for.
 #[derive(Clone, Copy)]
 struct Wanted {
@@ -58,7 +67,7 @@ pub struct Search {
     /// The parameters made for earlier loads.
     pub made: Map<(Block, Location, Format), Value>,
     /// The location of each plain load and store that the function had at the start.
-    locations: SecondaryMap<Access, Option<Location>>,
+    locations: SecondaryMap<Inst, Option<Location>>,
     /// For each base, the words at which one of those starts, and at which several do. Words that
     /// are 64 apart share a bit.
     starts: SecondaryMap<Base, (u64, u64)>,
@@ -75,14 +84,14 @@ impl Search {
         self.starts.clear();
         self.pressure.clear();
         self.locations.clear();
-        self.locations.resize(ssa.count());
+        self.locations.resize(graph.func.dfg.num_insts());
         for access in flow.order().iter().flat_map(|&block| ssa.accesses(block)) {
             if ssa.kind(access) != Kind::Phi
                 && matches!(body[ssa.inst(access)].effect, Effect::Load | Effect::Store)
             {
                 let place = oracle.place_of(&body.transfer(ssa.inst(access)));
                 let location = walker.locate(graph, &mut RawView(graph), &place);
-                self.locations[access] = Some(location);
+                self.locations[ssa.inst(access)] = Some(location);
                 let (once, again) = &mut self.starts[location.base];
                 *again |= *once & word(&location);
                 *once |= word(&location);
@@ -103,7 +112,7 @@ impl Search {
     pub fn plan(&mut self, graph: Graph<'_>, walker: &mut Walker, load: Inst) -> Option<Source> {
         let Graph { body, flow, oracle, ssa, .. } = graph;
         let access = ssa.access(load)?;
-        let (location, block) = (self.locations[access]?, ssa.block(access));
+        let (location, block) = (self.locations[load]?, ssa.block(access));
         let view = RawView(graph);
         let is_translatable = |leaf| view.position(leaf) > 0 && view.parameter(leaf).is_some();
         let is_promising = self.starts[location.base].1 & word(&location) != 0
@@ -111,14 +120,16 @@ impl Search {
             || walker.addresses.leaves(location.base).any(is_translatable);
         let transfer = is_promising.then(|| body.transfer(load))?;
         let is_plain = transfer.extension == Extension::None || !transfer.format.ty.is_vector();
-        (is_plain
-            && coerce::is_coercible(oracle.target(), transfer.format)
-            && !flags::is_constant(transfer.flags))
-        .then_some(())?;
+        if !is_plain
+            || !coerce::is_coercible(oracle.target(), transfer.format)
+            || flags::is_constant(transfer.flags)
+        {
+            return None;
+        }
 
         let wanted =
             Wanted { load, block, format: transfer.format, may_trap: oracle.may_trap(&transfer) };
-        self.truncate((0, 0, 0, 0));
+        self.truncate(Mark::default());
         let allowance = graph.budget.draw_at_least(FREE_STEPS, STEPS_PER_LOAD);
         self.steps = allowance;
         let source =
@@ -174,40 +185,50 @@ impl Search {
             })
     }
 
-    fn mark(&self) -> (usize, usize, usize, usize) {
-        (self.joins.len(), self.inputs.len(), self.insertions.len(), self.found)
+    fn mark(&self) -> Mark {
+        let Self { joins, inputs, insertions, found, .. } = self;
+        Mark {
+            joins: joins.len(),
+            inputs: inputs.len(),
+            insertions: insertions.len(),
+            found: *found,
+        }
     }
 
-    fn truncate(&mut self, (joins, inputs, insertions, found): (usize, usize, usize, usize)) {
-        self.joins.truncate(joins);
-        self.inputs.truncate(inputs);
-        self.insertions.truncate(insertions);
-        self.found = found;
+    fn truncate(&mut self, mark: Mark) {
+        self.joins.truncate(mark.joins);
+        self.inputs.truncate(mark.inputs);
+        self.insertions.truncate(mark.insertions);
+        self.found = mark.found;
     }
 
-    /// Searches from `next`, an access of `block`, upwards. `is_sure` says that no branch lies
+    /// Searches from `next`, an access of `bottom`, upwards. `is_sure` says that no branch lies
     /// between there and the load.
     fn upwards(
         &mut self,
         graph: Graph<'_>,
         walker: &mut Walker,
         wanted: &Wanted,
-        (mut block, mut next): (Block, Option<Access>),
+        (bottom, next): (Block, Option<Access>),
         mut location: Location,
         mut is_sure: bool,
     ) -> Option<Source> {
-        let Graph { flow, ssa, .. } = graph;
-        let (bottom, mut latest) = (block, walker.position(&RawView(graph), &location));
-        loop {
+        let flow = graph.flow;
+        let mut latest = walker.position(&RawView(graph), &location);
+        for met in graph.above(bottom, next) {
             self.steps = self.steps.checked_sub(1)?;
-            if let Some(access) = next.filter(|&access| ssa.kind(access) != Kind::Phi) {
-                if let Some(source) = self.examine(graph, walker, wanted, access, &location)? {
-                    self.found += 1;
-                    return Some(source);
+            let block = match met {
+                Above::Top(block) => block,
+                Above::Access(access) => {
+                    match self.examine(graph, walker, wanted, access, &location)? {
+                        None => continue,
+                        found => {
+                            self.found += 1;
+                            return found;
+                        }
+                    }
                 }
-                next = ssa.previous(access);
-                continue;
-            }
+            };
             let view = RawView(graph);
             let is_defined_here = |leaf| {
                 view.position(leaf) >= flow.position(block)
@@ -224,9 +245,7 @@ impl Search {
                         location = walker.translate(graph, &mut RawView(graph), edge, &location)?;
                         latest = walker.position(&view, &location);
                     }
-                    block = flow.source(edge);
-                    is_sure &= flow.successors(block).len() == 1;
-                    next = ssa.last(block);
+                    is_sure &= flow.successors(flow.source(edge)).len() == 1;
                 }
                 _ => {
                     let is_sure = is_sure && is_quiet(graph, wanted, bottom, block);
@@ -234,6 +253,7 @@ impl Search {
                 }
             }
         }
+        None
     }
 
     /// Gives the source if `access` has the bytes, and `None` if the search cannot go past it.
@@ -248,7 +268,7 @@ impl Search {
     ) -> Option<Option<Source>> {
         let Graph { body, oracle, ssa, .. } = graph;
         let (inst, is_def) = (ssa.inst(access), ssa.kind(access) == Kind::Def);
-        let Some(other) = &self.locations[access] else {
+        let Some(other) = &self.locations[inst] else {
             // Keeping a value across a call costs more than loading it.
             let is_call = body[inst].opcode.is_call();
             let blocks = is_call
@@ -300,8 +320,10 @@ impl Search {
             let goes_on = is_sure && flow.successors(from).len() == 1 && from != wanted.block;
             let source =
                 self.upwards(graph, walker, wanted, (from, ssa.last(from)), translated, goes_on);
+            // If all that the path leads to is new loads, one load here is better.
+            let only_inserts = self.found == mark.found && self.insertions.len() > mark.insertions;
             let source = match source {
-                Some(source) if self.found > mark.3 || self.insertions.len() == mark.2 => source,
+                Some(source) if !only_inserts => source,
                 _ => {
                     self.truncate(mark);
                     // Respelt as a flat sum, a length would pass for a pointer.

@@ -51,7 +51,6 @@ pub fn follow(cx: &mut Context<'_>) {
     if !cx.log.has_room(confirmed().map(|cell| 1 + cell.loads.len()).sum()) {
         return;
     }
-    cx.editor.batch();
     for cell in confirmed() {
         for &load in &cell.loads {
             cx.log.allow_at(Counter::ChainedLoad, load);
@@ -76,9 +75,8 @@ fn find_cells(graph: Graph<'_>) -> Vec<Cell> {
             };
             let found = match (op.form, op.opcode) {
                 (Form::Slot(slot, offset), _) => Some((slot, offset.into())),
-                (_, Opcode::Iadd) => {
-                    let [a, b] = body.first_operands(op);
-                    body.constant(b).and_then(|more| plus(a, more as i64))
+                (_, Opcode::Iadd | Opcode::Isub) => {
+                    body.split_offset(op.result.unwrap()).and_then(|(base, more)| plus(base, more))
                 }
                 (_, Opcode::Load | Opcode::Store) => {
                     let transfer = body.transfer(inst);

@@ -82,7 +82,6 @@ pub fn run(cx: &mut Context<'_>) -> bool {
         return false;
     }
     let editor = &mut cx.editor;
-    editor.batch();
     for (slot, inst) in addresses {
         if let (Some(stack_slot), Form::Slot(_, offset)) =
             (stand_ins[slot], editor.body()[inst].form)

@@ -73,10 +73,6 @@ impl Promotion {
             }
             let held_addresses = rewrite::run(cx, &self.uses, &self.pieces, &mut self.variables);
             self.remove_addresses(&mut cx.editor);
-            // A value that was in a slot may turn out to be an address, or a constant offset.
-            if held_addresses || cx.editor.oracle().escapes.has_variable_offsets() {
-                cx.editor.batch();
-            }
             let budget = cx.editor.budget();
             if !held_addresses || !budget.try_spend(cx.survey.insts) {
                 return;

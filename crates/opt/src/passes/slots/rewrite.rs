@@ -14,7 +14,6 @@ use smallvec::SmallVec;
 /// Says whether any piece held the address of a slot.
 pub fn run(cx: &mut Context<'_>, uses: &Uses, pieces: &Pieces, variables: &mut Variables) -> bool {
     let editor = &mut cx.editor;
-    editor.drop_ssa();
     variables.create_params(editor);
     let mut held_addresses = false;
     for parts in pieces.parts.chunk_by(|a, b| a.user == b.user) {

@@ -94,7 +94,6 @@ impl Splitter {
             changed |= match copy.kind {
                 Kind::Libcall => {
                     cx.log.allow(Counter::SplitLibcall) && {
-                        cx.editor.batch();
                         chunks::expand(&mut cx.editor, copy.inst, &chunks);
                         true
                     }
@@ -327,7 +326,6 @@ fn has_mixed_shapes(uses: &Uses) -> bool {
 /// cannot trap, and for a load only if that spares moving floats out of an integer register.
 fn split_word(cx: &mut Context<'_>, copy: &Copy, chunks: &[(u32, Type)], is_promoted: [bool; 2]) {
     let editor = &mut cx.editor;
-    editor.batch();
     let store = copy.inst;
     let written = editor.body().transfer(store);
     let whole = written.format;
