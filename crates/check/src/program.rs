@@ -120,6 +120,9 @@ impl Program {
         let mut order: Vec<_> = (0..reach.len()).collect();
         order.sort_by_key(|&index| (reach[index].len(), &reach[index]));
 
+        // A pass after `shield` may add an access that the honest form lacks.
+        let outruns_shield =
+            optimizer.options().passes().names().skip_while(|&name| name != "shield").count() > 1;
         *optimizer.facts_mut() = self.facts.clone();
         let outcome = catch_panic(|| {
             for group in order.chunk_by(|&a, &b| reach[a] == reach[b]) {
@@ -141,9 +144,10 @@ impl Program {
                     })?;
                     optimised.placements[index] = place_for_cranelift(func);
                 }
-                // An embedder may learn from either form. Callers here rely on the second.
+                // An embedder may learn from either form. Callers here rely on the last.
                 let finished = group.iter().map(|&index| &optimised.functions[index]).collect();
-                for bodies in [finished, honest.iter().collect::<Vec<_>>()] {
+                let forms = [finished, honest.iter().collect::<Vec<_>>()];
+                for bodies in forms.into_iter().take(if outruns_shield { 1 } else { 2 }) {
                     for (index, behaviour) in self.infer(optimizer, isa, group, &bodies) {
                         optimised.inferred[index].push(behaviour);
                         optimised.inferred[index].dedup();
