@@ -1,9 +1,9 @@
 //! Whatever a back end compiles before memssa, it must compile after.
 
-use crate::{Checker, Finding, Program, Reduced};
+use crate::{Finding, Program};
 use cranelift_codegen::verify_function;
 use memssa::{Optimizer, Options};
-use memssa_filetests::BackEnd;
+use memssa_clif::BackEnd;
 use memssa_native::catch_panic;
 use std::sync::LazyLock;
 
@@ -39,22 +39,5 @@ impl Program {
             compiled += 1;
         }
         Ok(compiled)
-    }
-}
-
-impl Checker {
-    /// Checks `program` for this input's back end, if it has one.
-    pub(crate) fn check_back_end(&self, program: &Program) -> Result<(), Finding> {
-        let Some(back_end) = self.back_end else { return Ok(()) };
-        let options = self.optimizer.options().clone().with_self_checks(false);
-        program.check_back_end(back_end, &options).map(drop)
-    }
-
-    /// The filetest for `reduced`, if it is this input's back end that fails.
-    pub(crate) fn back_end_filetest(&self, reduced: &Reduced) -> Option<String> {
-        let back_end = self.back_end?;
-        reduced.program.check_back_end(back_end, &reduced.options).err()?;
-        let text = reduced.filetest(&format!("target {}\n", back_end.name())).ok()?;
-        Some(text.replacen("\ntest check ", "\ntest back-ends ", 1))
     }
 }

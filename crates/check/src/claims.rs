@@ -3,7 +3,7 @@
 //! This only asks. Whether an answer is true is decided by running the function.
 
 use crate::Map;
-use crate::interpret::{Placements, Sight};
+use crate::placements::{Placements, Sight};
 use cranelift_codegen::ir::{Function, Inst, StackSlot, Value};
 use memssa_alias::{Alias, Derived, Location, Object};
 use memssa_ir::Effect;

@@ -1,112 +1,13 @@
 //! The differential checker: optimises a program, and has an engine compare the two forms.
 
-use crate::interpret::{Coverage, Stop, Subject, World, record, replay};
+use crate::interpret::{Subject, World, record, replay};
 use crate::native::Native;
-use crate::program::Optimised;
+use crate::optimised::Optimised;
 use crate::rng::mix;
-use crate::{Engine, Program};
+use crate::{Engine, Evidence, Finding, Kind, Program};
 use cranelift_codegen::isa::OwnedTargetIsa;
-use memssa::{Optimizer, Options, Stats};
-use memssa_filetests::{BackEnd, Target};
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-
-/// The ways in which the optimiser can be wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// It panics, fails a self-check, or makes a function that does not verify or compile.
-    Failure,
-    /// The optimised function behaves differently, or belies a claim of the analyses.
-    Difference,
-}
-
-/// A bug in the optimiser, or a false fact.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    /// What sort it is.
-    pub kind: Kind,
-    /// What went wrong.
-    pub message: String,
-    /// The position of the function that was called, and the seed of its input.
-    pub(crate) run: Option<(usize, u64)>,
-}
-
-impl Finding {
-    pub(crate) fn failure(message: impl fmt::Display) -> Self {
-        Self { kind: Kind::Failure, message: message.to_string(), run: None }
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-/// How much has been compared.
-#[derive(Default)]
-pub struct Evidence {
-    /// The optimiser's counters.
-    pub stats: Stats,
-    /// How many functions were optimised.
-    pub functions: u64,
-    /// How many runs were compared to their end.
-    pub complete_runs: u64,
-    /// How many were cut short, by cause.
-    pub partial_runs: BTreeMap<Stop, u64>,
-    /// Of the last program, the functions with a run that was compared, in whole or in part.
-    functions_run: BTreeSet<usize>,
-    /// Of the last program, what cut each function's runs short.
-    causes: BTreeMap<usize, BTreeSet<Stop>>,
-    coverage: Coverage,
-}
-
-impl Evidence {
-    /// Says how much of `program`, the last to be checked, was compared, and what was not.
-    pub fn report(&self, program: &Program) -> String {
-        let functions = program.functions();
-        let blocks: usize = functions.iter().map(|func| func.layout.blocks().count()).sum();
-        let reached: usize = (0..functions.len()).map(|index| self.blocks_reached_in(index)).sum();
-        let mut lines = Vec::new();
-        for (index, func) in functions.iter().enumerate() {
-            let ran = self.functions_run.contains(&index);
-            let causes = self.causes.get(&index).into_iter().flatten();
-            let causes: Vec<_> = (causes
-                .filter(|stop| !ran || matches!(stop, Stop::Unsupported(_))))
-            .map(Stop::to_string)
-            .collect();
-            if !causes.is_empty() {
-                let extent = if ran { "checked in part" } else { "not checked" };
-                lines.push(format!("{}: {extent}: {}", func.name, causes.join("; ")));
-            }
-        }
-        lines.push(format!("{} runs compared to their end", self.complete_runs));
-        for (cause, count) in &self.partial_runs {
-            lines.push(format!("{count} runs compared until {cause}"));
-        }
-        let share = |part: usize, whole: usize| format!("{part} of {whole}");
-        lines.push(format!(
-            "no difference: ran {} functions, reached {} blocks ({}%)\n",
-            share(self.functions_run.len(), functions.len()),
-            share(reached, blocks),
-            (100 * reached).checked_div(blocks).unwrap_or(0),
-        ));
-        lines.join("\n")
-    }
-
-    fn blocks_reached_in(&self, function: usize) -> usize {
-        self.coverage.get(&function).map_or(0, |blocks| blocks.iter().count())
-    }
-
-    pub(crate) fn note(&mut self, entry: usize, stop: &Stop) {
-        if *stop == Stop::Finished {
-            self.complete_runs += 1;
-        } else {
-            *self.partial_runs.entry(stop.clone()).or_default() += 1;
-            self.causes.entry(entry).or_default().insert(stop.clone());
-        }
-    }
-}
+use memssa::{Optimizer, Options};
+use memssa_clif::{BackEnd, Target};
 
 /// Compares programs with their optimised forms, through one [`Optimizer`].
 pub struct Checker {
@@ -146,7 +47,7 @@ impl Checker {
     /// varied, and get far. Then, unless the options forbid inference, callees really run.
     pub fn check(&mut self, program: &Program, inputs: u64) -> Result<(), Finding> {
         let options = self.optimizer.options().clone();
-        self.begin();
+        self.evidence.begin();
         for follows_calls in [false, true].into_iter().take(1 + usize::from(options.inference())) {
             self.follows_calls = follows_calls;
             self.optimizer.set_options(options.clone().with_inference(follows_calls));
@@ -192,7 +93,7 @@ impl Checker {
         entry: usize,
         seeds: impl IntoIterator<Item = u64>,
     ) -> Result<(), Finding> {
-        self.begin();
+        self.evidence.begin();
         let optimised = self.optimise(program)?;
         self.check_back_end(program)?;
         let subject = Subject::new(program, self.follows_calls);
@@ -205,10 +106,11 @@ impl Checker {
         }
     }
 
-    fn begin(&mut self) {
-        self.evidence.coverage.clear();
-        self.evidence.functions_run.clear();
-        self.evidence.causes.clear();
+    /// Checks `program` for this input's back end, if it has one.
+    pub(crate) fn check_back_end(&self, program: &Program) -> Result<(), Finding> {
+        let Some(back_end) = self.back_end else { return Ok(()) };
+        let options = self.optimizer.options().clone().with_self_checks(false);
+        program.check_back_end(back_end, &options).map(drop)
     }
 
     fn optimise(&mut self, program: &Program) -> Result<Optimised, Finding> {

@@ -6,15 +6,21 @@
 mod back_ends;
 mod claims;
 mod differ;
+mod evidence;
+mod finding;
 mod generate;
 mod interpret;
 mod native;
+mod optimised;
+mod placements;
 mod program;
 mod reduce;
 mod rng;
 pub mod targets;
 
-pub use differ::{Checker, Evidence, Finding, Kind};
+pub use differ::Checker;
+pub use evidence::Evidence;
+pub use finding::{Finding, Kind};
 pub use generate::Engine;
 pub use interpret::Stop;
 pub use program::Program;

@@ -4,12 +4,12 @@
 //! in new slots and other bits in computed NaNs. So native code runs only where it is defined and
 //! ends, and whatever depends on those is known and left out of the comparison.
 
-use crate::differ::{Evidence, Finding, Kind};
 use crate::interpret::{ARENA_SIZE, Coverage, Recording, Stop, Subject, World, arena_byte, record};
+use crate::{Evidence, Finding, Kind};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::OwnedTargetIsa;
-use memssa_filetests::Target;
+use memssa_clif::Target;
 use memssa_native::{Compiled, Entry, Linker, Outcome, Program, Reply, availability};
 use std::time::Duration;
 

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::instructions::InstructionFormat;
 use cranelift_codegen::ir::types::*;
 use memssa::Options;
 use memssa_check::Program;
-use memssa_filetests::{BackEnd, ClifFile, runner};
+use memssa_clif::{BackEnd, ClifFile};
 use memssa_ir::Target;
 use std::path::PathBuf;
 
@@ -21,7 +21,7 @@ fn what_compiles_still_compiles() {
         Some(paths) => std::env::split_paths(&paths).collect(),
         None => vec![concat!(env!("CARGO_MANIFEST_DIR"), "/../../filetests").into()],
     };
-    let paths = runner::files(&paths, None).unwrap();
+    let paths = memssa_clif::files(&paths, None).unwrap();
     let mut failures = Vec::new();
     for back_end in BackEnd::all() {
         let mut compiled = 0;

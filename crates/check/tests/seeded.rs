@@ -3,7 +3,7 @@
 use memssa::{Options, Passes};
 use memssa_check::targets::{Aim, Fuzzer, seeded_bytes};
 use memssa_check::{Checker, Engine, Kind, Program};
-use memssa_filetests::{ClifFile, Target};
+use memssa_clif::{ClifFile, Target};
 
 fn soak(aim: Aim, target: Option<&str>, seeds: u64) -> Fuzzer {
     let mut fuzzer = Fuzzer::new(aim, target, None).unwrap();

@@ -4,7 +4,7 @@ use crate::flags::{Input, OptimizerFlags};
 use crate::output;
 use anyhow::{Result, bail};
 use memssa_check::{Checker, Engine, Program};
-use memssa_filetests::ClifFile;
+use memssa_clif::ClifFile;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]

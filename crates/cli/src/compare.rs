@@ -3,7 +3,7 @@
 use crate::flags::{Input, OptimizerFlags};
 use crate::output;
 use anyhow::Result;
-use memssa_filetests::{ClifFile, Comparison, Measures};
+use memssa_clif::{ClifFile, Comparison, Measures};
 use serde_json::{Value, json};
 use std::process::ExitCode;
 

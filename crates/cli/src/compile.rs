@@ -3,7 +3,7 @@
 use crate::flags::{Input, OptimizerFlags};
 use crate::output;
 use anyhow::Result;
-use memssa_filetests::{ClifFile, Emit};
+use memssa_clif::{ClifFile, Emit};
 use std::path::PathBuf;
 use std::process::ExitCode;
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use memssa::{Options, Passes};
-use memssa_filetests::{ClifFile, Target};
+use memssa_clif::{ClifFile, Target};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ impl Input {
     }
 }
 
-fn supported_target(text: &str) -> memssa_filetests::Result<Target> {
+fn supported_target(text: &str) -> memssa_clif::Result<Target> {
     let target: Target = text.parse()?;
     target.isa().map(|_| target)
 }

@@ -32,7 +32,7 @@ pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     if path == Path::new("-") {
         return print(bytes);
     }
-    memssa_filetests::save(path, bytes.as_ref())
+    memssa_clif::disk::save(path, bytes.as_ref())
         .with_context(|| format!("{}: cannot write it", path.display()))
 }
 

@@ -3,7 +3,7 @@
 use crate::flags::{Input, OptimizerFlags};
 use crate::output;
 use anyhow::Result;
-use memssa_filetests::{Format, View};
+use memssa_clif::{Format, View};
 use std::path::PathBuf;
 use std::process::ExitCode;
 

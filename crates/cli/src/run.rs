@@ -4,7 +4,8 @@ use crate::flags::{Input, OptimizerFlags, Timeout};
 use crate::output;
 use anyhow::{Result, bail};
 use cranelift_codegen::data_value::DisplayDataValues;
-use memssa_filetests::{ClifFile, Event, Executable};
+use memssa_clif::ClifFile;
+use memssa_filetests::{Event, Executable};
 use memssa_native::Outcome;
 use std::process::ExitCode;
 

@@ -2,11 +2,8 @@
 
 use crate::flags::{OptimizerFlags, Timeout};
 use crate::output;
-use anyhow::{Result, anyhow, ensure};
-use memssa::Options;
-use memssa_check::{Checker, Engine, Program};
+use anyhow::Result;
 use memssa_filetests::runner::{self, Config};
-use memssa_filetests::{ClifFile, Target};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -48,7 +45,6 @@ impl Args {
             bless: self.bless,
             require_aarch64: self.require_aarch64,
             timeout: self.timeout.timeout,
-            checker: check,
         };
         let summary = runner::run(&self.paths, &config)?;
         if self.stats {
@@ -57,14 +53,4 @@ impl Args {
         output::print(summary.report(self.verbose))?;
         Ok(output::status(summary.is_success()))
     }
-}
-
-fn check(file: &ClifFile, target: &Target, options: Options) -> Result<()> {
-    const INPUTS: u64 = 400;
-    let (mut checker, program) =
-        (Checker::new(Engine::Interpreter, target, options)?, Program::from(file));
-    checker.check(&program, INPUTS).map_err(|finding| anyhow!("{finding}"))?;
-    let evidence = &checker.evidence;
-    ensure!(evidence.complete_runs > 0, "no run reached its end\n{}", evidence.report(&program));
-    Ok(())
 }

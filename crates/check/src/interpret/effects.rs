@@ -58,7 +58,9 @@ impl Machine<'_> {
         }
         let windows = || arguments.iter().map(|&argument| Window::of(argument as u64));
         let may_keep = |window| {
-            windows().enumerate().any(|(at, other)| other == window && behaviour.captures.contains(at))
+            windows()
+                .enumerate()
+                .any(|(at, other)| other == window && behaviour.captures.contains(at))
         };
         let borrowed = windows()
             .filter(|&window| self.live_slot(window).is_some())

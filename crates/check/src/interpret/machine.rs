@@ -2,7 +2,6 @@
 
 use super::address::{MAX_SLOTS, PINNED_REGISTER, Window};
 use super::audit::Audit;
-use super::early::Placements;
 use super::effects::Watch;
 use super::hints::Hint;
 use super::invent::{Temper, World};
@@ -13,6 +12,7 @@ use super::subject::Promises;
 use super::trace::{Event, Fault, Recording, Response, Stop, What};
 use super::{Code, Coverage, Subject};
 use crate::Map;
+use crate::placements::Placements;
 use crate::rng::Rng;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::{

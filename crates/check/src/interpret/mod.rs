@@ -36,19 +36,18 @@ mod subject;
 mod tests;
 mod trace;
 
-pub use early::{Placements, Sight};
-pub use invent::{ARENA_SIZE, World, arena_byte};
-pub use subject::Subject;
-pub use trace::{Recording, Stop};
-
 use crate::Map;
 use crate::claims::Claims;
-use crate::program::Optimised;
+use crate::optimised::Optimised;
+use crate::placements::Placements;
 use crate::rng::mix;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function};
+pub use invent::{ARENA_SIZE, World, arena_byte};
 use machine::Machine;
 use memssa_ir::facts::Behaviour;
+pub use subject::Subject;
+pub use trace::{Recording, Stop};
 
 /// How many instructions a recording may run.
 const FUEL: u64 = 6_000;

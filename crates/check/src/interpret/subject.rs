@@ -4,8 +4,8 @@
 //! optimisation keeps the numbers of instructions, slots and references.
 
 use super::Code;
-use super::early::{Placements, Sight};
 use super::hints::Hints;
+use crate::placements::{Placements, Sight};
 use crate::{Map, Program};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{

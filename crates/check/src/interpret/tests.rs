@@ -2,8 +2,8 @@
 
 use super::{Coverage, Stop, Subject, World, record, replay};
 use crate::Program;
-use crate::program::Optimised;
-use memssa_filetests::ClifFile;
+use crate::optimised::Optimised;
+use memssa_clif::ClifFile;
 
 /// A function around `body`, with two pointers or numbers, a slot and some callees.
 fn program(body: &str) -> Program {

@@ -11,7 +11,7 @@ use crate::{Checker, Engine, Finding, Kind, Program};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::verify_function;
 use memssa::{Options, Stats};
-use memssa_filetests::ClifFile;
+use memssa_clif::ClifFile;
 use memssa_native::catch_panic;
 
 /// How many inputs may show that a candidate still fails.
@@ -173,7 +173,7 @@ impl Reduced {
     }
 
     /// The program as a filetest, with the settings, targets and module facts of `file`.
-    pub fn filetest_like(&self, file: &ClifFile) -> memssa_filetests::Result<String> {
+    pub fn filetest_like(&self, file: &ClifFile) -> memssa_clif::Result<String> {
         let mut file = file.clone();
         let kept = |name| self.program.functions.iter().any(|func| func.name == name);
         file.functions.retain(|function| kept(function.func.name.clone()));
@@ -185,7 +185,7 @@ impl Reduced {
     }
 
     /// The program as a filetest. `preamble` holds any `set` and `target` lines and module facts.
-    pub fn filetest(&self, preamble: &str) -> memssa_filetests::Result<String> {
+    pub fn filetest(&self, preamble: &str) -> memssa_clif::Result<String> {
         let mut text: String = self
             .finding
             .message

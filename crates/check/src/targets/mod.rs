@@ -7,11 +7,11 @@ mod text;
 
 use crate::generate::generate;
 use crate::rng::{Rng, mix};
-use crate::{Checker, Engine, Evidence, Finding, Program, back_ends};
+use crate::{Checker, Engine, Evidence, Finding, Program, Reduced, back_ends};
 use anyhow::Result;
 use arbitrary::Unstructured;
 use memssa::{Definition, Facts, Options, Passes};
-use memssa_filetests::Target;
+use memssa_clif::Target;
 use memssa_native::catch_panic;
 use mutated::{Corpus, mutate};
 use std::cell::RefCell;
@@ -192,6 +192,14 @@ impl Fuzzer {
         })
     }
 
+    /// The filetest for `reduced`, if it is this input's back end that fails.
+    fn back_end_filetest(&self, reduced: &Reduced) -> Option<String> {
+        let back_end = self.checker.back_end?;
+        reduced.program.check_back_end(back_end, &reduced.options).err()?;
+        let text = reduced.filetest(&format!("target {}\n", back_end.name())).ok()?;
+        Some(text.replacen("\ntest check ", "\ntest back-ends ", 1))
+    }
+
     /// CLIF text that shows the last input's failure: if it can be, a reduced filetest.
     pub fn reproducer(&mut self, failure: Failure) -> String {
         match failure.witness {
@@ -199,7 +207,7 @@ impl Fuzzer {
             Witness::Program(found) => {
                 let reduced = self.checker.reduce(&found.0, found.1);
                 let usual = || reduced.filetest(&self.preamble);
-                (self.checker.back_end_filetest(&reduced).map_or_else(usual, Ok))
+                (self.back_end_filetest(&reduced).map_or_else(usual, Ok))
                     .unwrap_or_else(|error| format!("; {error}\n"))
             }
         }

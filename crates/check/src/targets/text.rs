@@ -2,7 +2,8 @@
 
 use arbitrary::Unstructured;
 use memssa::Options;
-use memssa_filetests::{ClifFile, decode};
+use memssa_clif::ClifFile;
+use memssa_clif::disk::decode;
 
 /// Pieces that a file or a fact is likely to trip over.
 const SPLINTERS: &[&str] = &[

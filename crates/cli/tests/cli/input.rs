@@ -60,7 +60,7 @@ fn bad_input_gets_its_line_and_cause_and_leaves_the_output_alone() {
 #[test]
 fn a_file_cut_anywhere_is_refused() {
     for end in 0..EXAMPLE.trim_end().len() {
-        assert!(memssa_filetests::ClifFile::parse("cut", &EXAMPLE[..end]).is_err(), "cut at {end}");
+        assert!(memssa_clif::ClifFile::parse("cut", &EXAMPLE[..end]).is_err(), "cut at {end}");
     }
 }
 

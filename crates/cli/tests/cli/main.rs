@@ -96,7 +96,7 @@ impl Run {
 /// The architectures whose code this machine can execute. It says which it cannot.
 fn executable_targets() -> impl Iterator<Item = &'static str> {
     ["x86_64", "aarch64"].into_iter().filter(|name| {
-        let isa = name.parse::<memssa_filetests::Target>().unwrap().isa().unwrap();
+        let isa = name.parse::<memssa_clif::Target>().unwrap().isa().unwrap();
         memssa_native::availability(&*isa)
             .inspect_err(|why| eprintln!("skipped {name}: {why}"))
             .is_ok()

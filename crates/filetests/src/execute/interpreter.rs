@@ -4,7 +4,6 @@
 //! would take the whole runner down, and panics on the `sequence_point` that `shield` inserts.
 
 use super::Machine;
-use crate::ClifFile;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
 use cranelift_interpreter::environment::FunctionStore;
@@ -12,6 +11,7 @@ use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::InterpreterState;
 use cranelift_interpreter::state::State;
 use cranelift_interpreter::step::{ControlFlow, CraneliftTrap, step};
+use memssa_clif::ClifFile;
 use memssa_native::{Outcome, Program, catch_panic, compute_libcall};
 use std::time::{Duration, Instant};
 

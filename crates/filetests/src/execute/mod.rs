@@ -9,17 +9,16 @@ mod script;
 mod tests;
 mod trials;
 
-pub(crate) use interpreter::Interpreter;
-pub use script::Event;
-pub(crate) use script::{Machine, run_script};
-pub(crate) use trials::compare_on_arguments;
-
-use crate::{ClifFile, Error, Result};
 use callees::World;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::isa::TargetIsa;
+pub(crate) use interpreter::Interpreter;
+use memssa_clif::{ClifFile, Error, Result};
 use memssa_native::{CompileError, Entry, Linker, Outcome, Program};
+pub use script::Event;
+pub(crate) use script::{Machine, run_script};
 use std::time::Duration;
+pub(crate) use trials::compare_on_arguments;
 
 /// Compiled versions of one file, in one program so that they see the same addresses.
 pub struct Executable {

@@ -3,12 +3,12 @@
 //! Cranelift's reader parses the values. We add addresses (`heap+8`, `%symbol`), calls that must
 //! trap, and the lines that set and check memory.
 
-use crate::{ClifFile, Comment, Error, Result};
 use cranelift_codegen::data_value::{DataValue, DisplayDataValues};
 use cranelift_codegen::ir::immediates::Offset32;
 use cranelift_codegen::ir::{AbiParam, Signature, TrapCode, Type};
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{Comparison, RunCommand, parse_functions, parse_run_command};
+use memssa_clif::{ClifFile, Comment, Error, Result};
 use memssa_native::{HEAP_BYTES, Outcome, Program, SYMBOL_BYTES, catch_panic};
 
 /// Something that can call the functions of a file.

@@ -1,7 +1,7 @@
 //! The comparison must notice each way in which a wrong optimiser could change a function.
 
 use super::*;
-use crate::Target;
+use memssa_clif::Target;
 
 const RIGHT: &str = "
     function %f(i64, i64, i32) -> i32 system_v {

@@ -2,9 +2,10 @@
 
 use super::session::{Session, when};
 use crate::execute::{Interpreter, Machine, run_script};
-use crate::{Error, Event, Executable, Result, Target};
+use crate::{Event, Executable};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
+use memssa_clif::{Error, Result, Target};
 use memssa_native::{Unavailable, availability};
 use target_lexicon::Architecture;
 

@@ -1,8 +1,8 @@
 //! The `; expect:` lines, which bound what is left of a function.
 
-use crate::metrics::{Kind, Scope, count, returns_constant};
 use cranelift_codegen::ir::Function;
 use memssa::Stats;
+use memssa_clif::metrics::{Kind, Scope, count, returns_constant};
 
 const USAGE: &str = "expected `returns-constant`, `same-behaviour`, or `METRIC <= N` (or `>=`, `==`) \
     with `loads`, `stores`, `insts(OPCODE)`, one of those after `loop-` or `path-`, or `counter(NAME)`";

@@ -1,23 +1,20 @@
 //! The filetest runner. `docs/filetests.md` says what each command does.
 
-mod discover;
 mod execution;
 mod expect;
-pub(crate) mod own;
+mod own;
 mod session;
 mod stock;
 mod summary;
 mod text;
 
-pub use discover::files;
-pub use summary::{FileResult, Summary};
-
-use crate::{ClifFile, Result, Target};
 use indicatif::{ProgressBar, ProgressStyle};
 use memssa::Options;
+use memssa_clif::Result;
 use rayon::prelude::*;
 use std::path::PathBuf;
 use std::time::Duration;
+pub use summary::{FileResult, Summary};
 
 /// How to run filetests.
 pub struct Config {
@@ -33,13 +30,11 @@ pub struct Config {
     pub require_aarch64: bool,
     /// The time that one call may take.
     pub timeout: Duration,
-    /// The differential checker, for `test check`. It is built on this crate, so the caller lends it.
-    pub checker: fn(&ClifFile, &Target, Options) -> anyhow::Result<()>,
 }
 
 /// Runs every `.clif` file at or under `paths`, in parallel, with a progress bar on a terminal.
 pub fn run(paths: &[PathBuf], config: &Config) -> Result<Summary> {
-    let files = discover::files(paths, config.filter.as_deref())?;
+    let files = memssa_clif::files(paths, config.filter.as_deref())?;
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}");
     let progress = ProgressBar::new(files.len() as u64)
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));

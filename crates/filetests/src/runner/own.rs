@@ -4,14 +4,20 @@ use super::execution::VERSIONS;
 use super::expect::Evidence;
 use super::session::{Session, when};
 use super::stock::{mid_end, still_compiles};
+use crate::Executable;
 use crate::execute::compare_on_arguments;
-use crate::show::Printer;
-use crate::{
-    BackEnd, ClifFile, Comment, Error, Executable, Report, Result, Target, View, write_function,
-};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_reader::{TestCommand, TestOption};
 use memssa::Options;
+use memssa_check::{Checker, Engine, Program};
+use memssa_clif::{
+    BackEnd, ClifFile, Comment, Error, Printer, Report, Result, Target, View, with_shield,
+    write_function,
+};
+use std::fmt::Display;
+
+/// The most inputs that `test check` tries on each function.
+const CHECK_INPUTS: u64 = 400;
 
 /// `options` as `command` changes them, and which of `flags` it has.
 fn parse_options<const N: usize>(
@@ -20,7 +26,7 @@ fn parse_options<const N: usize>(
     flags: [&str; N],
 ) -> Result<(Options, [bool; N])> {
     for option in &command.options {
-        let bad = |cause: &dyn std::fmt::Display| Error::new(format!("`{option}`: {cause}"));
+        let bad = |cause: &dyn Display| Error::new(format!("`{option}`: {cause}"));
         options = match *option {
             TestOption::Value("passes", list) => {
                 options.with_passes(list.parse().map_err(|e| bad(&e))?)
@@ -109,8 +115,18 @@ pub(super) fn check(session: &mut Session<'_>, command: &TestCommand<'_>) -> Res
     session.for_each(targets(session)?, |session, target| {
         session.result.ran = true;
         session.file.verify(&*target.isa()?)?;
-        (session.config.checker)(session.file, &target, options.clone().with_self_checks(true))
-            .map_err(|error| Error::new(format!("{error:#}")))
+        let failed = |error: &dyn Display| Error::new(format!("{error:#}"));
+        let program = Program::from(session.file);
+        let mut checker =
+            Checker::new(Engine::Interpreter, &target, options.clone()).map_err(|e| failed(&e))?;
+        checker.check(&program, CHECK_INPUTS).map_err(|finding| failed(&finding))?;
+        match checker.evidence.complete_runs {
+            0 => Err(Error::new(format!(
+                "no run reached its end\n{}",
+                checker.evidence.report(&program)
+            ))),
+            _ => Ok(()),
+        }
     });
     Ok(())
 }
@@ -136,17 +152,6 @@ pub(super) fn back_ends(session: &mut Session<'_>, command: &TestCommand<'_>) ->
         }
     }
     Ok(())
-}
-
-/// The same options with `shield` added, unless it is last already. Without it, Cranelift's
-/// mid-end is not safe.
-pub(crate) fn with_shield(options: &Options) -> Option<Options> {
-    let mut names: Vec<_> = options.passes().names().collect();
-    if names.last() == Some(&"shield") {
-        return None;
-    }
-    names.push("shield");
-    Some(options.clone().with_passes(names.join(",").parse().ok()?))
 }
 
 /// The `; NAME:` lines of function `index`. In a file with one function they may stand above it.

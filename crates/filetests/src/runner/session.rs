@@ -2,10 +2,10 @@
 
 use super::text::{self, Blessings};
 use super::{Config, FileResult, execution, own, stock};
-use crate::{ClifFile, Error, Report, Result, Target};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_reader::{TestCommand, TestOption};
 use memssa::Options;
+use memssa_clif::{ClifFile, Error, Report, Result, Target};
 use memssa_native::catch_panic;
 use std::fmt::Display;
 use std::path::Path;

@@ -4,14 +4,12 @@
 //! written. The optimised function must then verify and compile too.
 
 use super::session::{Session, flags, when};
-use crate::optimize::optimizer_with;
-use crate::{ClifFunction, Error, Result};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::FlagsOrIsa;
 use cranelift_codegen::{CodegenResult, Context, verify_function};
 use cranelift_reader::TestCommand;
-
+use memssa_clif::{ClifFunction, Error, Result, optimizer_with};
 use memssa_native::{Compiled, catch_panic};
 
 pub(super) fn cat(session: &mut Session<'_>) -> Result<()> {

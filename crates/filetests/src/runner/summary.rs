@@ -1,7 +1,7 @@
 //! What came of each file, and the report on them all.
 
-use crate::Error;
 use memssa::Stats;
+use memssa_clif::Error;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 

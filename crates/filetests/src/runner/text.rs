@@ -1,8 +1,8 @@
 //! Checks text against a function's comments: by filecheck directives, or as precise output.
 
 use super::session::Session;
-use crate::{ClifFile, ClifFunction, Comment, Error, Result, disk};
 use filecheck::{Checker, CheckerBuilder, NO_VARIABLES};
+use memssa_clif::{ClifFile, ClifFunction, Comment, Error, Result, disk};
 use similar::TextDiff;
 use std::cell::RefCell;
 use std::collections::BTreeMap;

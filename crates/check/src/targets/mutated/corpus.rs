@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use arbitrary::Unstructured;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use memssa_filetests::{ClifFile, runner};
+use memssa_clif::ClifFile;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -48,7 +48,7 @@ impl Corpus {
 
 fn samples(paths: &[PathBuf], isa: &dyn TargetIsa) -> Result<Vec<Sample>> {
     let mut samples = Vec::new();
-    for path in runner::files(paths, None)? {
+    for path in memssa_clif::files(paths, None)? {
         let mut file = ClifFile::read(&path)?;
         file.functions.retain(|f| insts(&f.func).len() <= MAX_INSTS && f.verify(isa).is_ok());
         file.functions.iter_mut().for_each(|f| f.func.dfg.resolve_all_aliases());

@@ -9,17 +9,19 @@ use cranelift_codegen::traversals::Dfs;
 
 /// Which instructions to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     /// Plain and extending loads, but not atomic ones.
     Loads,
     /// Plain and truncating stores, but not atomic ones.
     Stores,
+    /// One opcode.
     Opcode(Opcode),
 }
 
 /// Where to count them. Unreachable blocks never count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
+pub enum Scope {
+    /// Everywhere.
     Function,
     /// The blocks that are on a cycle.
     Loops,
@@ -27,7 +29,8 @@ pub(crate) enum Scope {
     Path,
 }
 
-pub(crate) fn count(func: &Function, kind: Kind, scope: Scope) -> u64 {
+/// How many instructions of this kind `func` has in `scope`.
+pub fn count(func: &Function, kind: Kind, scope: Scope) -> u64 {
     let wanted = |opcode: Opcode| match kind {
         Kind::Loads => opcode.format() == InstructionFormat::Load,
         Kind::Stores => opcode.format() == InstructionFormat::Store,
@@ -65,7 +68,7 @@ fn on_cycles(func: &Function, reachable: &[Block]) -> Vec<Block> {
 }
 
 /// Whether the function returns something, and every value that it returns is a constant.
-pub(crate) fn returns_constant(func: &Function) -> bool {
+pub fn returns_constant(func: &Function) -> bool {
     use Opcode::*;
     let ends = Dfs::new()
         .pre_order_iter(func)

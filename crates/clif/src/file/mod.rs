@@ -1,5 +1,6 @@
 //! A `.clif` file in memory: its header, its functions and their facts.
 
+mod facts;
 mod header;
 mod read;
 mod scan;
@@ -7,23 +8,23 @@ mod scan;
 mod tests;
 mod write;
 
-pub use header::{Header, Target};
-pub(crate) use read::has_nameless_symbol;
-pub(crate) use write::without_aliases;
-pub use write::write_function;
-
 use crate::error::in_order;
-use crate::facts::FileFacts;
 use crate::{Error, Result};
-use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::verify_function;
 use cranelift_reader::SourceMap;
+use facts::FileFacts;
+pub use header::{Header, Target};
 use memssa::{Facts, FunctionFacts};
+use memssa_ir::facts::NameRef;
 use memssa_native::catch_panic;
 use rayon::prelude::*;
+pub(crate) use read::has_nameless_symbol;
 use std::sync::Arc;
+pub(crate) use write::without_aliases;
+pub use write::write_function;
 
 /// A parsed file.
 #[derive(Clone)]
@@ -130,12 +131,12 @@ impl ClifFunction {
     }
 
     /// Whether `name` is its name, with or without the `%`.
-    pub(crate) fn is_called(&self, name: &str) -> bool {
+    pub fn is_called(&self, name: &str) -> bool {
         self.func.name.to_string().trim_start_matches('%') == name.trim_start_matches('%')
     }
 
     /// An error about the function as a whole.
-    pub(crate) fn error(&self, cause: impl std::fmt::Display) -> Error {
+    pub fn error(&self, cause: impl std::fmt::Display) -> Error {
         Error::at(self.line, format!("{}: {cause}", self.func.name))
     }
 
@@ -148,5 +149,13 @@ impl ClifFunction {
         };
         let line = self.line_of(first.location).unwrap_or(self.line);
         Err(Error::at(line, format!("{} does not verify: {first}", self.func.name)))
+    }
+}
+
+/// The name by which callers know `func`.
+pub(crate) fn name_of(func: &Function) -> NameRef<'_> {
+    match &func.name {
+        UserFuncName::User(name) => NameRef::User(name.namespace, name.index),
+        UserFuncName::Testcase(name) => NameRef::Text(name.raw()),
     }
 }

@@ -1,9 +1,9 @@
 //! From text to a [`ClifFile`].
 
+use super::facts::{FileFacts, read_function_facts};
 use super::scan::{self, NAMELESS, Section};
 use super::{ClifFile, ClifFunction, Header};
 use crate::error::in_order;
-use crate::facts::{FileFacts, read_function_facts};
 use crate::{Error, Result, disk};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::CallConv;

@@ -5,10 +5,9 @@ mod function;
 mod statement;
 mod words;
 
+use crate::{Comment, Error, Result};
 pub(crate) use file::FileFacts;
 pub(crate) use function::{inst_fact, preamble_facts, read_function_facts};
-
-use crate::{Comment, Error, Result};
 use statement::Statement;
 
 /// Passes each fact in `comments` to `apply`, and gives any error its line.

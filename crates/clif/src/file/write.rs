@@ -5,10 +5,10 @@
 //! rejects. This one mends those, adds the facts, and leaves out value aliases and the comments that
 //! repeat constants.
 
+use super::facts::{inst_fact, preamble_facts};
 use super::read::NAMELESS_NAMESPACE;
 use super::scan::{MAX_BLOCKS, NAMELESS};
 use super::{ClifFile, ClifFunction, Comment};
-use crate::facts::{inst_fact, preamble_facts};
 use crate::{Error, Result};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::entity::packed_option::ReservedValue;

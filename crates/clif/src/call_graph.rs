@@ -2,7 +2,7 @@
 
 use crate::ClifFunction;
 use crate::cycles::components;
-use cranelift_codegen::ir::{Function, UserFuncName};
+use crate::file::name_of;
 use memssa_ir::facts::{NameRef, function_tables};
 use std::collections::HashMap;
 
@@ -13,14 +13,6 @@ pub struct Component {
     pub members: Vec<usize>,
     /// Whether a function outside it may learn from it.
     pub has_callers: bool,
-}
-
-/// The name by which callers know `func`.
-pub(crate) fn name_of(func: &Function) -> NameRef<'_> {
-    match &func.name {
-        UserFuncName::User(name) => NameRef::User(name.namespace, name.index),
-        UserFuncName::Testcase(name) => NameRef::Text(name.raw()),
-    }
 }
 
 /// For each function, the final definitions in the file that it names. A definition is not final

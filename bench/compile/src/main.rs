@@ -1,4 +1,4 @@
-//! Benchmarks of memssa itself. Those of the code that it produces are in `bench/`.
+//! Benchmarks of memssa itself. `yardstick` has those of the code that it produces.
 //!
 //! Build with `--release`. Each command does the work that it measures inside [`measured`], so
 //! `valgrind --tool=callgrind --toggle-collect='*::measured'` profiles that and nothing else.

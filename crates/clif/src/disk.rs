@@ -8,7 +8,7 @@ use std::path::Path;
 const MAX_FILE_MIB: u64 = 256;
 
 /// Reads a file, or standard input for `-`, as text with `\n` line endings.
-pub(crate) fn load(path: &Path) -> Result<String> {
+pub fn load(path: &Path) -> Result<String> {
     let limit = MAX_FILE_MIB << 20;
     let too_large = || Error::new(format!("the file is over the limit of {MAX_FILE_MIB} MiB"));
     let unreadable = |error| Error::new(format!("cannot read it: {error}"));

@@ -8,7 +8,7 @@ use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use memssa::{Optimizer, Options, Passes};
-use memssa_filetests::{ClifFile, ClifFunction, call_graph};
+use memssa_clif::{ClifFile, ClifFunction, call_graph};
 use serde_json::json;
 use std::path::PathBuf;
 use std::time::Duration;

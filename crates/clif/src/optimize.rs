@@ -65,7 +65,19 @@ struct Job<'a> {
     honest: Option<Function>,
 }
 
-pub(crate) fn optimizer_with(options: &Options, facts: Facts) -> Optimizer {
+/// The same options with `shield` added, unless it is last already. Without it, Cranelift's
+/// mid-end is not safe.
+pub fn with_shield(options: &Options) -> Option<Options> {
+    let mut names: Vec<_> = options.passes().names().collect();
+    if names.last() == Some(&"shield") {
+        return None;
+    }
+    names.push("shield");
+    Some(options.clone().with_passes(names.join(",").parse().ok()?))
+}
+
+/// An optimiser that starts from `facts`.
+pub fn optimizer_with(options: &Options, facts: Facts) -> Optimizer {
     let mut optimizer = Optimizer::new(options.clone());
     *optimizer.facts_mut() = facts;
     optimizer

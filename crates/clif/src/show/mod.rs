@@ -4,14 +4,13 @@ mod dot;
 mod html;
 mod listing;
 
-use crate::clif::without_aliases;
 use crate::error::in_order;
+use crate::file::without_aliases;
 use crate::optimize::optimizer_with;
 use crate::{ClifFile, ClifFunction, Error, Result};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use listing::Listing;
-
 use memssa::{Facts, Options};
 use memssa_native::catch_panic;
 use rayon::prelude::*;
@@ -42,10 +41,14 @@ pub struct View {
 }
 
 /// Analyses and prints functions of one file.
-pub(crate) struct Printer<'a> {
+pub struct Printer<'a> {
+    /// The target.
     pub isa: &'a dyn TargetIsa,
+    /// The options to analyse with.
     pub options: &'a Options,
+    /// The file's facts.
     pub facts: &'a Facts,
+    /// What to show.
     pub view: &'a View,
     /// Whether to check the analysis against the naive walker first.
     pub verify: bool,
@@ -83,6 +86,7 @@ impl ClifFile {
 }
 
 impl Printer<'_> {
+    /// `function`, with its memory SSA in comments.
     pub fn text(&self, function: &ClifFunction) -> Result<String> {
         let func: &Function = &without_aliases(&function.func);
         let print = || {

@@ -17,11 +17,13 @@ pub struct Error {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub(crate) fn new(cause: impl fmt::Display) -> Self {
+    /// An error about a whole file.
+    pub fn new(cause: impl fmt::Display) -> Self {
         Self { file: String::new(), line: None, cause: cause.to_string() }
     }
 
-    pub(crate) fn at(line: usize, cause: impl fmt::Display) -> Self {
+    /// An error about one line.
+    pub fn at(line: usize, cause: impl fmt::Display) -> Self {
         Self { line: Some(line), ..Self::new(cause) }
     }
 

@@ -1,4 +1,4 @@
-//! Finds the files to run.
+//! Finds `.clif` files.
 
 use crate::{Error, Result};
 use std::collections::BTreeSet;

@@ -1,6 +1,6 @@
 //! Has Cranelift turn a file into an object or into assembly.
 
-use crate::clif::has_nameless_symbol;
+use crate::file::has_nameless_symbol;
 use crate::{ClifFile, ClifFunction, Error, Result, Target};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use memssa_native::{Compiled, catch_panic, write_object};
@@ -42,7 +42,8 @@ impl ClifFile {
 }
 
 impl ClifFunction {
-    pub(crate) fn compile(&self, isa: &dyn TargetIsa) -> Result<Compiled> {
+    /// Compiles it as it stands.
+    pub fn compile(&self, isa: &dyn TargetIsa) -> Result<Compiled> {
         Compiled::new(self.func.clone(), isa).map_err(|error| Error::at(self.line, error))
     }
 

@@ -1,6 +1,6 @@
 //! Whether optimised code still compiles, on any of Cranelift's back ends.
 
-use crate::runner::own::with_shield;
+use crate::optimize::with_shield;
 use crate::{Result, Target};
 use cranelift_codegen::ir::{Function, Inst, Opcode};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};

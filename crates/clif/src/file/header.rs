@@ -185,7 +185,8 @@ impl Target {
         builder.finish(settings::Flags::new(shared)).map_err(|error| self.error(error))
     }
 
-    pub(crate) fn unsupported(&self) -> String {
+    /// Why it cannot be used, if it is not supported.
+    pub fn unsupported(&self) -> String {
         let architecture = self.architecture();
         format!("target {architecture} is not supported")
     }

@@ -92,9 +92,7 @@ fn arities(functions: &[ClifFunction]) -> Arities<'_> {
         let declared = func.dfg.ext_funcs.values().filter_map(|callee| {
             Some((NameRef::of(func, &callee.name)?, func.dfg.signatures.get(callee.signature)?))
         });
-        for (name, signature) in
-            declared.chain([(crate::call_graph::name_of(func), &func.signature)])
-        {
+        for (name, signature) in declared.chain([(crate::file::name_of(func), &func.signature)]) {
             let most = arities.entry(name).or_default();
             *most = signature.params.len().max(*most);
         }

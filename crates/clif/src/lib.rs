@@ -1,0 +1,26 @@
+//! `.clif` files: their text, the syntax of facts, the whole-file driver and the views.
+//!
+//! This crate is internal to `memssa`: its interface changes without notice.
+
+mod back_ends;
+pub mod call_graph;
+mod compare;
+mod cycles;
+mod discover;
+pub mod disk;
+mod emit;
+mod error;
+mod file;
+pub mod metrics;
+mod optimize;
+mod remarks;
+mod show;
+
+pub use back_ends::BackEnd;
+pub use compare::{Comparison, Measures};
+pub use discover::files;
+pub use emit::Emit;
+pub use error::{Error, Result};
+pub use file::{ClifFile, ClifFunction, Comment, Header, Target, write_function};
+pub use optimize::{Report, optimizer_with, with_shield};
+pub use show::{Format, Printer, View};
