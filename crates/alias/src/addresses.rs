@@ -7,7 +7,7 @@
 
 use crate::{Base, Class, Location, Object, Oracle, Shape, Term, Terms, upper_bound};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, GlobalValue, Opcode, StackSlot};
+use cranelift_codegen::ir::{GlobalValue, Opcode, StackSlot};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use memssa_ir::{Map, Size, recycle};
 use smallvec::SmallVec;

@@ -9,8 +9,8 @@ use crate::{Raw, upper_bound};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, DebugTag, Function, Inst, Opcode, StackSlot, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
-use memssa_ir::facts::{Arguments, FunctionTables, function_tables, module_tables};
-use memssa_ir::{Body, BulkKind, Effect, Effects, Environment, Form, Op, Size, exposes_frame};
+use memssa_ir::facts::{Arguments, function_tables, module_tables};
+use memssa_ir::{Body, BulkKind, Effect, Environment, Form, Op, Size, exposes_frame};
 
 /// An address inside a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! The bytes of a private slot behind a place.
 
 use crate::{Class, Oracle, Place};
-use cranelift_codegen::ir::{Function, StackSlot};
+use cranelift_codegen::ir::StackSlot;
 use memssa_ir::Size;
 
 /// The bytes of a private slot that an access may touch.

@@ -2,12 +2,9 @@
 
 use crate::symbols::Symbols;
 use crate::{Class, Derived, Escapes, Mask};
-use cranelift_codegen::ir::{Block, Function, Inst, Value};
-use memssa_ir::facts::{Arguments, Behaviour, Reach};
-use memssa_ir::{
-    Body, Bulk, BulkKind, Effect, Effects, Environment, Form, Size, Target, Transfer, facts,
-    is_annotated,
-};
+use cranelift_codegen::ir::{Function, Inst, Value};
+use memssa_ir::facts::{Arguments, Reach};
+use memssa_ir::{Body, Bulk, BulkKind, Effect, Size, Target, Transfer, is_annotated};
 
 /// Reading or writing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

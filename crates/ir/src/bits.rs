@@ -1,6 +1,6 @@
 //! Integer constants.
 
-use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Type, Value, types};
+use cranelift_codegen::ir::{Type, types};
 
 /// The bits of an integer type, up to 64 of them.
 #[inline]

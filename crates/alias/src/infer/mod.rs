@@ -11,14 +11,12 @@ mod provenance;
 
 use crate::Direction;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{
-    ArgumentPurpose, Block, BlockArg, Function, Inst, InstructionData, MemFlags, Opcode, Value,
-};
+use cranelift_codegen::ir::{ArgumentPurpose, Block, BlockArg, Function, Inst, Opcode, Value};
 use cranelift_entity::SecondaryMap;
 use memssa_ir::facts::{Arguments, Behaviour, FunctionFacts, Reach, Span, function_tables};
 use memssa_ir::{
-    Body, Bulk, BulkKind, Effect, Effects, Environment, Form, Op, Size, Transfer, exposes_frame,
-    has_stack_limit, reads_context, signed,
+    Body, Bulk, BulkKind, Effect, Form, Op, Size, Transfer, exposes_frame, has_stack_limit,
+    reads_context, signed,
 };
 use provenance::{Provenance, TRACKED, each_bit};
 

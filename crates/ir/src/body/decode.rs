@@ -1,7 +1,7 @@
 //! Reads a function, or one of its instructions, into the tables.
 
 use super::{Body, Definition, Form, INLINE_OPERANDS, Op, Outline};
-use crate::{Effect, Effects, Environment, mask};
+use crate::{Effect, Environment, mask};
 use cranelift_codegen::ir::immediates::Offset32;
 use cranelift_codegen::ir::{
     Block, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Opcode, Value, types,

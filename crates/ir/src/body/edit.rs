@@ -1,7 +1,7 @@
 //! Repeats in the tables what has just been done to the function, and checks that it was.
 
 use super::{Body, Form, Op};
-use crate::{Effect, Effects};
+use crate::Effect;
 use cranelift_codegen::ir::{Block, Function, Inst, MemFlagsData, Value};
 
 impl Body {

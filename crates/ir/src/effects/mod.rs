@@ -4,16 +4,14 @@
 
 mod callees;
 
-pub use callees::CalleeId;
-
 use crate::facts::Behaviour;
 use crate::flags::SHIELD_REGION;
 use crate::line::{by_opcode, narrow_format};
 use crate::{Effect, Environment, Extension, Format, Size, Target, facts};
+pub use callees::CalleeId;
 use callees::Callees;
 use cranelift_codegen::ir::{
-    AliasRegion, Endianness, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value,
-    types,
+    AliasRegion, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value, types,
 };
 use cranelift_entity::EntitySet;
 

@@ -2,7 +2,7 @@
 
 use crate::edit::veil;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, JumpTable, MemFlags, Opcode};
+use cranelift_codegen::ir::{Inst, InstructionData, JumpTable, MemFlags, Opcode};
 use cranelift_entity::{EntityRef, EntitySet};
 use memssa_alias::Oracle;
 use memssa_ir::{Effect, Form, Op};

@@ -2,8 +2,7 @@
 
 use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64};
 use cranelift_codegen::ir::{
-    Constant, ConstantData, ConstantPool, Endianness, Inst, InstBuilder, MemFlagsData, Opcode,
-    Type, Value, types,
+    ConstantData, Endianness, Inst, InstBuilder, MemFlagsData, Opcode, Type, Value, types,
 };
 use memssa_ir::{Transfer, flags};
 use memssa_ssa::Editor;

@@ -7,3 +7,6 @@ pub mod emit;
 pub mod fold;
 pub mod variables;
 pub mod veil;
+
+#[cfg(test)]
+mod tests;

@@ -17,7 +17,7 @@ use cranelift_codegen::ir::{Block, Type, Value};
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use memssa_ir::{Edge, Flow};
-use memssa_ssa::{Analysis, Editor};
+use memssa_ssa::Editor;
 
 /// Cranelift numbers a block's parameters in 16 bits, and later passes need room too.
 const MAX_PARAMS: usize = 30_000;

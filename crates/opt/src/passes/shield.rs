@@ -25,7 +25,7 @@
 use crate::context::{Context, Counter};
 use crate::edit::veil;
 use cranelift_codegen::ir::{
-    AliasRegion, DataFlowGraph, Inst, InstBuilder, InstructionData, MemFlags, MemFlagsData, Opcode,
+    AliasRegion, Inst, InstBuilder, InstructionData, MemFlags, MemFlagsData, Opcode,
 };
 use cranelift_entity::EntitySet;
 use memssa_ir::flags::Change;

@@ -11,14 +11,13 @@ mod places;
 mod view;
 mod walk;
 
-pub use view::{RawView, View};
-
-use crate::{Access, Budget, Graph, Kind};
+use crate::{Access, Graph, Kind};
 use cranelift_codegen::ir::Block;
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Addresses, Direction, Location, Mask};
 use memssa_ir::{Flow, Map, recycle};
 use smallvec::SmallVec;
+pub use view::{RawView, View};
 
 /// The most steps that one query may take.
 const STEPS_PER_QUERY: u32 = 300;

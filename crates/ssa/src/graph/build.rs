@@ -7,7 +7,7 @@
 use crate::graph::AccessData;
 use crate::{Access, Kind, MemorySsa};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Function, Inst};
+use cranelift_codegen::ir::{Block, Inst};
 use cranelift_entity::packed_option::ReservedValue;
 use memssa_alias::{Direction, Mask, Oracle};
 use memssa_ir::{Effect, Flow, Frontiers};

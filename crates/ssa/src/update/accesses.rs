@@ -8,7 +8,6 @@ use crate::graph::classify;
 use crate::{Access, Analysis, Kind, MemorySsa};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
-use memssa_alias::Oracle;
 use memssa_ir::Flow;
 use smallvec::{SmallVec, smallvec};
 

@@ -11,7 +11,6 @@ use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, DataFlowGraph, Inst, InstructionData, JumpTableData, Opcode, Type,
     Value,
 };
-use memssa_alias::Oracle;
 use memssa_ir::{Map, branches};
 use smallvec::SmallVec;
 

@@ -7,8 +7,7 @@
 
 use super::{Analysis, Editor};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Inst, MemFlagsData, Value};
-use memssa_alias::Oracle;
+use cranelift_codegen::ir::{Inst, Value};
 use memssa_ir::flags::Change;
 use memssa_ir::{Body, Effect, Form, Map, flags, recycle};
 use smallvec::{SmallVec, smallvec};

@@ -9,9 +9,8 @@ mod calls;
 mod loops;
 
 pub use calls::CallPressure;
+use cranelift_codegen::ir::{Function, Inst, Type, Value};
 pub use loops::LoopPressure;
-
-use cranelift_codegen::ir::{Function, Inst, Opcode, Type, Value};
 use memssa_ir::{Body, Effect, Op, Target};
 
 /// A number for integer registers, and one for those of floats and vectors.

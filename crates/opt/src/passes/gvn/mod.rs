@@ -34,6 +34,8 @@ mod memory;
 mod predicates;
 mod simplify;
 mod table;
+#[cfg(test)]
+mod tests;
 mod verify;
 mod view;
 

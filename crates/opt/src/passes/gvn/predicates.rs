@@ -12,7 +12,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, Type};
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::EntityRef;
 use memssa_alias::Term;
 use memssa_ir::{Scopes, Undoable};
 

@@ -1,7 +1,7 @@
 //! Proves that a loop ends, from a counter that every iteration steps and tests.
 
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::{Block, DataFlowGraph, InstructionData, Opcode, Value, ValueDef};
+use cranelift_codegen::ir::{Block, Value, ValueDef};
 use memssa_ir::{Form, Loop};
 use memssa_ssa::Graph;
 
