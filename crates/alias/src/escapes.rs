@@ -213,6 +213,11 @@ impl Escapes {
             if trace.is_some() || is_private {
                 return Validity::Void;
             }
+            // Whatever used `old` may have subtracted it.
+            if let Some(slot) = self.behind(new) {
+                self.state[slot].subtracted = true;
+                self.unknowns.insert(old);
+            }
         }
         if self.premises.contains(old) {
             let is_fixed = self.derived(old).is_some_and(|address| address.offset().is_some());
