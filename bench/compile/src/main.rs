@@ -40,13 +40,13 @@ fn main() -> Result<()> {
 const X86_64: &str = "x86_64-unknown-linux-gnu";
 
 /// The ISA of `bench/stock`: fixed, so that figures agree between machines.
-fn isa() -> Result<OwnedTargetIsa> {
-    isa_for(X86_64)
+fn isa(opt_level: &str) -> Result<OwnedTargetIsa> {
+    isa_for(X86_64, opt_level)
 }
 
-fn isa_for(triple: &str) -> Result<OwnedTargetIsa> {
+fn isa_for(triple: &str, opt_level: &str) -> Result<OwnedTargetIsa> {
     let mut flags = settings::builder();
-    flags.set("opt_level", "speed")?;
+    flags.set("opt_level", opt_level)?;
     flags.set("enable_verifier", "false")?;
     flags.enable("enable_llvm_abi_extensions")?;
     let mut isa = isa::lookup_by_name(triple)?;

@@ -82,7 +82,7 @@ impl Args {
 
     fn measure(&self, shape: &Shape, size: usize) -> Result<Run> {
         let (isa, mut context) =
-            (isa_for(&self.target)?, Context::for_function(shape.function(size)?));
+            (isa_for(&self.target, "none")?, Context::for_function(shape.function(size)?));
         let mut optimizer = Optimizer::new(Options::default().with_passes(self.passes.clone()));
         let before = loads(&context.func);
         let (time, bytes) = heap::peak(|| measured(|| Ok(optimizer.run(&mut context, &*isa)?)));
@@ -94,7 +94,7 @@ impl Args {
             output: output(&context.func),
             code: self
                 .code
-                .then(|| code_ratio(context.func, shape.function(size)?, &*isa))
+                .then(|| code_ratio(context.func, shape.function(size)?, &self.target))
                 .transpose()?,
             instructions: self.count.then(|| self.instructions(shape, size)).transpose()?,
         })
@@ -135,13 +135,13 @@ fn output(func: &Function) -> usize {
 }
 
 /// The size of the machine code for `ours`, over that for `stock`.
-fn code_ratio(ours: Function, stock: Function, isa: &dyn TargetIsa) -> Result<f64> {
-    let bytes = |func| -> Result<f64> {
-        let mut context = Context::for_function(func);
-        let code = context.compile(isa, &mut Default::default()).map_err(|error| error.inner)?;
+fn code_ratio(ours: Function, stock: Function, triple: &str) -> Result<f64> {
+    let bytes = |func, opt_level| -> Result<f64> {
+        let (mut context, isa) = (Context::for_function(func), isa_for(triple, opt_level)?);
+        let code = context.compile(&*isa, &mut Default::default()).map_err(|error| error.inner)?;
         Ok(code.code_buffer().len() as f64)
     };
-    Ok(bytes(ours)? / bytes(stock)?)
+    Ok(bytes(ours, "none")? / bytes(stock, "speed")?)
 }
 
 fn print_table(shape: &Shape, runs: &[Run]) {
@@ -182,7 +182,7 @@ fn print_json(shape: &Shape, runs: &[Run]) {
 
 #[test]
 fn the_output_grows_in_proportion_to_the_input() {
-    let isa = crate::isa().unwrap();
+    let isa = crate::isa("none").unwrap();
     for shape in SHAPES {
         let [small, large] = [2_000, 8_000].map(|size| {
             let mut context = Context::for_function(shape.function(size).unwrap());

@@ -21,6 +21,9 @@ pub struct Args {
     /// The passes to run
     #[arg(long, value_name = "LIST", default_value_t)]
     passes: Passes,
+    /// The level that memssa prepares for and Cranelift then compiles at; alone, it is at `speed`
+    #[arg(long, value_parser = ["none", "speed"], default_value = "none")]
+    opt_level: String,
     /// Do not infer the effects of callees
     #[arg(long)]
     no_inference: bool,
@@ -34,7 +37,11 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Side {
+    /// memssa alone
     Memssa,
+    /// memssa, and Cranelift on its output
+    Both,
+    /// Cranelift alone
     Stock,
 }
 
@@ -60,29 +67,32 @@ impl Times {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let isa = isa()?;
+        let (ours, stock) = (isa(&self.opt_level)?, isa("speed")?);
         let mut rows = Vec::new();
         for path in &self.files {
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            rows.push((name, self.time(&ClifFile::read(path)?, &*isa)?));
+            rows.push((name, self.time(&ClifFile::read(path)?, &*ours, &*stock)?));
         }
         match self.only {
             None if self.json => print_json(&rows),
             None => print_table(&rows),
             Some(_) => rows.iter().for_each(|(name, times)| {
-                println!("{name:<20} {:>9.1} ms", milliseconds(times.stock + times.memssa));
+                println!(
+                    "{name:<20} {:>9.1} ms",
+                    milliseconds(times.stock + times.memssa + times.after)
+                );
             }),
         }
         Ok(())
     }
 
-    fn time(&self, file: &ClifFile, isa: &dyn TargetIsa) -> Result<Times> {
+    fn time(&self, file: &ClifFile, isa: &dyn TargetIsa, stock: &dyn TargetIsa) -> Result<Times> {
         file.verify(isa)?;
         let options = Options::default().with_passes(self.passes.clone());
         let mut optimizer = Optimizer::new(options.with_inference(!self.no_inference));
         *optimizer.facts_mut() = file.facts.clone();
         let (mut context, mut times) = (Context::new(), Times::default());
-        let mut compile = |func: &Function, is_wanted: bool| {
+        let mut compile = |func: &Function, isa: &dyn TargetIsa, is_wanted: bool| {
             if !is_wanted {
                 return Ok(Duration::ZERO);
             }
@@ -95,21 +105,22 @@ impl Args {
         };
 
         let (runs_stock, runs_memssa) =
-            (self.only != Some(Side::Memssa), self.only != Some(Side::Stock));
+            (matches!(self.only, None | Some(Side::Stock)), self.only != Some(Side::Stock));
         let mut stock_first = false;
         let components = call_graph::levels(&call_graph::callees(&file.functions));
         for &index in components.iter().flatten().flat_map(|component| &component.members) {
             let ClifFunction { func: input, facts, .. } = &file.functions[index];
             stock_first = !stock_first;
-            times.stock += compile(input, runs_stock && stock_first)?;
+            times.stock += compile(input, stock, runs_stock && stock_first)?;
             if runs_memssa {
                 let mut ours = Context::for_function(input.clone());
                 times.memssa += measured(|| {
                     Ok(optimizer.run_and_learn(&input.name, &mut ours, isa, facts)?)
                 })?;
-                times.after += compile(&ours.func, runs_stock)?;
+                times.after +=
+                    compile(&ours.func, isa, self.only.is_none() || self.only == Some(Side::Both))?;
             }
-            times.stock += compile(input, runs_stock && !stock_first)?;
+            times.stock += compile(input, stock, runs_stock && !stock_first)?;
         }
         Ok(times)
     }

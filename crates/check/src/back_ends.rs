@@ -1,6 +1,7 @@
 //! Whatever a back end compiles before memssa, it must compile after.
 
 use crate::{Finding, Program};
+use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::verify_function;
 use memssa::{Optimizer, Options};
 use memssa_clif::BackEnd;
@@ -16,10 +17,15 @@ pub(crate) fn in_turn(turn: u64, period: usize) -> Option<&'static BackEnd> {
 }
 
 impl Program {
-    /// Optimises each function that `back_end` compiles as written, and compiles it again. Says how
-    /// many there were. `shield` runs last, whatever the options say.
-    pub fn check_back_end(&self, back_end: &BackEnd, options: &Options) -> Result<u64, Finding> {
-        let isa = back_end.isa();
+    /// Prepares for `level` each function that `back_end` compiles as written, and compiles it again.
+    /// Says how many there were. `shield` runs last, whatever the options say.
+    pub fn check_back_end(
+        &self,
+        back_end: &BackEnd,
+        options: &Options,
+        level: OptLevel,
+    ) -> Result<u64, Finding> {
+        let isa = back_end.both_isas()[usize::from(level != OptLevel::None)];
         let mut optimizer = Optimizer::new(BackEnd::shielded(options));
         *optimizer.facts_mut() = self.facts.clone();
         let mut compiled = 0;

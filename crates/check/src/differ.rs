@@ -110,7 +110,7 @@ impl Checker {
     pub(crate) fn check_back_end(&self, program: &Program) -> Result<(), Finding> {
         let Some(back_end) = self.back_end else { return Ok(()) };
         let options = self.optimizer.options().clone().with_self_checks(false);
-        program.check_back_end(back_end, &options).map(drop)
+        program.check_back_end(back_end, &options, self.isa.flags().opt_level()).map(drop)
     }
 
     fn optimise(&mut self, program: &Program) -> Result<Optimised, Finding> {

@@ -1,4 +1,4 @@
-//! The native engine: the input compiled at `opt_level=none`, against memssa's output at `speed`.
+//! The native engine: the input compiled at `opt_level=none`, against memssa's output at both levels.
 //!
 //! The interpreter vets each input first, twice, with slots and arena in other places, other bytes
 //! in new slots and other bits in computed NaNs. So native code runs only where it is defined and
@@ -57,7 +57,8 @@ impl Native {
             evidence.note(entry, &Stop::Undefined("Cranelift cannot compile the input"));
             return Ok(());
         };
-        let after = linker.add(&*self.fast, optimised).map_err(Finding::failure)?;
+        let [plain, fast] = [&self.plain, &self.fast].map(|isa| linker.add(&**isa, optimised));
+        let after = [plain.map_err(Finding::failure)?, fast.map_err(Finding::failure)?];
         for (original, func) in subject.functions().iter().zip(optimised) {
             if let Err(error) = Compiled::new(func.clone(), &*self.other)
                 && Compiled::new(original.clone(), &*self.other).is_ok()
@@ -66,7 +67,8 @@ impl Native {
             }
         }
         let mut program = linker.load().map_err(Finding::failure)?;
-        for input in vetted {
+        for (input, after) in vetted.iter().flat_map(|input| after.iter().map(move |a| (input, a)))
+        {
             let mut run = |entry_point| input.run(&mut program, entry_point, &optimised[entry]);
             let (expected, found) = (run(before[entry])?, run(after[entry])?);
             if !matches!(expected.0, Outcome::Returned(_) | Outcome::Trapped(_)) {

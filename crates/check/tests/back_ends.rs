@@ -3,6 +3,7 @@
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::instructions::InstructionFormat;
 use cranelift_codegen::ir::types::*;
+use cranelift_codegen::settings::OptLevel;
 use memssa::Options;
 use memssa_check::Program;
 use memssa_clif::{BackEnd, ClifFile};
@@ -35,7 +36,11 @@ fn what_compiles_still_compiles() {
                     .replace("lanes64x", "i64x");
             }
             let Ok(file) = ClifFile::parse("", &text) else { continue };
-            match Program::from(&file).check_back_end(&back_end, &Options::default()) {
+            match Program::from(&file).check_back_end(
+                &back_end,
+                &Options::default(),
+                OptLevel::None,
+            ) {
                 Ok(count) => compiled += count,
                 Err(finding) => failures.push(format!("{}: {finding}", path.display())),
             }

@@ -3,7 +3,7 @@
 use crate::flags::{Input, OptimizerFlags};
 use crate::output;
 use anyhow::Result;
-use memssa_clif::{ClifFile, Comparison, Measures};
+use memssa_clif::{Comparison, Compiler, Measures};
 use serde_json::{Value, json};
 use std::process::ExitCode;
 
@@ -33,12 +33,12 @@ fn values(side: &Measures) -> [u64; COLUMNS.len()] {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let file = ClifFile::read(&self.input.path)?;
-        let isa = file.target(self.input.target.as_ref())?.with_default("opt_level=speed").isa()?;
-        let functions = file.compare(&*isa, &self.optimizer.options())?;
+        let (file, target) = self.input.read_with_target()?;
+        let compiler = Compiler::new(target, self.optimizer.options())?;
+        let functions = file.compare(&compiler)?;
         let total = Comparison::total(&functions);
         output::print(match self.json {
-            true => json(&isa.triple().to_string(), &functions, &total),
+            true => json(&compiler.isa.triple().to_string(), &functions, &total),
             false => table(&functions, &total),
         })?;
         Ok(ExitCode::SUCCESS)

@@ -3,7 +3,7 @@
 use crate::flags::{Input, OptimizerFlags};
 use crate::output;
 use anyhow::Result;
-use memssa_clif::{ClifFile, Emit};
+use memssa_clif::{Compiler, Emit};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -25,13 +25,12 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let path = self.output.unwrap_or_else(|| "-".into());
         let assembly = self.assembly || path.extension().is_some_and(|extension| extension == "s");
-        let mut file = ClifFile::read(&self.input.path)?;
-        let isa = file.target(self.input.target.as_ref())?.isa_for_objects()?;
-        file.optimize(&*isa, &self.optimizer.options())?;
-        output::write(
-            &path,
-            file.emit(isa, if assembly { Emit::Assembly } else { Emit::Object })?,
-        )?;
+        let what = if assembly { Emit::Assembly } else { Emit::Object };
+        let (mut file, target) = self.input.read_with_target()?;
+        let compiler = Compiler::new(target.for_objects(), self.optimizer.options())?;
+        file.optimize(&*compiler.isa, &compiler.options)?;
+        let code = compiler.compile(&mut file, |file| file.emit(compiler.isa.clone(), what))?;
+        output::write(&path, code)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use memssa::{Options, Passes};
-use memssa_clif::{ClifFile, Target};
+use memssa_clif::{ClifFile, Setting, Target};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,12 +17,30 @@ pub struct Input {
     /// line, else the host]
     #[arg(long, value_name = "TRIPLE", value_parser = supported_target)]
     pub target: Option<Target>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// Cranelift's settings.
+#[derive(clap::Args)]
+pub struct Settings {
+    /// Give Cranelift a setting, such as `opt_level=speed`, in place of the file's; may be repeated
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub set: Vec<Setting>,
 }
 
 impl Input {
-    /// Parses the file, and chooses its ISA.
+    /// Parses the file, and chooses its target.
+    pub fn read_with_target(&self) -> Result<(ClifFile, Target)> {
+        let mut file = ClifFile::read(&self.path)?;
+        self.settings.set.iter().for_each(|setting| file.header.set(setting));
+        let target = file.target(self.target.as_ref())?;
+        Ok((file, target))
+    }
+
+    /// Parses the file, and builds its ISA.
     pub fn read(&self) -> Result<(ClifFile, OwnedTargetIsa)> {
-        let file = ClifFile::read(&self.path)?;
+        let (file, _) = self.read_with_target()?;
         let isa = file.isa(self.target.as_ref())?;
         Ok((file, isa))
     }

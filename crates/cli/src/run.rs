@@ -4,7 +4,7 @@ use crate::flags::{Input, OptimizerFlags, Timeout};
 use crate::output;
 use anyhow::{Result, bail};
 use cranelift_codegen::data_value::DisplayDataValues;
-use memssa_clif::ClifFile;
+use memssa_clif::{ClifFile, Compiler};
 use memssa_filetests::{Event, Executable};
 use memssa_native::Outcome;
 use std::process::ExitCode;
@@ -26,10 +26,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let mut file = ClifFile::read(&self.input.path)?;
-        let isa = file.target(self.input.target.as_ref())?.with_default("opt_level=speed").isa()?;
-        file.optimize(&*isa, &self.optimizer.options())?;
-        let mut executable = Executable::new(&file, &*isa, self.timeout.timeout)?;
+        let (mut file, target) = self.input.read_with_target()?;
+        let compiler = Compiler::new(target, self.optimizer.options())?;
+        file.optimize(&*compiler.isa, &compiler.options)?;
+        let load = |file: &ClifFile| Executable::new(file, &*compiler.isa, self.timeout.timeout);
+        let mut executable = compiler.compile(&mut file, load)?;
         let Some(name) = self.function else {
             return report(&file, &executable.run_comments(&file));
         };

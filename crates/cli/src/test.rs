@@ -1,6 +1,6 @@
 //! `memssa test`: runs filetests.
 
-use crate::flags::{OptimizerFlags, Timeout};
+use crate::flags::{OptimizerFlags, Settings, Timeout};
 use crate::output;
 use anyhow::Result;
 use memssa_filetests::runner::{self, Config};
@@ -33,6 +33,8 @@ pub struct Args {
     #[command(flatten)]
     timeout: Timeout,
     #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
     optimizer: OptimizerFlags,
 }
 
@@ -40,6 +42,7 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let config = Config {
             options: self.optimizer.options(),
+            settings: self.settings.set,
             filter: self.filter,
             excluded: self.exclude,
             bless: self.bless,

@@ -64,6 +64,11 @@ impl BackEnd {
         &*self.plain
     }
 
+    /// That one, and the same with Cranelift's mid-end.
+    pub fn both_isas(&self) -> [&dyn TargetIsa; 2] {
+        [&*self.plain, &*self.fast]
+    }
+
     /// Compiles `func` at `opt_level=none`.
     pub fn compiles(&self, func: &Function) -> Result<(), String> {
         let compiled = Compiled::new(func.clone(), &*self.plain);

@@ -2,9 +2,8 @@
 
 use crate::error::in_order;
 use crate::metrics::{Kind, Scope, count};
-use crate::{ClifFile, ClifFunction, Error, Result};
+use crate::{ClifFile, ClifFunction, Compiler, Error, Result};
 use cranelift_codegen::isa::TargetIsa;
-use memssa::Options;
 use memssa_native::{Compiled, timed};
 use rayon::prelude::*;
 use std::ops::AddAssign;
@@ -38,21 +37,25 @@ pub struct Comparison {
 
 impl ClifFile {
     /// Compiles each function with and without memssa.
-    pub fn compare(&self, isa: &dyn TargetIsa, options: &Options) -> Result<Vec<Comparison>> {
-        let mut optimized = self.clone();
-        let reports = optimized.optimize(isa, options)?;
-        let compare = |index: usize| {
+    pub fn compare(&self, compiler: &Compiler) -> Result<Vec<Comparison>> {
+        let (isa, stock_isa, mut optimized) = (&*compiler.isa, &*compiler.stock, self.clone());
+        let reports = optimized.optimize(isa, &compiler.options)?;
+        let compare = |optimized: &Self, index: usize| {
             let (before, after) = (&self.functions[index], &optimized.functions[index]);
             // Whichever side goes second finds the caches warm, so they take turns.
             let (stock, mut memssa) = match index % 2 {
-                0 => (measure(before, isa)?, measure(after, isa)?),
-                _ => measure(after, isa).and_then(|ours| Ok((measure(before, isa)?, ours)))?,
+                0 => (measure(before, stock_isa)?, measure(after, isa)?),
+                _ => {
+                    measure(after, isa).and_then(|ours| Ok((measure(before, stock_isa)?, ours)))?
+                }
             };
             memssa.time += reports[index].time;
             Ok(Comparison { name: before.func.name.to_string(), stock, memssa })
         };
-        in_order((0..reports.len()).into_par_iter().map(compare).collect())
-            .map_err(|error| error.in_file(&self.name))
+        let all = |optimized: &Self| {
+            in_order((0..reports.len()).into_par_iter().map(|at| compare(optimized, at)).collect())
+        };
+        compiler.compile(&mut optimized, all).map_err(|error| error.in_file(&self.name))
     }
 }
 

@@ -15,10 +15,11 @@ pub enum Emit {
 }
 
 impl Target {
-    /// Builds the ISA for code that a linker will see: fast and position-independent, unless the
-    /// file's `set` lines say otherwise.
-    pub fn isa_for_objects(self) -> Result<OwnedTargetIsa> {
-        self.with_object_format().with_default("opt_level=speed").with_default("is_pic=true").isa()
+    /// The target for code that a linker will see: position-independent, unless a setting says
+    /// otherwise.
+    #[must_use]
+    pub fn for_objects(self) -> Self {
+        self.with_object_format().with_default("is_pic=true")
     }
 }
 

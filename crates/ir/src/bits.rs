@@ -19,3 +19,9 @@ pub fn signed(bits: u64, ty: Type) -> i64 {
     let unused = 64 - ty.bits();
     (bits << unused) as i64 >> unused
 }
+
+/// Whether `ty` is a scalar integer of at most 64 bits.
+#[inline]
+pub fn is_word(ty: Type) -> bool {
+    matches!(ty, types::I8 | types::I16 | types::I32 | types::I64)
+}

@@ -26,7 +26,7 @@ mod lowering;
 mod size;
 mod target;
 
-pub use bits::{mask, signed};
+pub use bits::{is_word, mask, signed};
 pub use body::{Body, Form, Op};
 pub use collections::{Map, recycle};
 pub use effects::{Bulk, BulkKind, Effects, Transfer, is_annotated};

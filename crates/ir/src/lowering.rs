@@ -7,7 +7,7 @@
 //! The answers err towards "no": an opcode or a type that is not listed does not lower, and the
 //! only CPU flag that counts is riscv64's `has_v`. A test compiles everything that is said to.
 
-use crate::{BackEnd, Body, Op, Target};
+use crate::{BackEnd, Body, Form, Op, Target};
 use cranelift_codegen::ir::{Endianness, Opcode, Type, types};
 
 impl Target {
@@ -72,6 +72,12 @@ impl Target {
             }
             _ => self.needs_store(body, op),
         }
+    }
+
+    /// Whether `op` lowers only as the address of an access: it is one before the start of a slot.
+    #[inline]
+    pub fn needs_access(&self, op: &Op) -> bool {
+        matches!(op.form, Form::Slot(_, ..0))
     }
 
     /// Whether `op` lowers only as part of a store, so that the stored value cannot be forwarded.

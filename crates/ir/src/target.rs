@@ -2,6 +2,7 @@
 
 use cranelift_codegen::ir::{Endianness, Type, types};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
+use cranelift_codegen::settings::OptLevel;
 
 /// Which of Cranelift's back ends compiles the code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +36,8 @@ pub struct Target {
     pub lowers_vectors: bool,
     /// Whether arithmetic can take an operand from memory, which makes a load almost free.
     pub folds_loads: bool,
+    /// Whether Cranelift will run its own mid-end, which simplifies and places all pure code again.
+    pub has_mid_end: bool,
 }
 
 impl Default for Target {
@@ -48,7 +51,7 @@ impl Target {
         let vectors = matches!(back_end, BackEnd::X64 | BackEnd::Aarch64);
         let lowers_vectors = !matches!(back_end, BackEnd::Riscv64 | BackEnd::Unknown);
         let folds_loads = back_end == BackEnd::X64;
-        Self { back_end, pointer, order, vectors, lowers_vectors, folds_loads }
+        Self { back_end, pointer, order, vectors, lowers_vectors, folds_loads, has_mid_end: false }
     }
 
     /// Describes `isa`.
@@ -62,6 +65,7 @@ impl Target {
             _ => BackEnd::Unknown,
         };
         let mut target = Self::new(back_end, isa.pointer_type(), isa.endianness());
+        target.has_mid_end = isa.flags().opt_level() != OptLevel::None;
         if back_end == BackEnd::Riscv64 {
             target.lowers_vectors =
                 isa.isa_flags().iter().any(|f| f.name == "has_v" && f.as_bool() == Some(true));
@@ -86,7 +90,8 @@ impl Target {
     /// aarch64 and s390x save only the low half of some float registers, which the allocator cannot
     /// express, so there none survives.
     pub fn saved_registers(&self, callee: CallConv, catches: bool) -> Registers {
-        use {BackEnd::*, CallConv::*};
+        use BackEnd::*;
+        use CallConv::*;
         match (self.back_end, callee) {
             (Pulley, _) | (_, Tail | PreserveAll) | (X64 | Aarch64, Winch) if catches => [0, 0],
             (_, PreserveAll) => self.registers(),

@@ -1,12 +1,13 @@
 //! Builds a function with cranelift-frontend, compiles it through memssa and calls it.
 
-use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, types::I64};
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Linkage, Module, default_libcall_names};
 
 fn main() -> anyhow::Result<()> {
-    let jit = JITBuilder::with_flags(&[("opt_level", "speed")], default_libcall_names())?;
+    let jit = JITBuilder::new(default_libcall_names())?;
     let mut module = memssa::OptimizingModule::new(JITModule::new(jit));
 
     // fn resize(size: &mut [i64; 2], w: i64, h: i64) -> i64 { *size = [w, h]; size[0] * size[1] }

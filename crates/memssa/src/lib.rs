@@ -11,7 +11,7 @@
 //! use cranelift_jit::{JITBuilder, JITModule};
 //! use cranelift_module::{Linkage, Module, default_libcall_names};
 //!
-//! let builder = JITBuilder::with_flags(&[("opt_level", "speed")], default_libcall_names())?;
+//! let builder = JITBuilder::new(default_libcall_names())?;
 //! let mut module = memssa::OptimizingModule::new(JITModule::new(builder));
 //!
 //! let mut ctx = module.make_context();

@@ -201,7 +201,7 @@ fn scatter(index: usize) -> usize {
 fn every_shape_is_valid_and_of_the_size_asked_for() {
     for shape in SHAPES {
         let func = shape.function(400).unwrap();
-        cranelift_codegen::verify_function(&func, &*crate::isa().unwrap()).expect(shape.name);
+        cranelift_codegen::verify_function(&func, &*crate::isa("none").unwrap()).expect(shape.name);
         assert!(func.dfg.num_insts().abs_diff(400) < 60, "{}", shape.name);
     }
 }

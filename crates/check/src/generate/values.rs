@@ -156,6 +156,7 @@ impl Body<'_, '_, '_> {
         }
         let wide = ty == I128;
         match self.dice.up_to(15) {
+            7 | 8 if !wide => self.chain(a),
             9 | 10 => {
                 let amount = if self.dice.percent(30) { self.existing(I32) } else { self.shift() };
                 let opcode = self.dice.pick(&[Ishl, Ushr, Sshr, Rotl, Rotr]);
@@ -193,6 +194,23 @@ impl Body<'_, '_, '_> {
                 self.binary(opcode, a, b)
             }
         }
+    }
+
+    /// A few operations with constants, each on the last one's result. None traps.
+    fn chain(&mut self, mut value: Value) -> Value {
+        use Opcode::*;
+        let ty = self.type_of(value);
+        let bits = i64::from(ty.bits());
+        for _ in 0..=self.dice.up_to(2) {
+            let opcode = self
+                .dice
+                .pick(&[Iadd, Imul, Band, Bor, Bxor, Ishl, Ushr, Sshr, Udiv, Urem, Sdiv, Srem]);
+            let constant =
+                self.dice.pick(&[1, 2, 3, 4, 7, 10, 127, -2, -8, -128, bits / 2, bits - 1]);
+            let constant = self.integer(ty, constant);
+            value = self.binary(opcode, value, constant);
+        }
+        value
     }
 
     fn shift(&mut self) -> Value {

@@ -10,6 +10,7 @@ use crate::rng::{Rng, mix};
 use crate::{Checker, Engine, Evidence, Finding, Program, Reduced, back_ends};
 use anyhow::Result;
 use arbitrary::Unstructured;
+use cranelift_codegen::isa::OwnedTargetIsa;
 use memssa::{Definition, Facts, Options, Passes};
 use memssa_clif::Target;
 use memssa_native::catch_panic;
@@ -81,6 +82,8 @@ pub struct Fuzzer {
     /// The passes to run. Without them, each input chooses its own.
     passes: Option<Passes>,
     preamble: String,
+    /// The target at `opt_level=none` and at `speed`. Each input chooses which to prepare for.
+    isas: [OwnedTargetIsa; 2],
     /// What to mutate, in place of generating programs.
     corpus: Option<Corpus>,
 }
@@ -94,7 +97,8 @@ impl Fuzzer {
         let preamble = target.map_or_else(String::new, |target| format!("target {target}\n"));
         let checker = Checker::new(engine, &parsed, Options::default())?;
         let corpus = (aim == Aim::Mutated).then(|| Corpus::load(&*checker.isa)).transpose()?;
-        Ok(Self { aim, checker, passes, preamble, corpus })
+        let isas = [parsed.isa()?, parsed.with("opt_level=speed").isa()?];
+        Ok(Self { aim, checker, passes, preamble, isas, corpus })
     }
 
     /// What it has seen so far.
@@ -111,6 +115,8 @@ impl Fuzzer {
         let input = &mut Unstructured::new(bytes);
         let options = self.options(input).unwrap_or_default();
         self.checker.optimizer.set_options(options);
+        let keeps_mid_end = bytes.last().is_some_and(|byte| byte % 4 == 0);
+        self.checker.isa = self.isas[usize::from(keeps_mid_end)].clone();
         if let Some(corpus) = &self.corpus {
             return mutate(corpus, input, &*self.checker.isa);
         }
@@ -195,7 +201,10 @@ impl Fuzzer {
     /// The filetest for `reduced`, if it is this input's back end that fails.
     fn back_end_filetest(&self, reduced: &Reduced) -> Option<String> {
         let back_end = self.checker.back_end?;
-        reduced.program.check_back_end(back_end, &reduced.options).err()?;
+        reduced
+            .program
+            .check_back_end(back_end, &reduced.options, self.checker.isa.flags().opt_level())
+            .err()?;
         let text = reduced.filetest(&format!("target {}\n", back_end.name())).ok()?;
         Some(text.replacen("\ntest check ", "\ntest back-ends ", 1))
     }
@@ -206,7 +215,9 @@ impl Fuzzer {
             Witness::Text(text) => text,
             Witness::Program(found) => {
                 let reduced = self.checker.reduce(&found.0, found.1);
-                let usual = || reduced.filetest(&self.preamble);
+                let level = self.checker.isa.flags().opt_level();
+                let usual =
+                    || reduced.filetest(&format!("set opt_level={level}\n{}", self.preamble));
                 (self.back_end_filetest(&reduced).map_or_else(usual, Ok))
                     .unwrap_or_else(|error| format!("; {error}\n"))
             }

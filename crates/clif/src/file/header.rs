@@ -21,6 +21,8 @@ pub struct Header {
     pub targets: Vec<Target>,
     /// The words of all its `set` lines.
     settings: Vec<String>,
+    /// The CPU flags that have been [set](Self::set) from outside.
+    cpu_flags: Vec<String>,
     /// Each line that is not a comment, with its number.
     lines: Vec<(usize, String)>,
 }
@@ -33,6 +35,33 @@ pub struct Target {
     cpu_flags: Vec<String>,
     settings: Vec<String>,
     line: Option<usize>,
+}
+
+/// A setting from outside the file: `NAME=VALUE`, or the name of a flag to turn on.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    text: String,
+    /// Every target has it.
+    is_shared: bool,
+}
+
+impl Setting {
+    fn add_to(&self, settings: &mut Vec<String>, cpu_flags: &mut Vec<String>) {
+        if self.is_shared { settings } else { cpu_flags }.push(self.text.clone());
+    }
+}
+
+impl FromStr for Setting {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (mut shared, name) = (settings::builder(), text.split('=').next().unwrap_or(text));
+        let is_shared = shared.iter().any(|setting| setting.name == name);
+        if is_shared {
+            configure(&mut shared, &[text]).map_err(Error::new)?;
+        }
+        Ok(Self { text: text.to_owned(), is_shared })
+    }
 }
 
 impl Header {
@@ -81,9 +110,22 @@ impl Header {
         })
     }
 
+    /// Adds a setting of Cranelift's, or of the target's, that overrides the file's. It is not
+    /// written back.
+    pub fn set(&mut self, setting: &Setting) {
+        for target in &mut self.targets {
+            setting.add_to(&mut target.settings, &mut target.cpu_flags);
+        }
+        setting.add_to(&mut self.settings, &mut self.cpu_flags);
+    }
+
     /// The host, with the `set` lines.
     pub fn host(&self) -> Target {
-        Target { settings: self.settings.clone(), ..Target::host() }
+        Target {
+            settings: self.settings.clone(),
+            cpu_flags: self.cpu_flags.clone(),
+            ..Target::host()
+        }
     }
 
     /// Chooses `requested`, else the first `target` line for the host's architecture, else the
@@ -144,6 +186,11 @@ impl Target {
     pub fn with_default(mut self, setting: &str) -> Self {
         self.settings.insert(0, setting.to_owned());
         self
+    }
+
+    /// Whether a setting gives the `opt_level`.
+    pub fn sets_opt_level(&self) -> bool {
+        self.settings.iter().any(|setting| setting.starts_with("opt_level="))
     }
 
     /// Chooses ELF if the triple names no object format, as a bare `x86_64` does not, and by

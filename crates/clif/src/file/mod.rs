@@ -16,7 +16,7 @@ use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::verify_function;
 use cranelift_reader::SourceMap;
 use facts::FileFacts;
-pub use header::{Header, Target};
+pub use header::{Header, Setting, Target};
 use memssa::{Facts, FunctionFacts};
 use memssa_ir::facts::NameRef;
 use memssa_native::catch_panic;

@@ -5,13 +5,17 @@ use crate::execute::{Interpreter, Machine, run_script};
 use crate::{Event, Executable};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
-use memssa_clif::{Error, Result, Target};
+use memssa_clif::{BackEnd, Error, Result, Target};
 use memssa_native::{Unavailable, availability};
 use target_lexicon::Architecture;
 
 /// What a failure calls each version of a file.
-pub(super) const VERSIONS: [&str; 3] =
-    ["as written", "optimised", "optimised and compiled for speed"];
+pub(super) const VERSIONS: [&str; 4] = [
+    "as written",
+    "optimised",
+    "optimised and compiled for speed",
+    "optimised for `none` and compiled for speed",
+];
 
 pub(super) fn run(session: &mut Session<'_>) -> Result<()> {
     session.for_each(session.targets(), |session, target| {
@@ -20,8 +24,16 @@ pub(super) fn run(session: &mut Session<'_>) -> Result<()> {
             return Ok(());
         }
         session.result.ran = true;
-        let (optimized, _) = session.optimized(isa, &session.config.options)?;
-        let versions = [(session.file, isa), (&optimized, isa)];
+        // Both ways, unless Cranelift can compile the file in only one.
+        let [plain, fast] = ["opt_level=none", "opt_level=speed"].map(|level| {
+            let other = target.clone().with(level).isa().ok();
+            other.filter(|other| session.file.functions.iter().all(|f| f.compile(&**other).is_ok()))
+        });
+        let [plain, fast] = [&plain, &fast].map(|other| other.as_deref().unwrap_or(isa));
+        let options = &session.config.options;
+        let (for_plain, _) = session.optimized(plain, options)?;
+        let (for_fast, _) = session.optimized(fast, &BackEnd::shielded(options))?;
+        let versions = [(session.file, isa), (&for_plain, plain), (&for_fast, fast)];
         let mut executable = Executable::with_versions(&versions, session.config.timeout)
             .map_err(|(version, error)| when(VERSIONS[version])(error))?;
         session.run_natively(&mut executable, versions.len(), isa);

@@ -10,7 +10,7 @@ mod text;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use memssa::Options;
-use memssa_clif::Result;
+use memssa_clif::{Result, Setting};
 use rayon::prelude::*;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,6 +20,8 @@ pub use summary::{FileResult, Summary};
 pub struct Config {
     /// The optimiser's options, unless a `test` line says otherwise. Self-checks are always on.
     pub options: Options,
+    /// Settings that override those of each file.
+    pub settings: Vec<Setting>,
     /// Run only the files whose path holds this.
     pub filter: Option<String>,
     /// Skip the files whose path holds any of these.

@@ -3,10 +3,11 @@
 use super::execution::VERSIONS;
 use super::expect::Evidence;
 use super::session::{Session, when};
-use super::stock::{mid_end, still_compiles};
+use super::stock::still_compiles;
 use crate::Executable;
 use crate::execute::compare_on_arguments;
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::settings::OptLevel;
 use cranelift_reader::{TestCommand, TestOption};
 use memssa::Options;
 use memssa_check::{Checker, Engine, Program};
@@ -61,30 +62,58 @@ fn targets(session: &Session<'_>) -> Result<Vec<Target>> {
     Ok(targets.into_iter().map(permissive).collect())
 }
 
+/// What the optimiser makes of a file for one `opt_level`.
+struct Outputs {
+    optimized: ClifFile,
+    reports: Vec<Report>,
+    /// The same with `shield` as the last pass.
+    shielded: ClifFile,
+}
+
+impl Outputs {
+    fn new(session: &Session<'_>, isa: &dyn TargetIsa, options: &Options) -> Result<Self> {
+        let (optimized, reports) = session.optimized(isa, options)?;
+        let shielded = match with_shield(options) {
+            Some(options) => session.optimized(isa, &options)?.0,
+            None => optimized.clone(),
+        };
+        Ok(Self { optimized, reports, shielded })
+    }
+}
+
 /// `test opt`: checks the optimiser's output by its text, by its metrics and by executing it.
 pub(super) fn opt(session: &mut Session<'_>, command: &TestCommand<'_>) -> Result<()> {
     let (options, [precise]) =
         parse_options(session.config.options.clone(), command, ["precise-output"])?;
+    let names_place = command.options.iter().any(|option| {
+        matches!(option, TestOption::Value("passes", list) if list.split(',').any(|name| name == "place"))
+    });
     session.for_each(targets(session)?, |session, target| {
         session.result.ran = true;
         let plain = &*target.clone().with("opt_level=none").isa()?;
-        let fast = &*target.with("opt_level=speed").isa()?;
-        let (optimized, reports) = session.optimized(fast, &options)?;
-        for (index, function) in optimized.functions.iter().enumerate() {
+        let fast = &*target.clone().with("opt_level=speed").isa()?;
+        let shown =
+            target.with_default(if names_place { "opt_level=none" } else { "opt_level=speed" });
+        let shows_plain = shown.isa()?.flags().opt_level() == OptLevel::None;
+        let [for_plain, for_fast] = [plain, fast].map(|isa| Outputs::new(session, isa, &options));
+        let (for_plain, for_fast) = (for_plain?, for_fast?);
+        let shown = if shows_plain { &for_plain } else { &for_fast };
+        for (index, function) in shown.optimized.functions.iter().enumerate() {
             session.check_text(index, &write_function(&function.func, &function.facts)?, precise);
         }
-        let shielded = match with_shield(&options) {
-            Some(options) => session.optimized(fast, &options)?.0,
-            None => optimized.clone(),
-        };
-        for (index, report) in reports.iter().enumerate() {
-            session.result.stats += &report.stats;
-            let outputs = [&optimized, &shielded];
-            check_expectations(session, index, outputs, report, fast)?;
-            let (before, after) = (&session.file.functions[index], &shielded.functions[index]);
-            session.note(still_compiles(before, after, fast));
+        for (index, before) in session.file.functions.iter().enumerate() {
+            session.result.stats += &shown.reports[index].stats;
+            check_expectations(session, index, shown, fast)?;
+            session.note(still_compiles(before, &for_plain.optimized.functions[index], plain));
+            session.note(still_compiles(before, &for_fast.shielded.functions[index], fast));
         }
-        execute(session, &[(session.file, plain), (&optimized, plain), (&shielded, fast)])
+        let versions = [
+            (session.file, plain),
+            (&for_plain.optimized, plain),
+            (&for_fast.shielded, fast),
+            (&for_plain.shielded, fast),
+        ];
+        execute(session, &versions)
     });
     Ok(())
 }
@@ -142,9 +171,9 @@ pub(super) fn back_ends(session: &mut Session<'_>, command: &TestCommand<'_>) ->
         named => named.iter().map(BackEnd::new).collect::<Result<Vec<_>>>()?,
     };
     session.result.ran = true;
-    for back_end in &back_ends {
-        file.verify(back_end.isa())?;
-        let (optimized, _) = session.optimized(back_end.isa(), &options)?;
+    for (back_end, isa) in back_ends.iter().flat_map(|b| b.both_isas().map(|isa| (b, isa))) {
+        file.verify(isa)?;
+        let (optimized, _) = session.optimized(isa, &options)?;
         for (before, after) in file.functions.iter().zip(&optimized.functions) {
             let verdict = (back_end.compiles(&before.func))
                 .and_then(|()| back_end.still_compiles(&before.func, &after.func));
@@ -169,8 +198,7 @@ fn lines_for<'a>(file: &'a ClifFile, index: usize, name: &str) -> Result<Vec<(us
 fn check_expectations(
     session: &mut Session<'_>,
     index: usize,
-    [optimized, shielded]: [&ClifFile; 2],
-    report: &Report,
+    Outputs { optimized, reports, shielded }: &Outputs,
     isa: &dyn TargetIsa,
 ) -> Result<()> {
     let expectations = lines_for(session.file, index, "expect")?;
@@ -178,10 +206,10 @@ fn check_expectations(
         return Ok(());
     }
     let evidence = Evidence {
-        stats: &report.stats,
+        stats: &reports[index].stats,
         optimized: &optimized.functions[index].func,
-        finished: &mid_end(&shielded.functions[index], isa)?,
-        stock: &mid_end(&session.file.functions[index], isa)?,
+        finished: &shielded.functions[index].after_mid_end(isa)?,
+        stock: &session.file.functions[index].after_mid_end(isa)?,
     };
     let is_executed = !lines_for(session.file, index, "args")?.is_empty();
     for (line, expectation) in expectations {

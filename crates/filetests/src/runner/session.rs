@@ -28,14 +28,19 @@ pub(super) fn run_file(path: &Path, config: &Config) -> FileResult {
         let skips = [format!("--exclude {text}")].into();
         return FileResult { name, skips, ..FileResult::default() };
     }
+    let read = || {
+        let mut file = ClifFile::read(path)?;
+        config.settings.iter().for_each(|setting| file.header.set(setting));
+        Ok(file)
+    };
     let run = || {
-        let file = ClifFile::read(path)?;
+        let file = read()?;
         let session = Session::run(&file, config);
         if !config.bless || session.blessings.is_empty() {
             return Ok(session.result);
         }
         text::bless(path, &file, &session.blessings).map_err(|error| error.in_file(&file.name))?;
-        Ok(FileResult { blessed: true, ..Session::run(&ClifFile::read(path)?, config).result })
+        Ok(FileResult { blessed: true, ..Session::run(&read()?, config).result })
     };
     let panicked = |cause| Error::new(format!("bug in memssa: {cause}")).in_file(&name);
     (catch_panic(run).map_err(panicked).flatten()).unwrap_or_else(|error| FileResult {

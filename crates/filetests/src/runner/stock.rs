@@ -4,10 +4,9 @@
 //! written. The optimised function must then verify and compile too.
 
 use super::session::{Session, flags, when};
-use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::FlagsOrIsa;
-use cranelift_codegen::{CodegenResult, Context, verify_function};
+use cranelift_codegen::verify_function;
 use cranelift_reader::TestCommand;
 use memssa_clif::{ClifFunction, Error, Result, optimizer_with};
 use memssa_native::{Compiled, catch_panic};
@@ -22,7 +21,7 @@ pub(super) fn cat(session: &mut Session<'_>) -> Result<()> {
 
 pub(super) fn alias_analysis(session: &mut Session<'_>) -> Result<()> {
     check_each(session, false, |function, _| {
-        let func = transform(function, |context| {
+        let func = function.transformed(|context| {
             context.flowgraph();
             context.replace_redundant_loads()
         })?;
@@ -33,7 +32,9 @@ pub(super) fn alias_analysis(session: &mut Session<'_>) -> Result<()> {
 
 pub(super) fn optimize(session: &mut Session<'_>, command: &TestCommand<'_>) -> Result<()> {
     let [precise] = flags(command, ["precise-output"])?;
-    check_each(session, precise, |function, isa| Ok(Some(mid_end(function, isa)?.to_string())));
+    check_each(session, precise, |function, isa| {
+        Ok(Some(function.after_mid_end(isa)?.to_string()))
+    });
     Ok(())
 }
 
@@ -53,22 +54,6 @@ pub(super) fn compile(session: &mut Session<'_>, command: &TestCommand<'_>) -> R
         Ok(Some(format!("VCode:\n{vcode}\nDisassembled:\n{listing}")))
     });
     Ok(())
-}
-
-/// The function as stock Cranelift's mid-end leaves it.
-pub(super) fn mid_end(function: &ClifFunction, isa: &dyn TargetIsa) -> Result<Function> {
-    transform(function, |context| context.optimize(isa, &mut Default::default()))
-}
-
-fn transform(
-    function: &ClifFunction,
-    pass: impl FnOnce(&mut Context) -> CodegenResult<()>,
-) -> Result<Function> {
-    let mut context = Context::for_function(function.func.clone());
-    catch_panic(|| pass(&mut context).map_err(|error| format!("{:#}", anyhow::Error::new(error))))
-        .flatten()
-        .map_err(|cause| function.error(format!("Cranelift fails on it: {cause}")))?;
-    Ok(context.func)
 }
 
 /// For each target, checks the text that `output` makes of each function, if it makes any.

@@ -226,6 +226,12 @@ impl Body {
         self[inst].next.expand()
     }
 
+    /// The instruction before `inst` in its block.
+    #[inline]
+    pub fn previous(&self, inst: Inst) -> Option<Inst> {
+        self[inst].previous.expand()
+    }
+
     /// The block of `inst`, unless it has been removed.
     #[inline]
     pub fn block(&self, inst: Inst) -> Option<Block> {

@@ -75,7 +75,7 @@ impl Flow {
         let number = self.scratch.vertices.len() as u32;
         let start = self.edges.len() as u32;
         body.for_each_successor(func, block, |to| {
-            self.edges.push(Ends { from: block, to });
+            self.edges.push(Ends { from: block, to, listed_at: 0 });
             self.nodes[to].predecessors.end += 1;
         });
         let node = &mut self.nodes[block];
@@ -104,9 +104,10 @@ impl Flow {
         }
         self.predecessors.clear();
         self.predecessors.resize(self.edges.len(), Edge(0));
-        for (edge, ends) in &self.edges {
+        for (edge, ends) in &mut self.edges {
             let range = &mut self.nodes[ends.to].predecessors;
             self.predecessors[range.end as usize] = edge;
+            ends.listed_at = range.end;
             range.end += 1;
         }
     }

@@ -13,16 +13,15 @@ mod frontiers;
 mod loops;
 mod scoped;
 
-pub use frontiers::Frontiers;
-pub use loops::Loop;
-pub use scoped::{Scopes, Undoable};
-
 use crate::Body;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function};
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+pub use frontiers::Frontiers;
+pub use loops::Loop;
+pub use scoped::{Scopes, Undoable};
 
 /// One successor of one branch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,6 +32,8 @@ entity_impl!(Edge, "edge");
 struct Ends {
     from: Block,
     to: Block,
+    /// Its index in `Flow::predecessors`.
+    listed_at: u32,
 }
 
 #[derive(Clone)]
@@ -202,6 +203,22 @@ impl Flow {
     #[inline]
     pub fn is_irreducible_entry(&self, block: Block) -> bool {
         self.nodes[block].has_irreducible_edge
+    }
+
+    /// Takes in that the two destinations of the branch that ends `block` have changed places. The
+    /// order is still a preorder of the dominator tree, and the same edges retreat.
+    pub fn swap_successors(&mut self, block: Block) {
+        let first = self.nodes[block].successors.start;
+        let edges = [Edge(first), Edge(first + 1)];
+        let targets = edges.map(|edge| self.target(edge));
+        if targets[0] != targets[1] {
+            for (old, new) in [(0, 1), (1, 0)] {
+                let at = self.edges[edges[old]].listed_at;
+                self.predecessors[at as usize] = edges[new];
+            }
+            let [a, b] = edges.map(|edge| self.edges[edge]);
+            (self.edges[edges[0]], self.edges[edges[1]]) = (b, a);
+        }
     }
 
     /// Whether every cycle is a natural loop.

@@ -78,7 +78,11 @@ fn compare(name: &str, source: &str, compilers: &[Compiler]) -> Result<()> {
 }
 
 fn run(program: &[ast::Function], compiler: Compiler) -> Result<Run> {
-    let flags = [("opt_level", "speed"), ("enable_verifier", "false")];
+    let opt_level = match compiler {
+        Compiler::Stock => "speed",
+        Compiler::Memssa => "none",
+    };
+    let flags = [("opt_level", opt_level), ("enable_verifier", "false")];
     let mut jit = JITModule::new(JITBuilder::with_flags(&flags, default_libcall_names())?);
     let start = Instant::now();
     let main: FuncId = match compiler {

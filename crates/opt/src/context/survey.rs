@@ -53,6 +53,7 @@ impl Survey {
                 self.has_spectre_guards |= op.opcode == Opcode::SelectSpectreGuard;
                 self.is_untouchable |= op.opcode == Opcode::GetExceptionHandlerAddress
                     || target.needs_store(body, op)
+                    || target.needs_access(op)
                     || veil::is_impossible(target, body, op);
                 if matches!(op.form, Form::Transfer { flags, .. } if flags.can_move())
                     && op.result.is_some()
@@ -87,7 +88,8 @@ impl Survey {
             Effect::Call => oracle.is_repeatable(inst),
             _ => veil::is_wide_select(oracle.body, op),
         };
-        self.blocks == 1
+        oracle.target().has_mid_end
+            && self.blocks == 1
             && self.loads + self.stores + self.barriers == 0
             && !self.has_libcalls
             && func.sized_stack_slots.is_empty()

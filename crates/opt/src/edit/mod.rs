@@ -2,6 +2,7 @@
 
 pub mod chunks;
 pub mod coerce;
+pub mod divide;
 pub mod duplicate;
 pub mod emit;
 pub mod fold;

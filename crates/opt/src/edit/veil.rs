@@ -13,7 +13,7 @@
 use cranelift_codegen::ir::{
     Endianness, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, types,
 };
-use memssa_ir::{Body, Op, Target, flags};
+use memssa_ir::{Body, Form, Op, Target, Transfer, flags};
 use memssa_ssa::Editor;
 
 /// Whether a rule might break `op`.
@@ -83,4 +83,20 @@ pub fn split_select(editor: &mut Editor<'_>, select: Inst) {
     let high = editor.ins(select).select(condition, yes.1, no.1);
     editor
         .overwrite(select, InstructionData::Binary { opcode: Opcode::Iconcat, args: [low, high] });
+}
+
+/// Whether `op` is an access so far past a slot that lowering, which adds the slot's own offset,
+/// could overflow.
+#[inline]
+pub fn is_far_from_slot(body: &Body, op: &Op) -> bool {
+    matches!(op.form, Form::Transfer { offset: 0x4000_0000.., .. })
+        && body.producer(body.operand(op, op.result.is_none().into())).opcode == Opcode::StackAddr
+}
+
+/// Hides the address of a load or a store.
+pub fn hide_address(editor: &mut Editor<'_>, access: Inst) {
+    let Transfer { address, writes, .. } = editor.body().transfer(access);
+    let ty = editor.body().ty(address);
+    let hidden = editor.ins(access).bitcast(ty, MemFlagsData::new(), address);
+    editor.set_operand(access, writes.into(), hidden);
 }

@@ -85,10 +85,12 @@ fn consider(graph: Graph<'_>, this: Loop) -> Option<Rotation> {
         return None;
     }
     duplicate::cost(graph, header, MAX_INSTS, true)?;
-    // Beside a call one jump is nothing, and a load that is copied seldom lets another be hoisted.
+    // Beside a call one jump is nothing, and seldom can a load be hoisted. Cranelift's mid-end still
+    // gains if the header has no load to copy.
     let has = |block, effect| graph.body.ops(block).any(|(_, op)| op.effect == effect);
     let mut hot = flow.blocks(this).filter(|&block| !func.layout.is_cold(block)).take(MAX_BLOCKS);
-    if has(header, Effect::Load) && hot.any(|block| has(block, Effect::Call)) {
+    let is_free = graph.body.target().has_mid_end && !has(header, Effect::Load);
+    if !is_free && hot.any(|block| has(block, Effect::Call)) {
         return None;
     }
     let entries = entries.iter().map(|&edge| (flow.source(edge), flow.index(edge))).collect();

@@ -63,6 +63,9 @@ pub fn run(cx: &mut Context<'_>) {
             {
                 continue;
             }
+            if veil::is_far_from_slot(body, &body[inst]) {
+                veil::hide_address(&mut cx.editor, inst);
+            }
             let Some((data, is_tagged)) = shielded.tag(&mut cx.editor, inst, effect) else {
                 continue;
             };

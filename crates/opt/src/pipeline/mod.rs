@@ -4,9 +4,6 @@ mod long_blocks;
 mod remarks;
 mod table;
 
-pub use remarks::{Outcome, Remark};
-pub use table::{Passes, UnknownPass};
-
 use crate::Stats;
 use crate::context::{Context, Counter, Log, Survey};
 use alloc::format;
@@ -19,7 +16,9 @@ use memssa_alias::infer::Inference;
 use memssa_ir::facts::{Behaviour, FunctionFacts};
 use memssa_ir::{Body, Environment, Map};
 use memssa_ssa::{Analysis, Budget, Editor, verify};
-use table::{Buffers, Pass, SHIELD};
+pub use remarks::{Outcome, Remark};
+use table::{Buffers, Pass, Role};
+pub use table::{Passes, UnknownPass};
 
 /// How to run the pipeline.
 pub struct Settings<'a> {
@@ -59,6 +58,8 @@ pub struct Pipeline {
     log: Log,
     /// No pass can gain anything on this function.
     is_trivial: bool,
+    /// It is in the form that the passes expect, and its `can_move` loads are being watched.
+    is_prepared: bool,
     inference: Inference,
     /// For inference from any function, which must leave the one in hand as it is.
     other_body: Body,
@@ -76,6 +77,7 @@ impl Pipeline {
         observer: Observer<'_>,
     ) -> Result<(), String> {
         self.remarks.clear();
+        self.is_prepared = false;
         self.analysis.start(func, &env);
         self.survey.take(self.analysis.graph(func).oracle);
         self.analysis.set_budget(Budget::new(self.survey.insts, settings.budget));
@@ -89,7 +91,7 @@ impl Pipeline {
             if settings.remarks {
                 remarks::start(&mut self.remarks, func);
             }
-            let passes = settings.passes.iter().take_while(|pass| pass.name != SHIELD);
+            let passes = settings.passes.iter().take(settings.passes.honest_count());
             self.run(func, env, settings, passes, observer)?;
             // `shield` hides the regions, so whatever needs them comes first.
             if let Some(notes) = self.log.notes.take() {
@@ -110,8 +112,13 @@ impl Pipeline {
         observer: Observer<'_>,
     ) -> Result<Stats, String> {
         if !self.is_trivial {
-            let passes = settings.passes.iter().skip_while(|pass| pass.name != SHIELD);
+            let passes = settings.passes.iter().skip(settings.passes.honest_count());
+            // What finishes a function asks nothing about memory.
+            Editor::new(func, &mut self.analysis, env).batch();
             self.run(func, env, settings, passes, observer)?;
+            let Self { survey, analysis, log, is_prepared, .. } = self;
+            let editor = Editor::new(func, analysis, env);
+            release(&mut Context { editor, log, survey, self_checks: false }, is_prepared);
         }
         let mut stats = core::mem::take(&mut self.log.stats);
         stats.add(Counter::ClobberQuery, self.analysis.walker().queries);
@@ -127,23 +134,22 @@ impl Pipeline {
         passes: impl Iterator<Item = &'static Pass>,
         observer: Observer<'_>,
     ) -> Result<(), String> {
-        let Self { survey, analysis, buffers, log, .. } = self;
+        let Self { survey, analysis, buffers, log, is_prepared, .. } = self;
         let self_checks = settings.self_checks.is_some();
         let mut cx = Context { editor: Editor::new(func, analysis, env), log, survey, self_checks };
 
-        let mut is_prepared = false;
         let mut passes = passes.peekable();
         while let Some(pass) = passes.next() {
-            if pass.name == SHIELD {
-                release(&mut cx, &mut is_prepared);
+            if pass.role == Role::Shields {
+                release(&mut cx, is_prepared);
             } else if survey.is_untouchable || (survey.is_short_of_flags && pass.makes_flags) {
                 continue;
-            } else if !core::mem::replace(&mut is_prepared, true) {
+            } else if !core::mem::replace(is_prepared, true) {
                 prepare(&mut cx);
             }
             cx.editor.budget().top_up();
             (pass.run)(buffers, &mut cx);
-            if pass.name == SHIELD && (self_checks || passes.peek().is_some()) {
+            if pass.role == Role::Shields && (self_checks || passes.peek().is_some()) {
                 // It has changed what the flags mean.
                 cx.editor.change(|_| {});
             }
@@ -152,7 +158,6 @@ impl Pipeline {
                 observer(Stage::After(pass.name, &cx.editor));
             }
         }
-        release(&mut cx, &mut is_prepared);
         Ok(())
     }
 

@@ -2,7 +2,10 @@
 
 use super::long_blocks::cut_during;
 use crate::context::Context;
-use crate::passes::{copies, dce, dse, gvn, licm, pre, rotate, shield, slots, thread, widen};
+use crate::passes::{
+    copies, dce, dse, gvn, layout, licm, place, pre, rotate, shield, slots, spill, thread, widen,
+};
+use Role::*;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
@@ -13,7 +16,8 @@ pub(crate) struct Pass {
     pub name: &'static str,
     /// It makes accesses with flags derived from those of others.
     pub makes_flags: bool,
-    pub run: fn(&mut Buffers, &mut Context<'_>),
+    pub role: Role,
+    pub run: Run,
 }
 
 /// What the passes keep between functions, so that a warm pipeline hardly allocates.
@@ -29,37 +33,53 @@ pub(crate) struct Buffers {
     dse: dse::Dse,
     dce: dce::Dce,
     widen: widen::Widener,
+    layout: layout::Layout,
+    place: place::Placer,
+    spill: spill::Spiller,
 }
 
-pub(crate) const SHIELD: &str = "shield";
+/// What a pass is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It leaves the function honest.
+    Optimises,
+    /// It shapes the function for the back end.
+    Finishes,
+    /// It hides the function from Cranelift's mid-end, and runs on every one.
+    Shields,
+}
+
+type Run = fn(&mut Buffers, &mut Context<'_>);
+
+impl Pass {
+    const fn new(name: &'static str, role: Role, run: Run) -> Self {
+        Self { name, role, makes_flags: false, run }
+    }
+
+    const fn making_flags(self) -> Self {
+        Self { makes_flags: true, ..self }
+    }
+}
 
 static TABLE: &[Pass] = &[
-    Pass {
-        name: "slots",
-        makes_flags: true,
-        run: |buffers, cx| cut_during(cx, |cx| buffers.slots.run(cx)),
-    },
-    Pass { name: "thread", makes_flags: false, run: |buffers, cx| buffers.thread.run(cx) },
-    Pass { name: "rotate", makes_flags: false, run: |buffers, cx| buffers.rotate.run(cx) },
-    Pass {
-        name: "gvn",
-        makes_flags: false,
-        run: |buffers, cx| cut_during(cx, |cx| buffers.gvn.run(cx)),
-    },
-    Pass { name: "copies", makes_flags: true, run: |buffers, cx| buffers.copies.run(cx) },
-    Pass { name: "licm", makes_flags: true, run: |buffers, cx| buffers.licm.run(cx) },
-    Pass { name: "pre", makes_flags: true, run: |buffers, cx| buffers.pre.run(cx) },
-    Pass { name: "dse", makes_flags: false, run: |buffers, cx| buffers.dse.run(cx) },
-    Pass { name: "dce", makes_flags: false, run: |buffers, cx| buffers.dce.run(cx) },
-    Pass {
-        name: "widen",
-        makes_flags: true,
-        run: |buffers, cx| cut_during(cx, |cx| buffers.widen.run(cx)),
-    },
-    Pass { name: SHIELD, makes_flags: false, run: |_, cx| shield::run(cx) },
+    Pass::new("slots", Optimises, |b, cx| cut_during(cx, |cx| b.slots.run(cx))).making_flags(),
+    Pass::new("thread", Optimises, |b, cx| b.thread.run(cx)),
+    Pass::new("rotate", Optimises, |b, cx| b.rotate.run(cx)),
+    Pass::new("gvn", Optimises, |b, cx| cut_during(cx, |cx| b.gvn.run(cx))),
+    Pass::new("copies", Optimises, |b, cx| b.copies.run(cx)).making_flags(),
+    Pass::new("licm", Optimises, |b, cx| b.licm.run(cx)).making_flags(),
+    Pass::new("pre", Optimises, |b, cx| b.pre.run(cx)).making_flags(),
+    Pass::new("dse", Optimises, |b, cx| b.dse.run(cx)),
+    Pass::new("dce", Optimises, |b, cx| b.dce.run(cx)),
+    Pass::new("widen", Optimises, |b, cx| cut_during(cx, |cx| b.widen.run(cx))).making_flags(),
+    Pass::new("layout", Finishes, |b, cx| b.layout.run(cx)),
+    Pass::new("place", Finishes, |b, cx| cut_during(cx, |cx| b.place.run(cx))).making_flags(),
+    Pass::new("spill", Finishes, |b, cx| cut_during(cx, |cx| b.spill.run(cx))).making_flags(),
+    Pass::new("shield", Shields, |_, cx| shield::run(cx)),
 ];
 
-const DEFAULT: &str = "slots,thread,rotate,gvn,copies,slots,licm,pre,dse,dce,widen,shield";
+const DEFAULT: &str =
+    "slots,thread,rotate,gvn,copies,slots,licm,pre,dse,dce,widen,layout,place,spill,shield";
 
 /// The passes to run, in order.
 ///
@@ -77,6 +97,16 @@ impl Passes {
     /// The names in this list, in order.
     pub fn names(&self) -> impl Iterator<Item = &'static str> + '_ {
         self.iter().map(|pass| pass.name)
+    }
+
+    /// How many passes come before the function is finished: before the first `shield`, or the end,
+    /// and the other finishing passes just before that.
+    pub(crate) fn honest_count(&self) -> usize {
+        let before_shield = self.iter().take_while(|pass| pass.role != Role::Shields).enumerate();
+        before_shield
+            .filter(|(_, pass)| pass.role == Role::Optimises)
+            .last()
+            .map_or(0, |(at, _)| at + 1)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &'static Pass> + '_ {

@@ -30,6 +30,13 @@ impl Editor<'_> {
         }
     }
 
+    /// Repeats the pure `inst` just before `before`, and gives the copy's first result.
+    pub fn repeat_before(&mut self, inst: Inst, before: Inst) -> Value {
+        let copy = self.func.dfg.clone_inst(inst);
+        self.insert_like(copy, before, before);
+        self.func.dfg.first_result(copy)
+    }
+
     /// Moves `inst`, which is no terminator, to just before `before`.
     pub fn move_before(&mut self, inst: Inst, before: Inst) {
         self.before_moving(inst);

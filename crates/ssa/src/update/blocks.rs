@@ -42,6 +42,20 @@ impl Editor<'_> {
         self.branch_changed(from);
     }
 
+    /// Makes the `brif` that ends `from` test `opposite`, with its destinations exchanged. The flow
+    /// graph, which must be current, stays so.
+    pub fn invert_branch(&mut self, from: Block, opposite: Value) {
+        self.analysis.insts_changed();
+        self.edit_branches(from, |calls, _| calls.swap(0, 1));
+        self.set_operand(self.terminator(from), 0, opposite);
+        self.analysis.flow.swap_successors(from);
+    }
+
+    /// Says that `block`, which is not the entry, seldom runs.
+    pub fn mark_cold(&mut self, block: Block) {
+        self.func.layout.set_cold(block);
+    }
+
     /// Puts a new block, which only jumps on, into successor `index` of `from`.
     pub fn split_edge(&mut self, from: Block, index: usize) -> Block {
         let call = branches(self.func, from)[index];

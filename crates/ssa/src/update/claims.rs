@@ -55,7 +55,12 @@ fn is_same_expression(body: &Body, a: Value, b: Value) -> bool {
     (x.opcode, x.form) == (y.opcode, y.form)
         && !x.has_more_results
         && floats(body, first)
-        && (0..arity).all(|index| body.operand(x, index) == body.operand(y, index))
+        && (0..arity).all(|index| {
+            let [a, b] = [x, y].map(|op| body.operand(op, index));
+            a == b
+                || (body.ty(a) == body.ty(b)
+                    && body.constant(a).is_some_and(|bits| body.constant(b) == Some(bits)))
+        })
 }
 
 impl Editor<'_> {

@@ -12,9 +12,8 @@ mod claims;
 mod entities;
 mod values;
 
-pub use analysis::Analysis;
-
 use crate::{Budget, Graph, Walker};
+pub use analysis::Analysis;
 use cranelift_codegen::ir::{
     Block, DataFlowGraph, Function, InsertBuilder, Inst, InstInserterBase,
 };
@@ -42,7 +41,7 @@ impl<'a> Editor<'a> {
         Self { func, analysis, env }
     }
 
-    /// Stops repairing the analyses, at the wish of a user of the public editor.
+    /// Stops repairing the analyses, for edits after which nobody will soon ask about memory.
     pub fn batch(&mut self) {
         self.analysis.insts_changed();
     }

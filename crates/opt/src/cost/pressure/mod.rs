@@ -9,27 +9,32 @@ mod calls;
 mod loops;
 
 pub use calls::CallPressure;
-use cranelift_codegen::ir::{Function, Inst, Type, Value};
+use cranelift_codegen::ir::{Function, Inst, Opcode, Type, Value};
 pub use loops::LoopPressure;
-use memssa_ir::{Body, Effect, Op, Target};
+use memssa_ir::{Body, Op, Target};
 
 /// A number for integer registers, and one for those of floats and vectors.
-type PerClass = [i32; 2];
+pub type PerClass = [i32; 2];
 
-fn class(ty: Type) -> usize {
+/// Which of those a value of type `ty` takes.
+#[inline]
+pub fn class(ty: Type) -> usize {
     usize::from(!ty.is_int())
 }
 
 /// The registers that `call` leaves alone. A `stack_switch` has no signature, and leaves none.
-fn saved_by(target: &Target, func: &Function, call: Inst) -> PerClass {
+pub fn saved_by(target: &Target, func: &Function, call: Inst) -> PerClass {
     let Some(signature) = func.dfg.call_signature(call) else { return [0; 2] };
     let catches = func.dfg.insts[call].exception_table().is_some();
     target.saved_registers(func.dfg.signatures[signature].call_conv, catches).map(u32::cast_signed)
 }
 
 /// Whether the result of `op` is made again where it is needed, as a constant or an address is.
-fn is_remade(op: &Op) -> bool {
-    op.result.is_some() && op.effect == Effect::Pure && !op.has_operands()
+#[inline]
+pub fn is_remade(op: &Op) -> bool {
+    use Opcode::*;
+    matches!(op.opcode, Iconst | StackAddr | SymbolValue | FuncAddr)
+        || matches!(op.opcode, F16const | F32const | F64const | F128const | Vconst)
 }
 
 /// The value that needs a register for `value`: a constant added to it is folded into each use.

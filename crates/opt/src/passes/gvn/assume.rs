@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 
 pub const MAX_TRIALS: u32 = 5;
 /// A loop of this many blocks is always tried.
-const SMALL_LOOP: usize = 8;
+const SMALL_LOOP: usize = 3;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Param {

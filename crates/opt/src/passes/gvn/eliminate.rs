@@ -4,7 +4,7 @@
 //! to a subtree, so a value that has stopped dominating is simply overwritten.
 //!
 //! An instruction that may trap goes only if its number is available, and then no trap is lost: a
-//! division's number comes only from the same division, and a load's only from accesses to its
+//! division's number comes only from the same division or one that cannot trap, and a load's only from accesses to its
 //! bytes, on every path, with no barrier since. Nothing that may trap is ever built.
 //!
 //! A redundant load stays if the [cost model](crate::cost::pressure) expects its value to be spilled.
@@ -20,13 +20,16 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, InstBuilder, Opcode, Value};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Base, Term};
-use memssa_ir::{Effect, Extension, Format, Map, Op, recycle};
+use memssa_ir::{Effect, Extension, Format, Map, Op, is_word, recycle};
 use smallvec::SmallVec;
 
 /// What rebuilding a load's value may cost; enough to assemble it from four stores.
 const MAX_COST: u32 = 14;
 /// The same for a load that is only the first half of a copy, which is cheap as it is.
 const MAX_COST_IN_COPY: u32 = 2;
+/// How many new operations deep the simpler form of one may be.
+const MAX_DEPTH: u32 = 3;
+const MAX_DEPTH_OF_DIVISION: u32 = 11;
 /// How far after a load to look for a store of it.
 const COPY_DISTANCE: usize = 12;
 
@@ -74,15 +77,14 @@ impl Eliminator {
         for &step in &numbering.steps {
             match step {
                 Step::Enter(block) => self.enter(cx, numbering, block),
-                Step::Operation { inst, result, number, may_trap } => {
-                    let counter =
-                        if may_trap { Counter::RedundantTrap } else { Counter::RedundantValue };
-                    let may_go =
-                        self.get(number).is_some() || numbering.table.bits(number).is_some();
-                    if !may_go
-                        || self.operation(cx, &numbering.table, inst, number, counter).is_none()
-                    {
-                        self.offer(number, result);
+                Step::Operation { inst, result, number, may_trap, is_simpler } => {
+                    let table = &numbering.table;
+                    match self.rewrite_for(cx, table, inst, number, may_trap, is_simpler) {
+                        Some(counter) if cx.log.allow(counter) => {
+                            let value = self.build(cx, table, number, inst);
+                            cx.editor.replace(inst, &[value]);
+                        }
+                        _ => self.offer(number, result),
                     }
                 }
                 Step::Call => self.calls += 1,
@@ -137,26 +139,48 @@ impl Eliminator {
         }
     }
 
-    fn operation(
-        &mut self,
-        cx: &mut Context<'_>,
+    /// The rewrite by which `inst` can give way to its number, if there is one.
+    #[inline]
+    fn rewrite_for(
+        &self,
+        cx: &Context<'_>,
         table: &Table,
         inst: Inst,
         number: Term,
-        counter: Counter,
-    ) -> Option<()> {
-        let value = match self.get(number) {
-            Some(value) => cx.log.allow(counter).then_some(value)?,
-            None => {
-                // A constant is already as simple as it gets, and an `i128` is two of them joined.
-                let op = &cx.editor.body()[inst];
-                let is_computed = op.has_operands() && op.opcode != Opcode::Iconcat;
-                (is_computed && cx.log.allow(Counter::FoldedConstant))
-                    .then(|| self.build(cx, table, number, inst))?
-            }
+        may_trap: bool,
+        is_simpler: bool,
+    ) -> Option<Counter> {
+        // A constant that is merged here would only have to be made again near each use.
+        if !table.target.has_mid_end && cx.editor.body()[inst].opcode == Opcode::Iconst {
+            None
+        } else if self.get(number).is_some() {
+            Some(if may_trap { Counter::RedundantTrap } else { Counter::RedundantValue })
+        } else if table.bits(number).is_some() {
+            // A constant is already as simple as it gets, and an `i128` is two of them joined.
+            let op = &cx.editor.body()[inst];
+            (op.has_operands() && op.opcode != Opcode::Iconcat).then_some(Counter::FoldedConstant)
+        } else {
+            let limit = if may_trap { MAX_DEPTH_OF_DIVISION } else { MAX_DEPTH };
+            let is_wanted = is_simpler && !table.target.has_mid_end;
+            (is_wanted && self.can_compute(table, number, limit)).then_some(Counter::Simplified)
+        }
+    }
+
+    /// Whether `term` can be computed here by integer operations, at most `depth` of them deep.
+    fn can_compute(&self, table: &Table, term: Term, depth: u32) -> bool {
+        use Opcode::*;
+        if self.get(term).is_some() || table.int(term).is_some() {
+            return true;
+        }
+        let Expr::Op(opcode, _, operands) = table[term].expr else { return false };
+        let is_plain = match opcode {
+            Uextend | Sextend | Ireduce | Icmp | Ineg | Bnot | Band | Bor | Bxor => true,
+            Iadd | Isub | Imul | Umulhi | Smulhi | Ishl | Ushr | Sshr => true,
+            Rotl => table.target.lowers(opcode, table[term].ty),
+            _ => false,
         };
-        cx.editor.replace(inst, &[value]);
-        Some(())
+        let has = |&x: &Term| is_word(table[x].ty) && self.can_compute(table, x, depth - 1);
+        is_plain && depth > 0 && is_word(table[term].ty) && operands.get().iter().all(has)
     }
 
     fn results(
@@ -311,6 +335,10 @@ impl Eliminator {
             (Some(value), _) => return value,
             (_, Expr::Slot(slot, offset)) => cx.editor.ins(before).stack_addr(ty, slot, offset),
             (_, Expr::Symbol(symbol)) => cx.editor.ins(before).symbol_value(ty, symbol),
+            _ if let Some((condition, x, y)) = table.comparison(term) => {
+                let [x, y] = [x, y].map(|operand| self.build(cx, table, operand, before));
+                cx.editor.ins(before).icmp(condition, x, y)
+            }
             (_, Expr::Op(opcode, lane, operands)) => {
                 let operands =
                     operands.get().iter().map(|&operand| self.build(cx, table, operand, before));

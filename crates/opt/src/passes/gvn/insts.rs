@@ -27,9 +27,11 @@ impl Numberer<'_> {
                     result,
                     number,
                     may_trap: false,
+                    is_simpler: false,
                 });
             }
             (Effect::Pure | Effect::Trap, Some(result)) => {
+                self.view.numbering.table.has_simplified = false;
                 let number = self.number_operation(inst, result);
                 if !op.has_more_results {
                     let (number, may_trap) =
@@ -39,6 +41,7 @@ impl Numberer<'_> {
                         result,
                         number,
                         may_trap,
+                        is_simpler: self.view.numbering.table.has_simplified,
                     });
                 }
                 (number, Step::Results(inst, Some(Counter::RedundantValue)))

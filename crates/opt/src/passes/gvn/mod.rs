@@ -32,6 +32,7 @@ mod eliminate;
 mod insts;
 mod memory;
 mod predicates;
+mod rules;
 mod simplify;
 mod table;
 #[cfg(test)]
@@ -63,6 +64,8 @@ enum Step {
         result: Value,
         number: Term,
         may_trap: bool,
+        /// A rule has made its number, which is then the better way to compute it.
+        is_simpler: bool,
     },
     /// A load, and its bytes before any extension.
     Load(Inst, PackedOption<Term>),

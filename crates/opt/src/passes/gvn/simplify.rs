@@ -1,18 +1,23 @@
-//! Constant folding and identities. Each rule only looks at its operands' expressions and recurses
+//! Gives an operation its number: constants are folded, operands are put in order, and the
+//! [`rules`](super::rules) are tried. Each step only looks at its operands' expressions and recurses
 //! into smaller ones to a fixed depth.
 //!
 //! Floats get no identities and no operand swaps: two NaNs may differ. Their bits are only moved.
 
-use super::table::{Expr, Table, is_word};
+use super::rules;
+use super::table::{Expr, Table};
 use crate::edit::emit::{Emit, low_bits};
 use crate::edit::fold::{fold, fold_unary, holds};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Opcode, Type, types};
 use cranelift_entity::packed_option::ReservedValue;
 use memssa_alias::Term;
+use memssa_ir::is_word;
 
 /// How far to look into an assembled value for one of its parts.
 const SLICE_DEPTH: u32 = 6;
+/// How many times over the result of a rule may be simplified in turn.
+const MAX_NESTING: u32 = 8;
 
 impl Emit for Table {
     type Value = Term;
@@ -31,6 +36,7 @@ impl Emit for Table {
             [condition, x, y] if opcode == Opcode::Select => self.select(ty, condition, x, y),
             _ => None,
         };
+        self.has_simplified |= simpler.is_some();
         simpler.unwrap_or_else(|| self.operation(opcode, ty, operands, lane.into()))
     }
 }
@@ -97,11 +103,20 @@ impl Table {
                     }
                     (true, false, Some(_)) => return flag,
                     (false, true, Some((inner, p, q))) => {
-                        (condition, x, y) = (inner.complement(), p, q)
+                        self.has_simplified = true;
+                        return self.compare(inner.complement(), ty, p, q);
                     }
                     _ => {}
                 }
             }
+            if let Some(simpler) = rules::comparison(self, condition, x, b) {
+                self.has_simplified = true;
+                return simpler;
+            }
+        }
+        if let Some(simpler) = rules::comparison_of_variables(self, condition, x, y) {
+            self.has_simplified = true;
+            return simpler;
         }
         let index = CONDITIONS.iter().position(|&known| known == condition).unwrap_or_default();
         self.operation(Opcode::Icmp, ty, &[x, y], index as u32)
@@ -134,6 +149,10 @@ impl Table {
                     self.op(Opcode::Uextend, ty, &[condition], 0)
                 })
             }
+            (_, Some(0), Some(1)) if let Some((holds, p, q)) = self.comparison(condition) => {
+                let opposite = self.compare(holds.complement(), types::I8, p, q);
+                self.select(ty, opposite, y, x)
+            }
             _ => (x == y).then_some(x),
         }
     }
@@ -156,7 +175,14 @@ impl Table {
             return Some(self.constant(ty, folded));
         }
         if opcode == Opcode::Ireduce && ty.is_int() {
-            return self.slice(x, 0, ty, SLICE_DEPTH).filter(|&found| self[found].ty == ty);
+            let part = self.slice(x, 0, ty, SLICE_DEPTH).filter(|&found| self[found].ty == ty);
+            return part.or_else(|| is_word(from).then(|| rules::unary(self, opcode, ty, x))?);
+        }
+        if is_word(ty)
+            && is_word(from)
+            && let Some(simpler) = rules::unary(self, opcode, ty, x)
+        {
+            return Some(simpler);
         }
         let Expr::Op(inner, immediate, operands) = self[x].expr else {
             return (opcode == Opcode::Bitcast && from == ty).then_some(x);
@@ -262,54 +288,26 @@ impl Table {
     }
 
     #[inline]
-    fn arithmetic(&mut self, mut opcode: Opcode, ty: Type, mut x: Term, mut y: Term) -> Term {
+    fn arithmetic(&mut self, opcode: Opcode, ty: Type, mut x: Term, mut y: Term) -> Term {
         use Opcode::*;
         if matches!(opcode, Iadd | Imul | Band | Bor | Bxor | Umin | Umax | Smin | Smax)
             && self.is_misordered(x, y)
         {
             (x, y) = (y, x);
         }
-        let ones = low_bits(ty.bits()) as u64;
-        match (opcode, self.int(x), self.int(y)) {
-            (_, Some(a), Some(b)) => {
-                if let Some(bits) = fold(opcode, ty, a, b) {
-                    return self.constant(ty, bits.into());
-                }
-            }
-            (Iadd | Isub | Bor | Bxor | Ishl | Ushr | Sshr | Rotl | Rotr, _, Some(0)) => return x,
-            (Imul | Udiv | Sdiv, _, Some(1)) => return x,
-            (Imul | Band, _, Some(0)) => return y,
-            (Band, _, Some(b)) if b == ones => return x,
-            (Band, _, Some(1)) if matches!(self.choice(x), Some((_, 1, 0))) => return x,
-            (Bxor, _, Some(1)) => {
-                if let Some((condition, p, q)) = self.comparison(x) {
-                    return self.compare(condition.complement(), ty, p, q);
-                }
-            }
-            (Iadd | Isub, _, Some(b)) => {
-                // One spelling for every sum with a constant, however it was reached.
-                let mut total = if opcode == Isub { b.wrapping_neg() } else { b };
-                if let Some((Iadd, [inner, earlier, _])) = self.parts(x)
-                    && let Some(earlier) = self.int(earlier)
-                {
-                    (x, total) = (inner, total.wrapping_add(earlier));
-                }
-                if total & ones == 0 {
-                    return x;
-                } else if total != b {
-                    y = self.constant(ty, total.into());
-                }
-                opcode = Iadd;
-            }
-            (Isub | Bxor, ..) if x == y => return self.constant(ty, 0),
-            (Band | Bor | Umin | Umax | Smin | Smax, ..) if x == y => return x,
-            (Isub, ..) => match self.parts(x) {
-                Some((Iadd, [a, b, _])) if a == y => return b,
-                Some((Iadd, [a, b, _])) if b == y => return a,
-                _ => {}
-            },
-            _ => {}
+        if let (Some(a), Some(b)) = (self.int(x), self.int(y))
+            && let Some(bits) = fold(opcode, ty, a, b)
+        {
+            return self.constant(ty, bits.into());
         }
-        self.operation(opcode, ty, &[x, y], 0)
+        self.nesting += 1;
+        let simpler = match self.int(y) {
+            _ if self.nesting > MAX_NESTING => None,
+            Some(constant) => rules::with_constant(self, opcode, ty, x, constant),
+            None => rules::binary(self, opcode, ty, x, y),
+        };
+        self.nesting -= 1;
+        self.has_simplified |= simpler.is_some();
+        simpler.unwrap_or_else(|| self.operation(opcode, ty, &[x, y], 0))
     }
 }

@@ -13,7 +13,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use memssa_alias::{Address, Base, Term};
-use memssa_ir::Target;
+use memssa_ir::{Target, is_word};
 use memssa_ssa::Access;
 use rustc_hash::FxBuildHasher;
 
@@ -67,14 +67,34 @@ pub struct Data {
     pub ty: Type,
     /// It has been loaded or stored, so storing it may change nothing.
     pub was_in_memory: bool,
+    /// If it is an integer of at most 64 bits, all but this many of its low bits are zero.
+    pub width: u8,
     /// No block that it depends on comes later in the order.
     pub position: u32,
+}
+
+impl Data {
+    #[inline(always)]
+    fn new(expr: Expr, ty: Type, position: u32) -> Self {
+        let width = match (expr, ty) {
+            (Expr::Constant(bits, _), _) => 64 - bits.leading_zeros() as u8,
+            (_, types::I8) => 8,
+            (_, types::I16) => 16,
+            (_, types::I32) => 32,
+            _ => 64,
+        };
+        Self { expr, ty, was_in_memory: false, width, position }
+    }
 }
 
 #[derive(Default)]
 pub struct Table {
     /// The machine, which has to be able to make whatever is folded.
     pub target: Target,
+    /// Set whenever a rule finds a cheaper way to compute something.
+    pub has_simplified: bool,
+    /// How many rules are making their results.
+    pub nesting: u32,
     terms: PrimaryMap<Term, Data>,
     interned: HashTable<Term>,
     in_memory: Vec<Term>,
@@ -130,9 +150,7 @@ impl Table {
         let rehash = |&term: &Term| hash(&terms[term].expr, terms[term].ty);
         match self.interned.entry(hash(&expr, ty), is_same, rehash) {
             Entry::Occupied(entry) => *entry.get(),
-            Entry::Vacant(entry) => {
-                *entry.insert(terms.push(Data { expr, ty, was_in_memory: false, position })).get()
-            }
+            Entry::Vacant(entry) => *entry.insert(terms.push(Data::new(expr, ty, position))).get(),
         }
     }
 
@@ -157,11 +175,7 @@ impl Table {
         if offset != 0 || ty != types::I64 {
             return self.intern(expr, ty, 0);
         }
-        Self::own(
-            &mut self.terms,
-            &mut self.slots[slot],
-            Data { expr, ty, was_in_memory: false, position: 0 },
-        )
+        Self::own(&mut self.terms, &mut self.slots[slot], Data::new(expr, ty, 0))
     }
 
     /// The number of an `iconst`. A third of all instructions make a small one, so those skip the hash table too.
@@ -172,7 +186,7 @@ impl Table {
             return self.large(bits.into(), ty);
         }
         let known = &mut self.small[ty.log2_lane_bits() as usize - 3][bits as usize];
-        Self::own(&mut self.terms, known, Data { expr, ty, was_in_memory: false, position: 0 })
+        Self::own(&mut self.terms, known, Data::new(expr, ty, 0))
     }
 
     #[inline]
@@ -192,7 +206,34 @@ impl Table {
     ) -> Term {
         let position =
             operands.iter().fold(0, |latest, &operand| latest.max(self[operand].position));
-        self.intern(Expr::Op(opcode, immediate, Operands::new(operands)), ty, position)
+        let term = self.intern(Expr::Op(opcode, immediate, Operands::new(operands)), ty, position);
+        if is_word(ty)
+            && let Some(width) = self.width_of(opcode, ty, operands)
+        {
+            self.terms[term].width = self[term].width.min(width);
+        }
+        term
+    }
+
+    /// How many bits the result of an operation can need, if its operands say.
+    #[inline]
+    fn width_of(&self, opcode: Opcode, ty: Type, operands: &[Term]) -> Option<u8> {
+        let of = |index: usize| self[operands[index]].width;
+        let amount = || self.int(operands[1]).map(|bits| bits as u8 & (ty.bits() as u8 - 1));
+        Some(match opcode {
+            Opcode::Icmp | Opcode::Fcmp => 1,
+            Opcode::Uextend => of(0),
+            Opcode::Ireduce if is_word(self[operands[0]].ty) => of(0),
+            Opcode::Band | Opcode::Umin => of(0).min(of(1)),
+            Opcode::Bor | Opcode::Bxor | Opcode::Umax => of(0).max(of(1)),
+            Opcode::Select => of(1).max(of(2)),
+            Opcode::Iadd => of(0).max(of(1)) + 1,
+            Opcode::Imul => of(0) + of(1),
+            Opcode::Ishl => of(0) + amount()?,
+            Opcode::Ushr => of(0).saturating_sub(amount().unwrap_or(0)),
+            Opcode::Clz | Opcode::Ctz | Opcode::Popcnt => 7,
+            _ => return None,
+        })
     }
 
     pub fn pair(&mut self, a: Term, b: Term) -> Term {
@@ -202,15 +243,14 @@ impl Table {
     /// `value` in a class of its own.
     #[inline]
     pub fn opaque(&mut self, value: Value, ty: Type, position: u32) -> Term {
-        let data = Data { expr: Expr::Opaque(value), ty, was_in_memory: false, position };
+        let data = Data::new(Expr::Opaque(value), ty, position);
         Self::own(&mut self.terms, &mut self.opaque_values[value], data)
     }
 
     /// `state` in a class of its own.
     #[inline]
     pub fn opaque_state(&mut self, state: Access, position: u32) -> Term {
-        let data =
-            Data { expr: Expr::State(state), ty: types::INVALID, was_in_memory: false, position };
+        let data = Data::new(Expr::State(state), types::INVALID, position);
         Self::own(&mut self.terms, &mut self.opaque_states[state], data)
     }
 
@@ -268,12 +308,6 @@ impl Table {
             _ => None,
         }
     }
-}
-
-/// Whether `ty` is a scalar integer of at most 64 bits.
-#[inline]
-pub fn is_word(ty: Type) -> bool {
-    matches!(ty, types::I8 | types::I16 | types::I32 | types::I64)
 }
 
 impl Expr {

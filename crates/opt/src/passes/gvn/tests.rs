@@ -75,6 +75,10 @@ fn evaluate(table: &Table, term: Term, inputs: [u8; 2]) -> Option<u8> {
     let (operator, x, y) = match (table[term].expr, table.comparison(term)) {
         (_, Some((condition, x, y))) => (Operator::Compare(condition), x, y),
         (Expr::Opaque(value), _) => return Some(inputs[value.as_u32() as usize]),
+        (Expr::Op(opcode @ (Ineg | Bnot), _, operands), _) => {
+            let x = evaluate(table, operands.get()[0], inputs)?;
+            return Some(if opcode == Ineg { x.wrapping_neg() } else { !x });
+        }
         (Expr::Op(opcode, _, operands), _) => {
             (Operator::Plain(opcode), operands.get()[0], operands.get()[1])
         }
@@ -85,6 +89,8 @@ fn evaluate(table: &Table, term: Term, inputs: [u8; 2]) -> Option<u8> {
 
 fn table() -> (Table, [Term; 2]) {
     let mut table = Table::default();
+    // Division then stays division, which needs no wider type.
+    table.target.has_mid_end = true;
     let inputs = [0, 1].map(|index| table.opaque(Value::from_u32(index), I8, 0));
     (table, inputs)
 }

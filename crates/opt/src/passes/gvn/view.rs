@@ -4,13 +4,13 @@
 //! instructions make of numbers already known. What an undone trial found is never used.
 
 use super::Numbering;
-use super::table::{Expr, is_word};
+use super::table::Expr;
 use crate::edit::emit::Emit;
 use cranelift_codegen::ir::{
     Block, Endianness, Inst, InstructionData, Opcode, Type, Value, ValueDef,
 };
 use memssa_alias::{Mask, Shape, Term, Terms};
-use memssa_ir::{Edge, Effect, Form, flags};
+use memssa_ir::{Edge, Effect, Form, flags, is_word};
 use memssa_ssa::{Access, Graph, View};
 
 /// How many instructions deep to evaluate an address that this pass has not reached.

@@ -35,6 +35,9 @@ use memssa_ssa::{Editor, Graph, Kind};
 use search::{Search, Source};
 use smallvec::SmallVec;
 
+/// A function with no loop is worth searching if it has at most this many calls.
+const MAX_CALLS: usize = 3;
+
 #[derive(Default)]
 pub struct Pre {
     search: Search,
@@ -50,7 +53,8 @@ impl Pre {
         cx.editor.require_flow();
         let flow = cx.editor.flow();
         let has_joins = flow.edge_count() >= flow.order().len();
-        if !has_joins {
+        // Outside loops, a few calls cost far more than all that could be saved.
+        if !has_joins || (flow.loops().len() == 0 && cx.survey.calls > MAX_CALLS) {
             return;
         }
         self.operations.run(cx);
