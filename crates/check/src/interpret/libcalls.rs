@@ -22,6 +22,10 @@ impl Machine<'_> {
         if routine == Memcpy && first != second && first.abs_diff(second) < size {
             return Err(Stop::Undefined("the two sides of a `Memcpy` overlap"));
         }
+        let ends = if routine == Memset { [first; 2] } else { [first, second] };
+        if ends.iter().any(|start| start.checked_add(size).is_none()) {
+            return Err(Stop::Undefined("a libcall wraps round the address space"));
+        }
         // Native code would not survive a fault in the C library, nor would a caller's promise.
         let may_fault = self.world == World::Open && !self.frames.iter().any(|f| f.must_return);
         // A recording meets its fault here, and a replay wherever it touches that page.
