@@ -1,4 +1,4 @@
-//! Measures `Optimizer::run` on each awkward shape at two sizes.
+//! Measures the optimiser on each awkward shape at two sizes.
 
 use crate::shapes::{SHAPES, Shape};
 use crate::{heap, isa_for, measured, milliseconds};
@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, Inst};
 use cranelift_codegen::isa::TargetIsa;
-use memssa::{Optimizer, Options, Passes};
+use memssa::{FunctionFacts, Level, Name, Optimizer, Options, Passes};
 use serde_json::json;
 use std::io::{self, Write};
 use std::process::Command;
@@ -18,9 +18,12 @@ pub struct Args {
     /// The sizes, in instructions; growth is from the first to the last
     #[arg(long, value_delimiter = ',', default_value = "20000,200000")]
     sizes: Vec<usize>,
-    /// The passes to run
-    #[arg(long, value_name = "LIST", default_value_t)]
-    passes: Passes,
+    /// memssa's level
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "1", value_parser = memssa_clif::parse_level)]
+    level: Level,
+    /// The passes to run, in place of the level's
+    #[arg(long, value_name = "LIST")]
+    passes: Option<Passes>,
     /// Also count machine instructions, under valgrind
     #[arg(long)]
     count: bool,
@@ -80,22 +83,27 @@ impl Args {
         Ok(())
     }
 
+    fn options(&self) -> Options {
+        let options = Options::default().with_level(self.level);
+        self.passes.iter().cloned().fold(options, Options::with_passes)
+    }
+
     fn measure(&self, shape: &Shape, size: usize) -> Result<Run> {
-        let (isa, mut context) =
-            (isa_for(&self.target, "none")?, Context::for_function(shape.function(size)?));
-        let mut optimizer = Optimizer::new(Options::default().with_passes(self.passes.clone()));
-        let before = loads(&context.func);
-        let (time, bytes) = heap::peak(|| measured(|| Ok(optimizer.run(&mut context, &*isa)?)));
+        let (isa, mut functions) = (isa_for(&self.target, "none")?, shape.functions(size)?);
+        let before = loads(&functions);
+        let (time, bytes) =
+            heap::peak(|| measured(|| optimise(&mut functions, self.options(), &*isa)));
+        let code_ratio = || -> Result<f64> {
+            let stock = code_size(&shape.functions(size)?, &*isa_for(&self.target, "speed")?)?;
+            Ok(code_size(&functions, &*isa)? / stock)
+        };
         Ok(Run {
             size,
             milliseconds: milliseconds(time?),
             megabytes: bytes as f64 / 1e6,
-            removed: 1.0 - loads(&context.func) / before,
-            output: output(&context.func),
-            code: self
-                .code
-                .then(|| code_ratio(context.func, shape.function(size)?, &self.target))
-                .transpose()?,
+            removed: 1.0 - loads(&functions) / before,
+            output: functions.iter().map(output).sum(),
+            code: self.code.then(code_ratio).transpose()?,
             instructions: self.count.then(|| self.instructions(shape, size)).transpose()?,
         })
     }
@@ -107,7 +115,8 @@ impl Args {
             .arg("--toggle-collect=*::measured")
             .arg(std::env::current_exe()?)
             .args(["scale", shape.name, "--sizes", &size.to_string()])
-            .args(["--passes", &self.passes.to_string()])
+            .args(["--passes", &self.options().passes().to_string()])
+            .arg(format!("-{:?}", self.level))
             .args(["--target", &self.target])
             .output()
             .context("cannot run valgrind")?;
@@ -122,8 +131,22 @@ fn insts(func: &Function) -> impl Iterator<Item = Inst> {
     func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
 }
 
-fn loads(func: &Function) -> f64 {
-    insts(func).filter(|&inst| func.dfg.insts[inst].opcode().can_load()).count() as f64
+fn optimise(functions: &mut [Function], options: Options, isa: &dyn TargetIsa) -> Result<()> {
+    let (mut optimizer, mut context) = (Optimizer::new(options), Context::new());
+    for func in functions {
+        let name = Name::from(&func.name);
+        std::mem::swap(&mut context.func, func);
+        optimizer.run_and_learn(name, &mut context, isa, &FunctionFacts::default())?;
+        std::mem::swap(&mut context.func, func);
+    }
+    Ok(())
+}
+
+fn loads(functions: &[Function]) -> f64 {
+    let count = |func: &Function| {
+        insts(func).filter(|&inst| func.dfg.insts[inst].opcode().can_load()).count()
+    };
+    functions.iter().map(count).sum::<usize>() as f64
 }
 
 /// The number of instructions and edge arguments.
@@ -134,14 +157,14 @@ fn output(func: &Function) -> usize {
     insts(func).count() + arguments.sum::<usize>()
 }
 
-/// The size of the machine code for `ours`, over that for `stock`.
-fn code_ratio(ours: Function, stock: Function, triple: &str) -> Result<f64> {
-    let bytes = |func, opt_level| -> Result<f64> {
-        let (mut context, isa) = (Context::for_function(func), isa_for(triple, opt_level)?);
-        let code = context.compile(&*isa, &mut Default::default()).map_err(|error| error.inner)?;
+/// The bytes of machine code that `functions` come to.
+fn code_size(functions: &[Function], isa: &dyn TargetIsa) -> Result<f64> {
+    let bytes = |func: &Function| -> Result<f64> {
+        let mut context = Context::for_function(func.clone());
+        let code = context.compile(isa, &mut Default::default()).map_err(|error| error.inner)?;
         Ok(code.code_buffer().len() as f64)
     };
-    Ok(bytes(ours, "none")? / bytes(stock, "speed")?)
+    functions.iter().map(bytes).sum()
 }
 
 fn print_table(shape: &Shape, runs: &[Run]) {
@@ -185,9 +208,9 @@ fn the_output_grows_in_proportion_to_the_input() {
     let isa = crate::isa("none").unwrap();
     for shape in SHAPES {
         let [small, large] = [2_000, 8_000].map(|size| {
-            let mut context = Context::for_function(shape.function(size).unwrap());
-            Optimizer::new(Options::default()).run(&mut context, &*isa).unwrap();
-            output(&context.func)
+            let mut functions = shape.functions(size).unwrap();
+            optimise(&mut functions, Options::default().with_level(Level::O3), &*isa).unwrap();
+            functions.iter().map(output).sum::<usize>()
         });
         assert!(large <= 6 * small, "{}: {small} became {large}", shape.name);
     }

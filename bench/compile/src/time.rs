@@ -7,8 +7,8 @@ use anyhow::{Result, anyhow};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use memssa::{Optimizer, Options, Passes};
-use memssa_clif::{ClifFile, ClifFunction, call_graph};
+use memssa::{Level, Optimizer, Options, Passes};
+use memssa_clif::{ClifFile, ClifFunction};
 use serde_json::json;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,9 +18,12 @@ pub struct Args {
     /// CLIF files
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// The passes to run
-    #[arg(long, value_name = "LIST", default_value_t)]
-    passes: Passes,
+    /// memssa's level
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "1", value_parser = memssa_clif::parse_level)]
+    level: Level,
+    /// The passes to run, in place of the level's
+    #[arg(long, value_name = "LIST")]
+    passes: Option<Passes>,
     /// The level that memssa prepares for and Cranelift then compiles at; alone, it is at `speed`
     #[arg(long, value_parser = ["none", "speed"], default_value = "none")]
     opt_level: String,
@@ -71,7 +74,7 @@ impl Args {
         let mut rows = Vec::new();
         for path in &self.files {
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            rows.push((name, self.time(&ClifFile::read(path)?, &*ours, &*stock)?));
+            rows.push((name, self.time(ClifFile::read(path)?, &*ours, &*stock)?));
         }
         match self.only {
             None if self.json => print_json(&rows),
@@ -86,10 +89,20 @@ impl Args {
         Ok(())
     }
 
-    fn time(&self, file: &ClifFile, isa: &dyn TargetIsa, stock: &dyn TargetIsa) -> Result<Times> {
+    fn time(
+        &self,
+        mut file: ClifFile,
+        isa: &dyn TargetIsa,
+        stock: &dyn TargetIsa,
+    ) -> Result<Times> {
         file.verify(isa)?;
-        let options = Options::default().with_passes(self.passes.clone());
-        let mut optimizer = Optimizer::new(options.with_inference(!self.no_inference));
+        let mut options =
+            Options::default().with_level(self.level).with_inference(!self.no_inference);
+        if let Some(passes) = &self.passes {
+            options = options.with_passes(passes.clone());
+        }
+        let components = file.schedule(&options);
+        let mut optimizer = Optimizer::new(options);
         *optimizer.facts_mut() = file.facts.clone();
         let (mut context, mut times) = (Context::new(), Times::default());
         let mut compile = |func: &Function, isa: &dyn TargetIsa, is_wanted: bool| {
@@ -107,7 +120,6 @@ impl Args {
         let (runs_stock, runs_memssa) =
             (matches!(self.only, None | Some(Side::Stock)), self.only != Some(Side::Stock));
         let mut stock_first = false;
-        let components = call_graph::levels(&call_graph::callees(&file.functions));
         for &index in components.iter().flatten().flat_map(|component| &component.members) {
             let ClifFunction { func: input, facts, .. } = &file.functions[index];
             stock_first = !stock_first;

@@ -25,7 +25,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (isa, func) = (isa("none")?, Shape::DIAMONDS.function(self.size)?);
+        let (isa, func) = (isa("none")?, Shape::DIAMONDS.functions(self.size)?.remove(0));
         let places = empty_arms(&func);
         ensure!(!places.is_empty(), "the function is too small");
         let spread = |count| (0..count).map(|nth| places[nth * places.len() / count]).collect();

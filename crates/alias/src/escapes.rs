@@ -90,6 +90,7 @@ pub struct Escapes {
     in_dead_end: bool,
     /// An access that is plainly outside its slot has just been met.
     has_stray: bool,
+    relies_on_layout: bool,
 
     users: Vec<Inst>,
     /// The instructions that compute addresses.
@@ -115,7 +116,7 @@ impl Escapes {
         self.users.clear();
         self.definitions.clear();
         self.scans += 1;
-        self.any_is_passed = false;
+        (self.any_is_passed, self.relies_on_layout) = (false, false);
         self.all_exposed =
             module.all_slots_exposed || facts.all_slots_exposed || body.effects().returns_twice();
         if func.sized_stack_slots.values().all(|slot| slot.size == 0) {
@@ -177,6 +178,11 @@ impl Escapes {
     #[inline]
     pub fn is_exposed(&self, slot: StackSlot) -> bool {
         self.all_exposed || self.state[slot].exposed
+    }
+
+    /// Whether some access is plainly outside its slot, and so relies on the layout of the frame.
+    pub fn relies_on_layout(&self) -> bool {
+        self.relies_on_layout
     }
 
     /// Whether `slot` plus a variable might be anywhere.
@@ -455,6 +461,7 @@ impl Escapes {
             let end = start + i64::from(size.bytes().unwrap_or(0));
             let outside = start < 0 || end > func.sized_stack_slots[address.slot].size.into();
             self.has_stray |= outside;
+            self.relies_on_layout |= outside;
         }
         true
     }

@@ -52,7 +52,7 @@ impl Checker {
             self.follows_calls = follows_calls;
             self.optimizer.set_options(options.clone().with_inference(follows_calls));
             let optimised = self.optimise(program)?;
-            let subject = Subject::new(program, follows_calls);
+            let subject = Subject::for_options(program, follows_calls, self.optimizer.options());
             for entry in 0..program.functions.len() {
                 self.explore(
                     &subject,
@@ -96,7 +96,7 @@ impl Checker {
         self.evidence.begin();
         let optimised = self.optimise(program)?;
         self.check_back_end(program)?;
-        let subject = Subject::new(program, self.follows_calls);
+        let subject = Subject::for_options(program, self.follows_calls, self.optimizer.options());
         match &self.native {
             Some(native) => {
                 native.compare(&subject, &optimised.functions, entry, seeds, &mut self.evidence)

@@ -5,6 +5,7 @@
 
 mod back_ends;
 mod claims;
+mod declared;
 mod differ;
 mod evidence;
 mod finding;

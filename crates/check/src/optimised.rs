@@ -2,6 +2,7 @@
 
 use crate::Program;
 use crate::claims::Snapshot;
+use crate::declared::Declared;
 use crate::placements::{Placements, Sight};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
@@ -16,6 +17,8 @@ use std::collections::BTreeSet;
 /// for each function.
 pub(crate) struct Optimised {
     pub functions: Vec<Function>,
+    /// Their facts, which inlining adds to.
+    pub facts: Vec<Declared>,
     pub placements: Vec<Placements>,
     pub snapshots: Vec<Vec<Snapshot>>,
     pub inferred: Vec<Vec<Behaviour>>,
@@ -28,6 +31,7 @@ impl Optimised {
     pub fn unclaimed(program: &Program) -> Self {
         let functions = program.functions.clone();
         Self {
+            facts: (0..functions.len()).map(|index| Declared::of(program, index)).collect(),
             placements: functions.iter().map(place_for_cranelift).collect(),
             snapshots: functions.iter().map(|_| Vec::new()).collect(),
             inferred: vec![Vec::new(); functions.len()],
@@ -69,7 +73,7 @@ impl Program {
                         Stage::After(pass, editor) => {
                             snapshots.extend(Snapshot::take(pass, editor, snapshots.last()));
                         }
-                        Stage::Honest(func) => honest.push(func.clone()),
+                        Stage::Honest(func, _) => honest.push(func.clone()),
                     };
                     let (name, facts) = (&self.functions[index].name, &self.function_facts[index]);
                     *stats += &(optimizer.run_observed(func, isa, facts, &mut observe))
@@ -77,13 +81,18 @@ impl Program {
                     verify_function(&*func, isa).map_err(|errors| {
                         format!("{name}: the output does not verify: {errors}")
                     })?;
+                    if let Some(new) = optimizer.facts_after_inlining() {
+                        optimised.facts[index].extend(new);
+                    }
                     optimised.placements[index] = place_for_cranelift(func);
                 }
                 // An embedder may learn from either form. Callers here rely on the last.
                 let finished = group.iter().map(|&index| &optimised.functions[index]).collect();
                 let forms = [finished, honest.iter().collect::<Vec<_>>()];
                 for bodies in forms.into_iter().take(if outruns_shield { 1 } else { 2 }) {
-                    for (index, behaviour) in self.infer(optimizer, isa, group, &bodies) {
+                    for (index, behaviour) in
+                        self.infer(optimizer, isa, group, &bodies, &optimised.facts)
+                    {
                         optimised.inferred[index].push(behaviour);
                         optimised.inferred[index].dedup();
                     }
@@ -105,12 +114,11 @@ impl Program {
         isa: &dyn TargetIsa,
         group: &[usize],
         bodies: &[&Function],
+        declared: &[Declared],
     ) -> Vec<(usize, Behaviour)> {
         let members = || group.iter().copied().zip(bodies);
         let definitions: Vec<_> = members()
-            .map(|(i, func)| {
-                Definition::new(self.names()[i].clone(), func, &self.function_facts[i])
-            })
+            .map(|(i, func)| Definition::new(self.names()[i].clone(), func, &declared[i].facts))
             .collect();
         optimizer.infer(&definitions, isa);
         let module = module_tables(optimizer.facts());

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use cranelift_codegen::isa::OwnedTargetIsa;
-use memssa::{Options, Passes};
+use memssa::{Level, Options, Passes};
 use memssa_clif::{ClifFile, Setting, Target};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -55,6 +55,9 @@ fn supported_target(text: &str) -> memssa_clif::Result<Target> {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Optimiser")]
 pub struct OptimizerFlags {
+    /// The level: -O2 inlines where the code gets no larger, and -O3 wherever it pays [default: 1]
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = memssa_clif::parse_level, overrides_with = "level")]
+    pub level: Option<Level>,
     #[arg(long, value_name = "LIST", help = passes_help())]
     pub passes: Option<Passes>,
     /// Stop after N rewrites in each function, to find a wrong one by bisection
@@ -77,8 +80,10 @@ pub struct OptimizerFlags {
 impl OptimizerFlags {
     /// The options that the flags ask for.
     pub fn options(&self) -> Options {
-        Options::default()
-            .with_passes(self.passes.clone().unwrap_or_default())
+        let usual = Options::default().with_level(self.level.unwrap_or_default());
+        let passes = self.passes.as_ref().unwrap_or(usual.passes()).clone();
+        usual
+            .with_passes(passes)
             .with_rewrite_limit(self.rewrite_limit)
             .with_budget(self.budget)
             .with_self_checks(self.self_checks)

@@ -16,7 +16,7 @@ pub struct Args {
     /// Print the optimiser's counters on standard error
     #[arg(long)]
     stats: bool,
-    /// Say on standard error what removed each load and store, or what kept it
+    /// Say on standard error what became of each load and store, and of each call that could be inlined
     #[arg(long)]
     remarks: bool,
     #[command(flatten)]

@@ -43,7 +43,10 @@ impl Args {
         let clobbers = self.clobbers || format != Format::Text;
         let view = View { format, function: self.function, clobbers, numbers: self.numbers };
         let mut options = self.optimizer.options();
-        if self.optimizer.passes.is_none() && format != Format::Html {
+        if self.optimizer.passes.is_none()
+            && self.optimizer.level.is_none()
+            && format != Format::Html
+        {
             options = options.with_passes("none".parse()?);
         }
         let (file, isa) = self.input.read()?;

@@ -3,9 +3,7 @@
 //! This crate is internal to `memssa`: its interface changes without notice.
 
 mod back_ends;
-pub mod call_graph;
 mod compare;
-mod cycles;
 mod discover;
 pub mod disk;
 mod emit;
@@ -24,5 +22,5 @@ pub use emit::Emit;
 pub use error::{Error, Result};
 pub use file::{ClifFile, ClifFunction, Comment, Header, Setting, Target, write_function};
 pub use opt_level::Compiler;
-pub use optimize::{Report, optimizer_with, with_shield};
+pub use optimize::{Report, optimizer_with, parse_level, with_shield};
 pub use show::{Format, Printer, View};

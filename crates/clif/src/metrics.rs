@@ -1,11 +1,11 @@
 //! Counts of what is left in a function, for `; expect:` lines and for `memssa compare`.
 
-use crate::cycles::components;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::instructions::InstructionFormat;
 use cranelift_codegen::ir::{Block, Function, Opcode};
 use cranelift_codegen::traversals::Dfs;
+use memssa_ir::call_graph::components;
 
 /// Which instructions to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

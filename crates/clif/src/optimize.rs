@@ -4,12 +4,12 @@
 //! What is inferred from them is then added for the next level, so the output does not depend on
 //! the number of threads.
 
-use crate::call_graph::Component;
 use crate::error::in_order;
-use crate::{ClifFile, ClifFunction, Result, call_graph};
+use crate::{ClifFile, ClifFunction, Error, Result};
 use cranelift_codegen::ir::{Function, InstructionData};
 use cranelift_codegen::isa::TargetIsa;
-use memssa::{Definition, Facts, Optimizer, Options, Remark, Stats};
+use memssa::{Definition, Facts, FunctionFacts, Level, Optimizer, Options, Remark, Stats};
+use memssa_ir::call_graph::{self, Component};
 use memssa_ir::facts::function_tables;
 use memssa_native::{catch_panic, timed};
 use memssa_opt::Stage;
@@ -32,14 +32,11 @@ impl ClifFile {
     /// [`ClifFile::facts`]. After an error the functions must not be used.
     pub fn optimize(&mut self, isa: &dyn TargetIsa, options: &Options) -> Result<Vec<Report>> {
         self.verify(isa)?;
-        let callees = match options.inference() {
-            true => call_graph::callees(&self.functions),
-            false => vec![Vec::new(); self.functions.len()],
-        };
+        let levels = self.schedule(options);
         let mut reports = vec![Report::default(); self.functions.len()];
         let mut waiting: Vec<_> = self.functions.iter_mut().zip(&mut reports).map(Some).collect();
         let mut learner = optimizer_with(options, std::mem::take(&mut self.facts));
-        for level in call_graph::levels(&callees) {
+        for level in levels {
             let members = level.iter().flat_map(|component| {
                 component.members.iter().map(|&index| (index, component.has_callers))
             });
@@ -54,6 +51,21 @@ impl ClifFile {
         }
         self.facts = learner.facts().clone();
         Ok(reports)
+    }
+
+    /// The order in which to optimise the functions. What the inliner needs to know of it in advance
+    /// is added to [`ClifFile::facts`].
+    pub fn schedule(&mut self, options: &Options) -> Vec<Vec<Component>> {
+        if !options.inference() {
+            return call_graph::levels(&vec![Vec::new(); self.functions.len()]);
+        }
+        let members: Vec<_> =
+            self.functions.iter().map(|f| ((&f.func.name).into(), &f.func, &f.facts)).collect();
+        let levels = call_graph::levels(&call_graph::callees(&members));
+        if memssa_opt::inlines(options.passes()) {
+            call_graph::announce(&mut self.facts, &members, &levels);
+        }
+        levels
     }
 }
 
@@ -76,6 +88,16 @@ pub fn with_shield(options: &Options) -> Option<Options> {
     Some(options.clone().with_passes(names.join(",").parse().ok()?))
 }
 
+/// The level that is written as this number.
+pub fn parse_level(number: &str) -> Result<Level> {
+    match number {
+        "1" => Ok(Level::O1),
+        "2" => Ok(Level::O2),
+        "3" => Ok(Level::O3),
+        _ => Err(Error::new("the level is 1, 2 or 3")),
+    }
+}
+
 /// An optimiser that starts from `facts`.
 pub fn optimizer_with(options: &Options, facts: Facts) -> Optimizer {
     let mut optimizer = Optimizer::new(options.clone());
@@ -95,7 +117,7 @@ fn optimize_batch(
         restate_volatile_regions(function);
 
         let mut keep = |stage: Stage<'_>| match stage {
-            Stage::Honest(func) if *has_callers => *honest = Some(func.clone()),
+            Stage::Honest(func, _) if *has_callers => *honest = Some(func.clone()),
             _ => {}
         };
         let run = || optimizer.run_observed(&mut function.func, isa, &function.facts, &mut keep);
@@ -106,10 +128,18 @@ fn optimize_batch(
                 function.error(format!("bug in memssa: {cause}"))
             })?
             .map_err(|error| function.error(error))?;
+        take_new_facts(&mut function.facts, optimizer);
         **report = Report { stats, time, remarks: optimizer.remarks().to_vec() };
         Ok(())
     });
     in_order(results.collect()).map(drop)
+}
+
+/// Makes `facts` those of the function that `optimizer` has just run on.
+pub(crate) fn take_new_facts(facts: &mut FunctionFacts, optimizer: &Optimizer) {
+    if let Some(new) = optimizer.facts_after_inlining() {
+        facts.clone_from(new);
+    }
 }
 
 /// `batch` holds the members of `level`, in the same order.
@@ -138,7 +168,7 @@ fn infer(
 
 /// `shield` moves every access out of its region, so a fact about the region would no longer
 /// protect the output from a second run.
-fn restate_volatile_regions(ClifFunction { func, facts, .. }: &mut ClifFunction) {
+pub(crate) fn restate_volatile_regions(ClifFunction { func, facts, .. }: &mut ClifFunction) {
     let volatile = function_tables(facts).volatile_regions.clone();
     if volatile.is_empty() {
         return;

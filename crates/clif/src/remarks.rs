@@ -21,6 +21,7 @@ impl ClifFile {
 fn describe(function: &ClifFunction, remark: &Remark) -> String {
     let subject = quote(function, remark.inst, remark.srcloc);
     match remark.outcome {
+        Outcome::Removed { rewrite: "inline.call", .. } => format!("{subject} was inlined"),
         Outcome::Removed { rewrite, .. } => format!("{subject} was removed by {rewrite}"),
         Outcome::Kept { reason, blocker: Some((blocker, srcloc)), .. } => {
             let line = function.line_of(blocker).map(|line| format!(" on line {line}"));

@@ -1,4 +1,4 @@
-//! Integer constants.
+//! Integer constants and offsets.
 
 use cranelift_codegen::ir::{Type, types};
 
@@ -24,4 +24,10 @@ pub fn signed(bits: u64, ty: Type) -> i64 {
 #[inline]
 pub fn is_word(ty: Type) -> bool {
     matches!(ty, types::I8 | types::I16 | types::I32 | types::I64)
+}
+
+/// `offset`, if an access can have it. Lowering adds to it, to reach the high half of an `i128`.
+#[inline]
+pub fn access_offset(offset: i64) -> Option<i32> {
+    i32::try_from(offset).ok().filter(|&offset| offset <= i32::MAX - 16)
 }

@@ -58,6 +58,13 @@ pub fn relocated(flags: MemFlagsData) -> MemFlagsData {
     flags.with_alias_region(None)
 }
 
+/// What is left of the flags of an inlined access, which is now in `region`. `readonly` and
+/// `can_move` speak of one call, and not of the caller's whole run.
+pub fn inlined(flags: MemFlagsData, region: Option<AliasRegion>) -> MemFlagsData {
+    with_claims(surviving(flags, Change::Speculated), flags.aligned(), false)
+        .with_alias_region(region)
+}
+
 /// The flags of a new, untagged access in native byte order.
 pub fn plain(may_fault: bool) -> MemFlagsData {
     MemFlagsData::new().with_trap_code(may_fault.then_some(TrapCode::HEAP_OUT_OF_BOUNDS))

@@ -14,6 +14,7 @@ extern crate alloc;
 
 mod bits;
 mod body;
+pub mod call_graph;
 mod collections;
 mod effects;
 mod environment;
@@ -26,13 +27,13 @@ mod lowering;
 mod size;
 mod target;
 
-pub use bits::{is_word, mask, signed};
+pub use bits::{access_offset, is_word, mask, signed};
 pub use body::{Body, Form, Op};
 pub use collections::{Map, recycle};
 pub use effects::{Bulk, BulkKind, Effects, Transfer, is_annotated};
 pub use environment::Environment;
 pub use flow::{Edge, Flow, Frontiers, Loop, Scopes, Undoable, branches};
 pub use kinds::{Effect, Extension, Format};
-pub use line::{exposes_frame, has_stack_limit, reads_context};
+pub use line::{direct_callee, exposes_frame, has_stack_limit, intern_constant, reads_context};
 pub use size::Size;
 pub use target::{BackEnd, Registers, Target};

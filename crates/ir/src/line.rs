@@ -2,7 +2,10 @@
 //! flags an access can have. A line's new opcode is a barrier until it is listed here.
 
 use crate::{Effect, Extension};
-use cranelift_codegen::ir::{Function, MemFlagsData, Opcode, Type, types};
+use cranelift_codegen::ir::{
+    Constant, ConstantData, ConstantPool, FuncRef, Function, Inst, InstructionData, MemFlagsData,
+    Opcode, Type, types,
+};
 
 /// `flags`, which has neither, with `aligned` and `readonly` as given.
 pub fn with_claims(mut flags: MemFlagsData, aligned: bool, readonly: bool) -> MemFlagsData {
@@ -106,4 +109,29 @@ pub fn by_opcode(opcode: Opcode) -> Effect {
         // Atomics, fences, `stack_switch`, `debugtrap`, `sequence_point` and `set_pinned_reg`.
         _ => Effect::Barrier,
     }
+}
+
+/// The callee that `call` names, unless it is indirect.
+#[inline]
+pub fn direct_callee(func: &Function, call: Inst) -> Option<FuncRef> {
+    match func.dfg.insts[call] {
+        InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
+            Some(func_ref)
+        }
+        _ => None,
+    }
+}
+
+/// The handle of `bytes`. Text may number its constants with gaps, and the pool's own `insert` then
+/// reuses a number.
+pub fn intern_constant(pool: &mut ConstantPool, bytes: ConstantData) -> Constant {
+    let next = pool.iter().last().map_or(0, |(handle, _)| handle.as_u32() + 1);
+    if next as usize == pool.len() {
+        return pool.insert(bytes);
+    }
+    let known = pool.iter().find(|(_, known)| **known == bytes).map(|(&handle, _)| handle);
+    known.unwrap_or_else(|| {
+        pool.set(Constant::from_u32(next), bytes);
+        Constant::from_u32(next)
+    })
 }

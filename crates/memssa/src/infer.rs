@@ -9,8 +9,11 @@
 use crate::{Facts, FunctionFacts, Name, Options};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use memssa_ir::facts::{Behaviour, NameRef, function_tables, set_inferred};
-use memssa_opt::Pipeline;
+use memssa_ir::facts::{
+    Behaviour, Inlining, NameRef, bodies_mut, declared, function_tables, module_tables,
+    set_inferred,
+};
+use memssa_opt::{Keeping, Pipeline};
 use smallvec::SmallVec;
 
 const MAX_ROUNDS: usize = 6;
@@ -45,6 +48,10 @@ pub fn group(
     if !options.inference {
         return;
     }
+    if group.len() > 1 && options.inlines() {
+        group.iter().for_each(|member| bodies_mut(facts).may_recurse(member.name.clone()));
+    }
+    group.iter().for_each(|member| keep(pipeline, options, facts, member, isa, false));
     let (replaceable, members): (SmallVec<[_; 1]>, SmallVec<[_; 1]>) =
         group.iter().partition(|member| function_tables(member.facts).replaceable);
     replaceable.into_iter().for_each(|member| record(facts, member, None));
@@ -58,7 +65,7 @@ pub fn group(
         return;
     }
     let is_recursive =
-        members.len() > 1 || members.iter().any(|member| calls(member, &member.name));
+        members.len() > 1 || members.iter().any(|member| names(member.func, &member.name));
     let start = Behaviour { may_stop: true, ..Behaviour::HARMLESS };
     let mut summaries = SmallVec::<[_; 1]>::from_elem(start.clone(), members.len());
     if is_recursive {
@@ -94,8 +101,9 @@ pub fn optimised(
     isa: &dyn TargetIsa,
 ) {
     let is_plain =
-        !function_tables(definition.facts).replaceable && !calls(&definition, &definition.name);
+        !function_tables(definition.facts).replaceable && !names(definition.func, &definition.name);
     if options.inference && is_plain {
+        keep(pipeline, options, facts, &definition, isa, true);
         record(
             facts,
             &definition,
@@ -106,13 +114,51 @@ pub fn optimised(
     }
 }
 
+/// Keeps the body of `definition` for the inliner, in place of any that the name had.
+fn keep(
+    pipeline: &mut Pipeline,
+    options: &Options,
+    facts: &mut Facts,
+    definition: &Definition<'_>,
+    isa: &dyn TargetIsa,
+    was_just_optimised: bool,
+) {
+    let Definition { name, func, facts: own } = definition;
+    if !options.inlines() || function_tables(own).replaceable {
+        return forget_body(facts, name);
+    }
+    let module = module_tables(facts);
+    let wish = module.declared(name.into()).map(|facts| declared(facts).inlining);
+    let is_forced = [wish, Some(function_tables(own).inlining)].contains(&Some(Inlining::Always))
+        || module.bodies.is_forced(name.into());
+    let how = Keeping {
+        was_just_optimised,
+        is_forced,
+        may_recurse: may_recurse(facts, func, name),
+        level: options.level,
+    };
+    let body = pipeline.summarise(func, &options.environment(isa, facts, own), how);
+    bodies_mut(facts).set(name, Some(body));
+}
+
+pub fn forget_body(facts: &mut Facts, name: &Name) {
+    if module_tables(facts).bodies.get(name.into()).is_some() {
+        bodies_mut(facts).set(name, None);
+    }
+}
+
+/// Whether `func` names itself, or is known to be on a longer cycle.
+pub fn may_recurse(facts: &Facts, func: &Function, name: &Name) -> bool {
+    module_tables(facts).bodies.is_recursive(name.into()) || names(func, name)
+}
+
 fn record(facts: &mut Facts, member: &Definition<'_>, behaviour: Option<&Behaviour>) {
     let behaviour = behaviour.filter(|&behaviour| *behaviour != Behaviour::UNKNOWN);
     let found = behaviour.map(|behaviour| (&member.func.signature, behaviour));
     set_inferred(facts, &member.name, found);
 }
 
-fn calls(caller: &Definition<'_>, callee: &Name) -> bool {
-    let mut callees = caller.func.dfg.ext_funcs.values();
-    callees.any(|declared| NameRef::of(caller.func, &declared.name) == Some(callee.into()))
+fn names(func: &Function, callee: &Name) -> bool {
+    let mut callees = func.dfg.ext_funcs.values();
+    callees.any(|declared| NameRef::of(func, &declared.name) == Some(callee.into()))
 }

@@ -104,8 +104,8 @@ pub use cranelift_codegen;
 pub use error::Error;
 pub use infer::Definition;
 pub use memssa_ir::facts::{CallFacts, Facts, FunctionFacts, Name};
-pub use memssa_opt::{Outcome, Passes, Remark, Stats, UnknownPass};
+pub use memssa_opt::{Level, Outcome, Passes, Remark, Stats, UnknownPass};
 #[cfg(feature = "module")]
-pub use module::OptimizingModule;
+pub use module::{ModuleFunction, OptimizingModule};
 pub use optimizer::Optimizer;
 pub use options::Options;

@@ -4,7 +4,7 @@ use crate::{Definition, Error, Facts, FunctionFacts, Name, Options, Remark, Stat
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use memssa_opt::{Observer, Pipeline, Settings};
+use memssa_opt::{InlineSettings, Observer, Pipeline, Settings};
 
 /// Optimises functions. Keep one per thread and reuse it: a warm one hardly allocates.
 #[derive(Default)]
@@ -12,6 +12,8 @@ pub struct Optimizer {
     options: Options,
     facts: Facts,
     pipeline: Pipeline,
+    /// The facts of the last function, if others were inlined into it.
+    new_facts: Option<FunctionFacts>,
 }
 
 impl Optimizer {
@@ -42,7 +44,8 @@ impl Optimizer {
 
     /// Optimises `ctx.func`, and leaves `ctx` ready for [`Context::compile`].
     ///
-    /// Call it after any inlining, and do not inline the result into another function.
+    /// It inlines what has been learnt, if the level says so, and learns nothing. Call it after any
+    /// inlining of your own, and do not inline the result into another function.
     pub fn run(&mut self, ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Stats, Error> {
         self.run_context(None, ctx, isa, &FunctionFacts::default())
     }
@@ -62,7 +65,7 @@ impl Optimizer {
     /// Optimises `ctx.func` like [`run`](Self::run), and learns what calling it by `name` does, for
     /// callers optimised later. It must not be replaced afterwards, unless its facts say so.
     ///
-    /// This learns more than [`infer`](Self::infer) can from the finished function.
+    /// If the passes include `inline`, its body is kept for them too. This learns more than [`infer`](Self::infer) can from the finished function.
     pub fn run_and_learn(
         &mut self,
         name: impl Into<Name>,
@@ -100,7 +103,7 @@ impl Optimizer {
         Ok(stats)
     }
 
-    fn run_stages(
+    pub(crate) fn run_stages(
         &mut self,
         name: Option<Name>,
         func: &mut Function,
@@ -108,22 +111,38 @@ impl Optimizer {
         facts: &FunctionFacts,
         observer: Observer<'_>,
     ) -> Result<Stats, Error> {
+        self.new_facts = None;
         crate::validate::input(func, isa, facts)?;
-        let Self { options, facts: module, pipeline } = self;
+        let Self { options, facts: module, pipeline, new_facts } = self;
+        let inlining = options.inlines().then(|| {
+            let own = name.clone().unwrap_or_else(|| Name::from(&func.name));
+            InlineSettings {
+                level: options.level,
+                may_recurse: infer::may_recurse(module, func, &own),
+            }
+        });
         let settings = Settings {
             passes: &options.passes,
+            inlining,
             budget: options.budget,
             rewrite_limit: options.rewrite_limit,
             remarks: options.remarks,
             self_checks: options.self_checks.then_some(isa),
         };
         let env = options.environment(isa, module, facts);
-        pipeline.optimise(func, env, &settings, observer).map_err(Error::SelfCheck)?;
+        *new_facts = pipeline.optimise(func, env, &settings, observer).map_err(Error::SelfCheck)?;
+        let facts = new_facts.as_ref().unwrap_or(facts);
         if let Some(name) = name {
             infer::optimised(pipeline, options, module, Definition { name, func, facts }, isa);
         }
         let env = options.environment(isa, module, facts);
         pipeline.finish(func, env, &settings, observer).map_err(Error::SelfCheck)
+    }
+
+    /// The facts that describe the last function as it is now, if others were inlined into it. They
+    /// take the place of the old ones in any later use of it.
+    pub fn facts_after_inlining(&self) -> Option<&FunctionFacts> {
+        self.new_facts.as_ref()
     }
 
     /// Works out what each of `group` reads, writes and keeps, for callers optimised later.

@@ -1,12 +1,13 @@
 //! How the optimiser is configured.
 
-use crate::{Facts, FunctionFacts, Passes};
+use crate::{Facts, FunctionFacts, Level, Passes};
 use cranelift_codegen::isa::TargetIsa;
 use memssa_ir::{Environment, Target};
 
 /// How an [`Optimizer`](crate::Optimizer) works. The default suits a JIT.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
+    pub(crate) level: Level,
     pub(crate) passes: Passes,
     pub(crate) budget: u32,
     pub(crate) rewrite_limit: Option<u64>,
@@ -19,6 +20,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            level: Level::O1,
             passes: Passes::default(),
             budget: 100,
             rewrite_limit: None,
@@ -45,6 +47,16 @@ impl Options {
         }
     }
 
+    /// Whether bodies are kept, and inlined.
+    pub(crate) fn inlines(&self) -> bool {
+        self.inference && memssa_opt::inlines(&self.passes)
+    }
+
+    /// The level.
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
     /// The passes that will run.
     pub fn passes(&self) -> &Passes {
         &self.passes
@@ -55,7 +67,14 @@ impl Options {
         self.inference
     }
 
-    /// Runs these passes in place of the default pipeline.
+    /// Chooses the level, and its list of passes. [`with_passes`](Self::with_passes), called later,
+    /// overrides the list.
+    #[must_use]
+    pub fn with_level(self, level: Level) -> Self {
+        Self { level, passes: memssa_opt::passes_for(level), ..self }
+    }
+
+    /// Runs these passes in place of the level's.
     #[must_use]
     pub fn with_passes(self, passes: Passes) -> Self {
         Self { passes, ..self }
@@ -82,7 +101,8 @@ impl Options {
         Self { distinct_symbols: distinct, ..self }
     }
 
-    /// Whether [`Optimizer::infer`](crate::Optimizer::infer) learns anything. On by default; turn
+    /// Whether [`Optimizer::infer`](crate::Optimizer::infer) learns anything, and whether anything is
+    /// inlined. On by default; turn
     /// it off if functions may be replaced after their callers are compiled.
     #[must_use]
     pub fn with_inference(self, inference: bool) -> Self {

@@ -13,6 +13,9 @@ mod edit;
 mod passes;
 mod pipeline;
 
-pub use context::Stats;
+pub use context::{InlineSettings, Level, Stats};
 pub use passes::gvn::annotate;
-pub use pipeline::{Observer, Outcome, Passes, Pipeline, Remark, Settings, Stage, UnknownPass};
+pub use pipeline::{
+    Keeping, Observer, Outcome, Passes, Pipeline, Remark, Settings, Stage, UnknownPass, inlines,
+    passes_for,
+};

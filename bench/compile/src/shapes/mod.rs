@@ -1,66 +1,82 @@
-//! Functions of any size in the shapes that make optimisers slow. Each has loads that could go.
+//! Functions and modules of any size in the shapes that make optimisers slow. Each has loads that could go.
 
 mod flow;
+mod graphs;
 mod locals;
 mod memory;
 mod unwinding;
 
+use Writer::*;
 use anyhow::Result;
 use clap::builder::PossibleValue;
 use cranelift_codegen::ir::{Block, Function, Value};
 use std::fmt::Display;
 
-/// A family of functions.
+/// A family of functions, or of modules.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub name: &'static str,
+    write: Writer,
+}
+
+#[derive(Clone, Copy)]
+enum Writer {
     /// Writes a body with this many repeats of the shape's unit.
-    write: fn(&mut Body, usize),
+    One(fn(&mut Body, usize)),
+    Many(graphs::Callees),
 }
 
 pub const SHAPES: &[Shape] = &[
-    Shape { name: "one-block", write: memory::one_block },
-    Shape { name: "fields", write: memory::fields },
-    Shape { name: "slots", write: memory::slots },
-    Shape { name: "regions", write: memory::regions },
-    Shape { name: "slot-chain", write: memory::slot_chain },
-    Shape { name: "copy-chain", write: memory::copy_chain },
-    Shape { name: "block-chain", write: flow::block_chain },
-    Shape { name: "dominator-chain", write: flow::dominator_chain },
+    Shape { name: "one-block", write: One(memory::one_block) },
+    Shape { name: "fields", write: One(memory::fields) },
+    Shape { name: "slots", write: One(memory::slots) },
+    Shape { name: "regions", write: One(memory::regions) },
+    Shape { name: "slot-chain", write: One(memory::slot_chain) },
+    Shape { name: "copy-chain", write: One(memory::copy_chain) },
+    Shape { name: "block-chain", write: One(flow::block_chain) },
+    Shape { name: "dominator-chain", write: One(flow::dominator_chain) },
     Shape::DIAMONDS,
-    Shape { name: "slot-diamonds", write: flow::slot_diamonds },
-    Shape { name: "switch", write: flow::switch },
-    Shape { name: "loops", write: flow::loops },
-    Shape { name: "loop-nest", write: flow::loop_nest },
-    Shape { name: "tangle", write: flow::tangle },
-    Shape { name: "parameter-chain", write: flow::parameter_chain },
-    Shape { name: "parameter-ring", write: flow::parameter_ring },
-    Shape { name: "move-chain", write: memory::move_chain },
-    Shape { name: "overlapping-fields", write: memory::overlapping_fields },
-    Shape { name: "word-diamonds", write: flow::word_diamonds },
-    Shape { name: "local-diamonds", write: flow::local_diamonds },
-    Shape { name: "common-exit", write: locals::common_exit },
-    Shape { name: "counter-nest", write: locals::counter_nest },
-    Shape { name: "interpreter-locals", write: locals::interpreter_locals },
-    Shape { name: "interpreter-registers", write: locals::interpreter_registers },
-    Shape { name: "state-machine", write: locals::state_machine },
-    Shape { name: "parser", write: locals::parser },
-    Shape { name: "drop-flags", write: locals::drop_flags },
-    Shape { name: "fallthrough", write: locals::fallthrough },
-    Shape { name: "one-handler", write: unwinding::one_handler },
-    Shape { name: "many-handlers", write: unwinding::many_handlers },
-    Shape { name: "landing-pads", write: unwinding::landing_pads },
-    Shape { name: "cleanup-chain", write: unwinding::cleanup_chain },
+    Shape { name: "slot-diamonds", write: One(flow::slot_diamonds) },
+    Shape { name: "switch", write: One(flow::switch) },
+    Shape { name: "loops", write: One(flow::loops) },
+    Shape { name: "loop-nest", write: One(flow::loop_nest) },
+    Shape { name: "tangle", write: One(flow::tangle) },
+    Shape { name: "parameter-chain", write: One(flow::parameter_chain) },
+    Shape { name: "parameter-ring", write: One(flow::parameter_ring) },
+    Shape { name: "move-chain", write: One(memory::move_chain) },
+    Shape { name: "overlapping-fields", write: One(memory::overlapping_fields) },
+    Shape { name: "word-diamonds", write: One(flow::word_diamonds) },
+    Shape { name: "local-diamonds", write: One(flow::local_diamonds) },
+    Shape { name: "common-exit", write: One(locals::common_exit) },
+    Shape { name: "counter-nest", write: One(locals::counter_nest) },
+    Shape { name: "interpreter-locals", write: One(locals::interpreter_locals) },
+    Shape { name: "interpreter-registers", write: One(locals::interpreter_registers) },
+    Shape { name: "state-machine", write: One(locals::state_machine) },
+    Shape { name: "parser", write: One(locals::parser) },
+    Shape { name: "drop-flags", write: One(locals::drop_flags) },
+    Shape { name: "fallthrough", write: One(locals::fallthrough) },
+    Shape { name: "one-handler", write: One(unwinding::one_handler) },
+    Shape { name: "many-handlers", write: One(unwinding::many_handlers) },
+    Shape { name: "landing-pads", write: One(unwinding::landing_pads) },
+    Shape { name: "cleanup-chain", write: One(unwinding::cleanup_chain) },
+    Shape { name: "call-chain", write: Many(graphs::chain) },
+    Shape { name: "call-ring", write: Many(graphs::ring) },
+    Shape { name: "call-fan", write: Many(graphs::fan) },
+    Shape { name: "call-doubling", write: Many(graphs::doubling) },
 ];
 
 impl Shape {
-    pub const DIAMONDS: Self = Self { name: "diamonds", write: flow::diamonds };
+    pub const DIAMONDS: Self = Self { name: "diamonds", write: One(flow::diamonds) };
 
     /// The member with about `size` instructions, as CLIF.
     pub fn text(&self, size: usize) -> String {
-        let [two, three] = [2, 3].map(|repeats| self.body(repeats).instructions);
+        let write = match self.write {
+            One(write) => write,
+            Many(callees) => return graphs::module(size, callees),
+        };
+        let [two, three] = [2, 3].map(|repeats| Body::new(write, repeats).instructions);
         let repeats = 2 + size.saturating_sub(two) / (three - two);
-        let Body { preamble, code, sum, .. } = self.body(repeats);
+        let Body { preamble, code, sum, .. } = Body::new(write, repeats);
         let name = self.name.replace('-', "_");
         format!(
             "function %{name}(i64, i64, i64, i32) -> i64 system_v {{\n{preamble}\n\
@@ -68,16 +84,9 @@ impl Shape {
         )
     }
 
-    /// The member with about `size` instructions.
-    pub fn function(&self, size: usize) -> Result<Function> {
-        Ok(cranelift_reader::parse_functions(&self.text(size))?.remove(0))
-    }
-
-    fn body(&self, repeats: usize) -> Body {
-        let (preamble, code, sum) = (String::new(), String::new(), X.to_owned());
-        let mut body = Body { preamble, code, sum, values: 4, blocks: 1, instructions: 0 };
-        (self.write)(&mut body, repeats);
-        body
+    /// The functions of the member with about `size` instructions, callees first.
+    pub fn functions(&self, size: usize) -> Result<Vec<Function>> {
+        Ok(cranelift_reader::parse_functions(&self.text(size))?)
     }
 }
 
@@ -109,6 +118,13 @@ struct Body {
 }
 
 impl Body {
+    fn new(write: fn(&mut Self, usize), repeats: usize) -> Self {
+        let (preamble, code, sum) = (String::new(), String::new(), X.to_owned());
+        let mut body = Self { preamble, code, sum, values: 4, blocks: 1, instructions: 0 };
+        write(&mut body, repeats);
+        body
+    }
+
     fn declare(&mut self, entity: impl Display) {
         self.preamble += &format!("    {entity}\n");
     }
@@ -200,8 +216,11 @@ fn scatter(index: usize) -> usize {
 #[test]
 fn every_shape_is_valid_and_of_the_size_asked_for() {
     for shape in SHAPES {
-        let func = shape.function(400).unwrap();
-        cranelift_codegen::verify_function(&func, &*crate::isa("none").unwrap()).expect(shape.name);
-        assert!(func.dfg.num_insts().abs_diff(400) < 60, "{}", shape.name);
+        let (functions, isa) = (shape.functions(400).unwrap(), crate::isa("none").unwrap());
+        for func in &functions {
+            cranelift_codegen::verify_function(func, &*isa).expect(shape.name);
+        }
+        let size: usize = functions.iter().map(|func| func.dfg.num_insts()).sum();
+        assert!(size.abs_diff(400) < 100, "{}", shape.name);
     }
 }

@@ -227,7 +227,7 @@ impl Scan<'_> {
             |value| body.constant(value).is_some_and(|bits| signed(bits, body.ty(value)) < 0);
         let negates = match op.opcode {
             Opcode::Isub | Opcode::Ineg | Opcode::Bnot => true,
-            Opcode::Imul => body.operands(self.func, inst).any(is_negative),
+            Opcode::Imul | Opcode::Bxor => body.operands(self.func, inst).any(is_negative),
             _ => false,
         };
         for value in body.operands(self.func, inst) {

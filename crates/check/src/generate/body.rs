@@ -10,7 +10,7 @@ use crate::Map;
 use cranelift_codegen::ir::{
     AliasRegion, AliasRegionData, Block, ExternalName, FuncRef, Function, GlobalValueData,
     InstBuilder, LibCall, MemFlagsData, StackSlotData, StackSlotKey, StackSlotKind, Type,
-    UserFuncName, Value, types,
+    UserExternalName, UserFuncName, Value, types,
 };
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
@@ -106,7 +106,8 @@ impl Body<'_, '_, '_> {
         let mut func = Function::with_name_signature(name, callee.signature());
         let mut facts = FunctionFacts::default();
         // Each function may number the regions in its own way.
-        let first = if dice.percent(40) { dice.up_to(REGIONS - 1) } else { 0 };
+        let first =
+            if !plan.shares_regions && dice.percent(60) { dice.up_to(REGIONS - 1) } else { 0 };
         let region = |zone| AliasRegionData {
             user_id: (first + zone) % REGIONS,
             description: "zone".into(),
@@ -299,10 +300,11 @@ impl Body<'_, '_, '_> {
     }
 
     fn declare_symbol(&mut self) {
-        let (name, colocated) =
-            self.dice.pick(&[("a", true), ("b", true), ("x", false), ("y", false)]);
+        let (index, colocated) = self.dice.pick(&[(0, true), (1, true), (2, false), (3, false)]);
+        // Each function numbers these names in the order in which it meets them.
+        let name = self.b.func.declare_imported_user_function(UserExternalName::new(1, index));
         let symbol = self.b.create_global_value(GlobalValueData::Symbol {
-            name: ExternalName::testcase(name),
+            name: ExternalName::User(name),
             offset: self.dice.pick(&[0, 0, 8]).into(),
             colocated,
             tls: false,

@@ -30,6 +30,7 @@ use body::Body;
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Signature, types};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use dice::Dice;
+use memssa_ir::facts::function_tables;
 use powers::Powers;
 
 /// Which engine a program is for.
@@ -64,6 +65,8 @@ struct Callee {
     replaceable: bool,
     /// Its first pointer to data is its context, through which it finds a stack limit.
     has_stack_limit: bool,
+    /// Its second pointer to data is a struct argument, so what it points to is a copy.
+    takes_struct: bool,
     /// Its second result is one of its pointer arguments.
     returns_pointer: bool,
     wide: Wide,
@@ -81,6 +84,9 @@ impl Callee {
         if self.has_stack_limit {
             signature.params[1].purpose = ArgumentPurpose::VMContext;
         }
+        if self.takes_struct {
+            signature.params[2].purpose = ArgumentPurpose::StructArgument(arena::ROOM);
+        }
         signature.returns = vec![AbiParam::new(types::I64); 1 + usize::from(self.returns_pointer)];
         signature
     }
@@ -91,6 +97,8 @@ struct Plan {
     engine: Engine,
     /// Every pointer to data is a multiple of this.
     alignment: u32,
+    /// They number their regions alike, and the module says so.
+    shares_regions: bool,
     /// The externals come first. A call to a later function is a step of recursion.
     callees: Vec<Callee>,
 }
@@ -113,7 +121,15 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
             };
             // Natively, whether a limit is checked depends on the size of the frame.
             let may_have_limit = engine == Engine::Interpreter && !external && !is_top;
+            let returns_pointer = !external && !is_accessor && dice.percent(20);
+            // No pointer to the copy may outlive the call.
+            let may_take_struct = may_have_limit
+                && powers.arguments
+                && !powers.keeps
+                && !returns_pointer
+                && call_conv != CallConv::Tail;
             Callee {
+                takes_struct: may_take_struct && dice.percent(15),
                 name: format!("{}{index}", if external { "unknown" } else { "f" }),
                 powers,
                 has_stack_limit: may_have_limit
@@ -123,7 +139,7 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
                 is_accessor,
                 external,
                 replaceable: !external && !is_top && dice.percent(10),
-                returns_pointer: !external && !is_accessor && dice.percent(20),
+                returns_pointer,
                 wide: match dice.up_to(5) {
                     0..=2 if is_accessor && powers.anything => Wide::End,
                     1 | 2 if !external => Wide::Index,
@@ -134,9 +150,24 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
             }
         })
         .collect();
-    let plan = Plan { engine, alignment: dice.pick(&[8, 8, 1]), callees };
+    let plan = Plan {
+        engine,
+        alignment: dice.pick(&[8, 8, 1]),
+        shares_regions: dice.percent(30),
+        callees,
+    };
     let mut functions: Vec<_> =
         (externals..count).map(|index| Body::generate(&plan, index, dice, isa)).collect();
+    // Most are too large to be inlined unless a fact says so.
+    for (_, facts) in &mut functions {
+        if !function_tables(facts).replaceable && dice.percent(60) {
+            facts.always_inline();
+        }
+    }
     functions.push(arena::main(&plan, dice, isa));
-    Program::new(functions)
+    let mut program = Program::new(functions);
+    if plan.shares_regions {
+        program.facts.module_wide_regions();
+    }
+    program
 }

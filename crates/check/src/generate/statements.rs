@@ -24,6 +24,7 @@ pub const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.compare_memory(), 2, 15),
     (|b| b.call(), 7, 55),
     (|b| b.pass_new_slot(), 3, 30),
+    (|b| b.use_own_table(), 3, 25),
     (|b| b.pass_copy(), 3, 25),
     (|b| b.escape_and_trap(), 2, 20),
     (|b| b.try_call(), 3, 20),

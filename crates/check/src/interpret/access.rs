@@ -75,7 +75,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn is_volatile(&self, inst: Inst) -> bool {
-        self.subject.notes[self.frame().index].volatile.contains(inst)
+        self.frame().declared.volatile.contains(inst)
     }
 
     pub fn bitcast(&self, inst: Inst) -> u128 {
@@ -113,6 +113,14 @@ impl<'a> Machine<'a> {
         let ((address, ty), hint) = (self.source(inst)?, self.hint_of(inst));
         self.admit(address, ty.bytes().into(), self.flags(inst), Mode::Read)?;
         self.audit_access(inst, address, ty.bytes().into())?;
+        let is_unwritten = |address| !self.memory.peek(address).written;
+        if self.subject.may_inline
+            && self.past.is_none()
+            && self.is_inner_slot(address)
+            && span(address, ty.bytes().into()).any(is_unwritten)
+        {
+            return Err(Stop::Undefined("a callee reads bytes of a slot that were never written"));
+        }
         let mut bits = self.fetch(inst, address, ty);
         if self.is_volatile(inst) {
             let scope = Scope::default();
@@ -257,7 +265,15 @@ impl<'a> Machine<'a> {
     /// What a byte holds if it is left to no one's choice.
     fn given_value(&self, address: u64) -> Option<u8> {
         if Window::of(address).is_slot() {
-            return Some(if self.world == (World::Closed { salt: 1 }) { 0xa5 } else { 0 });
+            return Some(
+                if self.world == (World::Closed { salt: 1 })
+                    || (self.moves_inner_slots && self.is_inner_slot(address))
+                {
+                    0xa5
+                } else {
+                    0
+                },
+            );
         }
         let recorded = self.past.map(|past| past.memory.peek(address).initial);
         self.arena().map(|arena| arena_byte(self.seed, address.wrapping_sub(arena))).or(recorded)

@@ -81,7 +81,7 @@ impl Window {
 /// Whether `word` is in a slot's window, but so far from the slot's start as to be an accident.
 pub fn is_forged(word: u64) -> bool {
     let window = Window::of(word);
-    window.is_slot() && word.wrapping_sub(window.base()) > 8192
+    window.is_slot() && word.wrapping_sub(window.base()) > 0x3000
 }
 
 /// Whether `address` is in the page that no process maps.

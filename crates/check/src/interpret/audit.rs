@@ -92,7 +92,10 @@ impl Machine<'_> {
         let window = Window::of(address);
         match object {
             Object::Unknown => true,
-            Object::Outside => window.as_slot().is_none_or(|(d, _)| d + 1 < self.frames.len()),
+            // The copy of a struct argument is none of the function's own slots.
+            Object::Outside => window.as_slot().is_none_or(|(depth, slot)| {
+                depth + 1 < self.frames.len() || !self.frame().func.sized_stack_slots.is_valid(slot)
+            }),
             Object::Slot(slot) => window == self.own_slot(slot),
             Object::Symbol(_) => window.is_symbol(),
         }

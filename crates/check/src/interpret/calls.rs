@@ -40,6 +40,13 @@ impl Machine<'_> {
         }
         self.frames.push(Frame::new(index, code, self.steps as u32, must_return));
         self.entered.insert(index);
+        let takes_struct = func
+            .signature
+            .params
+            .iter()
+            .any(|p| matches!(p.purpose, ArgumentPurpose::StructArgument(_)));
+        self.has_inner_slots |=
+            self.steps > 0 && (takes_struct || !func.sized_stack_slots.is_empty());
         let watched = match self.past {
             None => promises.behaviours(),
             Some(past) if past.belies_facts => Vec::new(),
@@ -120,7 +127,7 @@ impl Machine<'_> {
     }
 
     pub fn call(&mut self, inst: Inst) -> Step {
-        let &Frame { func, index, .. } = self.frame();
+        let &Frame { func, declared, .. } = self.frame();
         let mut args = self.operands(inst)?;
         let (callee, name) = match func.dfg.insts[inst] {
             InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
@@ -131,7 +138,7 @@ impl Machine<'_> {
         };
         let patchable = name.is_none() && args.len() == func.dfg.inst_args(inst).len();
         let signature = &func.dfg.signatures[func.dfg.call_signature(inst).expect("it is a call")];
-        let promises = self.subject.promises(index, func, inst);
+        let promises = self.subject.promises(declared, func, inst);
         self.frame_mut().collects |= func.dfg.user_stack_map_entries(inst).is_some();
 
         if let Some(&ExternalName::LibCall(routine)) = name

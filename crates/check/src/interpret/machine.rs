@@ -12,6 +12,7 @@ use super::subject::Promises;
 use super::trace::{Event, Fault, Recording, Response, Stop, What};
 use super::{Code, Coverage, Subject};
 use crate::Map;
+use crate::declared::Declared;
 use crate::placements::Placements;
 use crate::rng::Rng;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
@@ -31,6 +32,7 @@ pub struct Frame<'a> {
     /// The function's position in the program.
     pub index: usize,
     pub func: &'a Function,
+    pub declared: &'a Declared,
     pub placements: &'a Placements,
     pub audit: Option<Audit<'a>>,
     /// What was promised of each byte before this call added to it.
@@ -53,6 +55,7 @@ impl<'a> Frame<'a> {
         Self {
             index,
             func: code.func,
+            declared: code.declared,
             placements: code.placements,
             audit: code.claims.map(Audit::new),
             overridden: Vec::new(),
@@ -105,6 +108,10 @@ pub struct Machine<'a> {
     pub events: Vec<(Event, Response)>,
     pub event_count: usize,
     pub answers: Map<u64, Response>,
+    pub consulted: Vec<(u64, usize)>,
+    /// Whether a callee has had slots, and whether this run puts those elsewhere, with other bytes.
+    pub has_inner_slots: bool,
+    pub moves_inner_slots: bool,
     pub fault: Option<Fault>,
     /// The destination of a libcall that faults, which it leaves unspecified.
     pub spoilt: Range<u64>,
@@ -155,6 +162,9 @@ impl<'a> Machine<'a> {
             events: Vec::new(),
             event_count: 0,
             answers: Map::default(),
+            consulted: Vec::new(),
+            has_inner_slots: false,
+            moves_inner_slots: false,
             fault: past.and_then(|past| past.fault),
             spoilt: past.map_or(0..0, |past| past.spoilt.clone()),
             epoch: 1,

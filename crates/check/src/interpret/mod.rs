@@ -14,6 +14,9 @@
 //! Further replays run one function as some pass left it, and hold the analyses' claims about it
 //! against what happens. So a false claim shows even if no pass has used it.
 //!
+//! Inlining moves a callee's slots. So if it is on, the first run is made again with those elsewhere,
+//! and only the events on which the two agree are compared.
+//!
 //! Pure instructions go to cranelift-interpreter's `step`. Nothing here is shared with the optimiser.
 
 mod access;
@@ -38,6 +41,7 @@ mod trace;
 
 use crate::Map;
 use crate::claims::Claims;
+use crate::declared::Declared;
 use crate::optimised::Optimised;
 use crate::placements::Placements;
 use crate::rng::mix;
@@ -59,6 +63,7 @@ const SNAPSHOTS_PER_INPUT: usize = 4;
 #[derive(Clone, Copy)]
 struct Code<'a> {
     func: &'a Function,
+    declared: &'a Declared,
     placements: &'a Placements,
     claims: Option<&'a Claims>,
     inferred: &'a [Behaviour],
@@ -75,14 +80,34 @@ pub fn record(
     seed: u64,
     coverage: &mut Coverage,
 ) -> Recording {
+    let mut recording = record_once(subject, entry, world, seed, coverage, false);
+    if subject.may_inline && world == World::Open && recording.has_inner_slots {
+        recording.keep_common_start(&record_once(subject, entry, world, seed, coverage, true));
+    }
+    recording
+}
+
+fn record_once(
+    subject: &Subject<'_>,
+    entry: usize,
+    world: World,
+    seed: u64,
+    coverage: &mut Coverage,
+    moves_inner_slots: bool,
+) -> Recording {
     let code = |index| subject.code(index);
     let mut machine = Machine::new(subject, &code, world, seed, None, FUEL);
+    machine.moves_inner_slots = moves_inner_slots;
     machine.coverage = Some(coverage);
     let arguments = machine.invent_arguments(entry);
     let stop = machine.run(entry, &arguments);
     let belies_facts = machine.belies_facts.get();
-    let Machine { memory, events, answers, fault, spoilt, entered, .. } = machine;
+    let Machine {
+        memory, events, answers, fault, spoilt, entered, consulted, has_inner_slots, ..
+    } = machine;
     Recording {
+        consulted,
+        has_inner_slots,
         belies_facts,
         entry,
         world,
@@ -107,6 +132,7 @@ pub fn replay(
 ) -> Result<(), String> {
     let finished = |index: usize| Code {
         func: &optimised.functions[index],
+        declared: &optimised.facts[index],
         placements: &optimised.placements[index],
         claims: None,
         inferred: &optimised.inferred[index],
@@ -126,6 +152,7 @@ pub fn replay(
         let code = |index| match index {
             _ if index == audited => Code {
                 func: &snapshot.func,
+                declared: &optimised.facts[index],
                 placements: &snapshot.placements,
                 claims: Some(&snapshot.claims),
                 inferred: &[],

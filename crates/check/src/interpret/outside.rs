@@ -128,9 +128,10 @@ impl<'a> Machine<'a> {
     ) -> Step<Response> {
         let (frame, program) = (self.frame(), self.subject.program);
         let may_collect = !promises.any(|p| p.cannot_collect);
-        let has_collector = frame.collects
-            || module_tables(&program.facts).collects
-            || function_tables(&program.function_facts[frame.index]).collects;
+        // What is said of one function does not stay with its calls once they are inlined.
+        let is_declared = frame.collects || function_tables(&frame.declared.facts).collects;
+        let has_collector =
+            module_tables(&program.facts).collects || (is_declared && !self.subject.may_inline);
         let params =
             &frame.func.dfg.signatures[frame.func.dfg.call_signature(call).expect("a call")];
         let pointers: Vec<(usize, u64)> = (params.params.iter().zip(&args).enumerate())
@@ -200,6 +201,7 @@ impl<'a> Machine<'a> {
         let dfg = &self.frame().func.dfg;
         let returns = &dfg.signatures[dfg.call_signature(call).expect("a call")].returns;
         let key = returns.iter().fold(key, |key, ret| mix(key, ret.value_type.bits().into()));
+        self.consulted.push((key, self.event_count));
         let recorded = self.past.and_then(|past| past.answers.get(&key));
         let mut response = match recorded.or(self.answers.get(&key)) {
             Some(response) => response.clone(),

@@ -80,7 +80,15 @@ impl Machine<'_> {
         let original = self.subject.program.functions[index].sized_stack_slots.get(slot);
         let data = original.or(func.sized_stack_slots.get(slot));
         let shift = data.map_or(4, |data| data.align_shift.clamp(3, 12));
-        Window::slot(depth, index, slot).base() + (1 << shift) + (self.skew() >> shift << shift)
+        let base = Window::slot(depth, index, slot).base();
+        let moved = if self.moves_inner_slots && self.is_inner_slot(base) { 0x1000 } else { 0 };
+        base + moved + (1 << shift) + (self.skew() >> shift << shift)
+    }
+
+    /// Whether `address` is in a slot of any call but the first.
+    pub fn is_inner_slot(&self, address: u64) -> bool {
+        let first = self.frames.first().filter(|frame| frame.began == 0);
+        Window::of(address).as_slot().is_some_and(|(depth, _)| depth > 0 || first.is_none())
     }
 
     pub fn symbol(&mut self, opcode: Opcode, value: GlobalValue) -> Step<u128> {

@@ -5,12 +5,14 @@
 
 use super::Code;
 use super::hints::Hints;
+use crate::declared::Declared as Own;
 use crate::placements::{Placements, Sight};
 use crate::{Map, Program};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{
     ExternalName, Function, GlobalValueData, Inst, InstructionData, Opcode,
 };
+use memssa::Options;
 use memssa_ir::facts::{
     Behaviour, CallFacts, Declared, NameRef, declared, function_tables, module_tables,
 };
@@ -28,13 +30,15 @@ pub struct Subject<'a> {
     pub(super) follows_calls: bool,
     /// A fact about the whole module names regions, so all functions must number them alike.
     pub(super) shares_regions: bool,
+    /// A callee's slots may come to lie in its caller's frame, so nothing may depend on where they are.
+    pub(super) may_inline: bool,
 }
 
 /// What is known about one function.
 pub(super) struct Notes {
     pub hints: Hints,
     pub placements: Placements,
-    pub volatile: EntitySet<Inst>,
+    pub declared: Own,
     /// The input's own sequence points, as opposed to those that `shield` adds.
     pub sequence_points: EntitySet<Inst>,
 }
@@ -66,8 +70,23 @@ impl<'a> Subject<'a> {
         }
         let notes = (0..program.functions.len()).map(|index| Notes::new(program, index)).collect();
         let foreign_symbols = &symbols - &colocated_symbols;
-        let shares_regions = program.functions.iter().any(|func| names_regions(program, func));
-        Self { program, notes, numbers, foreign_symbols, follows_calls, shares_regions }
+        let shares_regions = module_tables(&program.facts).has_module_wide_regions
+            || program.functions.iter().any(|func| names_regions(program, func));
+        Self {
+            program,
+            notes,
+            numbers,
+            foreign_symbols,
+            follows_calls,
+            shares_regions,
+            may_inline: false,
+        }
+    }
+
+    /// The same, for an optimiser with these options.
+    pub fn for_options(program: &'a Program, follows_calls: bool, options: &Options) -> Self {
+        let may_inline = options.inference() && memssa_opt::inlines(options.passes());
+        Self { may_inline, ..Self::new(program, follows_calls) }
     }
 
     /// The unoptimised functions.
@@ -78,16 +97,22 @@ impl<'a> Subject<'a> {
     /// Function number `index`, unoptimised.
     pub(super) fn code(&self, index: usize) -> Code<'_> {
         let (func, placements) = (&self.program.functions[index], &self.notes[index].placements);
-        Code { func, placements, claims: None, inferred: &[] }
+        Code {
+            func,
+            declared: &self.notes[index].declared,
+            placements,
+            claims: None,
+            inferred: &[],
+        }
     }
 
     pub(super) fn number(&self, func: &Function, name: &ExternalName) -> Option<u32> {
         self.numbers.get(&NameRef::of(func, name)?).copied()
     }
 
-    /// Gathers the facts about `call`, which is in `func`, a form of function number `index`.
-    pub(super) fn promises(&self, index: usize, func: &Function, call: Inst) -> Promises<'a> {
-        let local = function_tables(&self.program.function_facts[index]);
+    /// Gathers the facts about `call`, which is in `func`.
+    pub(super) fn promises(&self, own: &'a Own, func: &Function, call: Inst) -> Promises<'a> {
+        let local = function_tables(&own.facts);
         let module = module_tables(&self.program.facts);
         let mut is_patchable = false;
         let mut facts = vec![local.calls.get(&call)];
@@ -125,24 +150,13 @@ fn names_regions(program: &Program, func: &Function) -> bool {
 impl Notes {
     fn new(program: &Program, index: usize) -> Self {
         let func = &program.functions[index];
-        let local = function_tables(&program.function_facts[index]);
-        let module = module_tables(&program.facts);
-        let (mut volatile, mut sequence_points) = (EntitySet::new(), EntitySet::new());
-        for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
-            let in_volatile_region =
-                func.dfg.insts[inst].alias_region(&func.dfg).is_some_and(|r| {
-                    local.volatile_regions.contains(&r)
-                        || module.volatile_regions.contains(&func.dfg.alias_regions[r].user_id)
-                });
-            if in_volatile_region || local.volatile_accesses.contains(&inst) {
-                volatile.insert(inst);
-            }
-            if func.dfg.insts[inst].opcode() == Opcode::SequencePoint {
-                sequence_points.insert(inst);
-            }
-        }
-        let placements = Placements::new(func, Sight::Cranelift, []);
-        Self { hints: Hints::new(func), placements, volatile, sequence_points }
+        let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+        let mut sequence_points = EntitySet::new();
+        sequence_points
+            .extend(insts.filter(|&inst| func.dfg.insts[inst].opcode() == Opcode::SequencePoint));
+        let (placements, declared) =
+            (Placements::new(func, Sight::Cranelift, []), Own::of(program, index));
+        Self { hints: Hints::new(func), placements, declared, sequence_points }
     }
 }
 

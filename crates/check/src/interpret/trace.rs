@@ -106,7 +106,7 @@ impl Event {
 }
 
 /// What the outside did in return.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Response {
     pub results: Vec<u128>,
     pub writes: Vec<(u64, u8)>,
@@ -141,10 +141,25 @@ pub struct Recording {
     pub(super) belies_facts: bool,
     /// The functions that ran.
     pub(super) entered: BTreeSet<usize>,
+    /// The key of each of those answers that was asked for, and how many events came before.
+    pub(super) consulted: Vec<(u64, usize)>,
+    /// Some callee had slots, or a copy of a struct.
+    pub(super) has_inner_slots: bool,
     pub(super) stop: Stop,
 }
 
 impl Recording {
+    /// Ends it where `other`, which had the slots of callees elsewhere, first differs.
+    pub(super) fn keep_common_start(&mut self, other: &Self) {
+        let common = self.events.iter().zip(&other.events).take_while(|(a, b)| a == b).count();
+        let asked = self.consulted.iter().zip(&other.consulted).take_while(|(a, b)| a == b).count();
+        let common = self.consulted.get(asked).map_or(common, |&(_, before)| before.min(common));
+        if common < self.events.len() {
+            self.events.truncate(common);
+            self.stop = Stop::Undefined("something depends on the address of a callee's slot");
+        }
+    }
+
     /// Why it stopped.
     pub fn stop(&self) -> &Stop {
         &self.stop

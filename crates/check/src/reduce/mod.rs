@@ -10,7 +10,7 @@ use crate::rng::mix;
 use crate::{Checker, Engine, Finding, Kind, Program};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::verify_function;
-use memssa::{Options, Stats};
+use memssa::{Level, Options, Stats};
 use memssa_clif::ClifFile;
 use memssa_native::catch_panic;
 
@@ -213,7 +213,9 @@ fn spell(options: &Options) -> String {
     let same = |other: Options| other == *options;
     let budget = (0..=10_000).find(|&budget| same(options.clone().with_budget(budget)));
     let limit = (0..=10_000).find(|&limit| same(options.clone().with_rewrite_limit(Some(limit))));
+    let level = [Level::O2, Level::O3].iter().position(|&level| level == options.level());
     let words = [
+        level.map(|above| format!("level={}", above + 2)),
         Some(format!("passes={}", options.passes())),
         budget.filter(|&budget| budget != 100).map(|budget| format!("budget={budget}")),
         limit.map(|limit| format!("rewrite-limit={limit}")),

@@ -11,7 +11,7 @@ use crate::{Checker, Engine, Evidence, Finding, Program, Reduced, back_ends};
 use anyhow::Result;
 use arbitrary::Unstructured;
 use cranelift_codegen::isa::OwnedTargetIsa;
-use memssa::{Definition, Facts, Options, Passes};
+use memssa::{Definition, Facts, Level, Options, Passes};
 use memssa_clif::Target;
 use memssa_native::catch_panic;
 use mutated::{Corpus, mutate};
@@ -126,7 +126,9 @@ impl Fuzzer {
     }
 
     fn options(&self, input: &mut Unstructured<'_>) -> arbitrary::Result<Options> {
-        let mut passes = Passes::default();
+        let level = *input.choose(&[Level::O1, Level::O1, Level::O2, Level::O3])?;
+        let usual = Options::default().with_level(level);
+        let mut passes = usual.passes().clone();
         if self.aim != Aim::Native && input.int_in_range(0..=9)? >= 5 {
             let available: Vec<_> = Passes::available().collect();
             let names = (0..input.int_in_range(1..=5)?).map(|_| input.choose(&available).copied());
@@ -136,7 +138,7 @@ impl Fuzzer {
         let budget = *input.choose(&[100, 100, 100, 100, 100, 100, 100, 0, 1, 5, 1000])?;
         let limit =
             (input.int_in_range(0..=9)? == 9).then(|| input.int_in_range(0..=80)).transpose()?;
-        Ok(Options::default()
+        Ok(usual
             .with_passes(self.passes.clone().unwrap_or(passes))
             .with_budget(budget)
             .with_rewrite_limit(limit)

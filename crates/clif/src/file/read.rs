@@ -8,15 +8,13 @@ use crate::{Error, Result, disk};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::CallConv;
 use cranelift_reader::{ParseOptions, parse_test};
+use memssa_ir::facts::NAMELESS_NAMESPACE;
 use memssa_native::catch_panic;
 use rayon::prelude::*;
 use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 use target_lexicon::Triple;
-
-/// The namespace that stands in for the names that Cranelift's printer lost.
-pub(super) const NAMELESS_NAMESPACE: u32 = u32::MAX;
 
 /// Whether the text of `func` had a `userextname` in place of a name.
 pub(crate) fn has_nameless_symbol(func: &Function) -> bool {

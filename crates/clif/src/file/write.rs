@@ -6,7 +6,6 @@
 //! repeat constants.
 
 use super::facts::{inst_fact, preamble_facts};
-use super::read::NAMELESS_NAMESPACE;
 use super::scan::{MAX_BLOCKS, NAMELESS};
 use super::{ClifFile, ClifFunction, Comment};
 use crate::{Error, Result};
@@ -17,6 +16,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::write::write_operands;
 use memssa::FunctionFacts;
+use memssa_ir::facts::NAMELESS_NAMESPACE;
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 

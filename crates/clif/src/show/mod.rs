@@ -6,7 +6,7 @@ mod listing;
 
 use crate::error::in_order;
 use crate::file::without_aliases;
-use crate::optimize::optimizer_with;
+use crate::optimize::{optimizer_with, restate_volatile_regions, take_new_facts};
 use crate::{ClifFile, ClifFunction, Error, Result};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
@@ -72,7 +72,7 @@ impl ClifFile {
             Ok(match view.format {
                 Format::Text => printer.text(after)?,
                 Format::Dot => dot::function(index, &printer.listing(after)?),
-                Format::Html => html::function(index, &printer.stages(before, after)?),
+                Format::Html => html::function(index, &printer.stages(before)?),
             })
         };
         let parts = in_order(wanted.into_par_iter().map(draw).collect())
@@ -108,11 +108,7 @@ impl Printer<'_> {
     }
 
     /// The function as written and after each pass, each with its title.
-    fn stages(
-        &self,
-        before: &ClifFunction,
-        after: &ClifFunction,
-    ) -> Result<Vec<(String, Listing)>> {
+    fn stages(&self, before: &ClifFunction) -> Result<Vec<(String, Listing)>> {
         let passes: Vec<_> = self.options.passes().names().collect();
         let mut stages = vec![("as written".to_owned(), self.listing(before)?)];
         for (last, pass) in passes.iter().enumerate() {
@@ -121,9 +117,10 @@ impl Printer<'_> {
             let mut optimizer =
                 optimizer_with(&self.options.clone().with_passes(so_far), self.facts.clone());
             let mut stage = before.clone();
-            stage.facts.clone_from(&after.facts);
+            restate_volatile_regions(&mut stage);
             (optimizer.run_function(&mut stage.func, self.isa, &stage.facts))
                 .map_err(|error| before.error(error))?;
+            take_new_facts(&mut stage.facts, &optimizer);
             stages.push((format!("after {pass}"), self.listing(&stage)?));
         }
         Ok(stages)

@@ -12,8 +12,8 @@ use cranelift_reader::{TestCommand, TestOption};
 use memssa::Options;
 use memssa_check::{Checker, Engine, Program};
 use memssa_clif::{
-    BackEnd, ClifFile, Comment, Error, Printer, Report, Result, Target, View, with_shield,
-    write_function,
+    BackEnd, ClifFile, Comment, Error, Printer, Report, Result, Target, View, parse_level,
+    with_shield, write_function,
 };
 use std::fmt::Display;
 
@@ -26,11 +26,17 @@ fn parse_options<const N: usize>(
     command: &TestCommand<'_>,
     flags: [&str; N],
 ) -> Result<(Options, [bool; N])> {
-    for option in &command.options {
+    // A list of passes overrides the level's, wherever it stands.
+    let is_level = |option: &&TestOption<'_>| matches!(option, TestOption::Value("level", _));
+    let (levels, others): (Vec<_>, Vec<_>) = command.options.iter().partition(is_level);
+    for option in levels.into_iter().chain(others) {
         let bad = |cause: &dyn Display| Error::new(format!("`{option}`: {cause}"));
         options = match *option {
             TestOption::Value("passes", list) => {
                 options.with_passes(list.parse().map_err(|e| bad(&e))?)
+            }
+            TestOption::Value("level", n) => {
+                options.with_level(parse_level(n).map_err(|e| bad(&e))?)
             }
             TestOption::Value("budget", n) => options.with_budget(n.parse().map_err(|e| bad(&e))?),
             TestOption::Value("rewrite-limit", n) => {

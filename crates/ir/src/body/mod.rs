@@ -162,6 +162,11 @@ impl core::ops::Index<Inst> for Body {
 }
 
 impl Body {
+    /// Whether some call has had a stack map, which shows that any call may run a collector.
+    pub fn has_stack_maps(&self) -> bool {
+        self.has_stack_maps
+    }
+
     /// How its instructions are classified.
     #[inline]
     pub fn effects(&self) -> &Effects {

@@ -1,12 +1,11 @@
 //! Gathers everything declared or inferred about each call of one function.
 
 use crate::facts::{Behaviour, FunctionTables, ModuleTables, NameRef};
-use crate::{BulkKind, Map, Target};
+use crate::{BulkKind, Map, Target, direct_callee};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, ExternalName, FuncRef, Function, Inst, InstructionData, LibCall, SigRef,
-    Signature,
+    ArgumentPurpose, ExternalName, FuncRef, Function, Inst, LibCall, SigRef, Signature,
 };
 use cranelift_entity::SecondaryMap;
 
@@ -176,16 +175,6 @@ impl Callees {
 
     pub fn any_returns_twice(&self) -> bool {
         self.any_returns_twice
-    }
-}
-
-#[inline]
-fn direct_callee(func: &Function, call: Inst) -> Option<FuncRef> {
-    match func.dfg.insts[call] {
-        InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
-            Some(func_ref)
-        }
-        _ => None,
     }
 }
 

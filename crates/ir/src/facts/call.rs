@@ -22,6 +22,19 @@ pub struct Declared {
     pub always_returns: bool,
     pub cannot_collect: bool,
     pub returns_twice: bool,
+    pub inlining: Inlining,
+}
+
+/// What the embedder wants of the inliner. Of two wishes, the greater holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Inlining {
+    /// It is left to the level.
+    #[default]
+    Open,
+    /// Wherever it is possible.
+    Always,
+    /// Nowhere.
+    Never,
 }
 
 /// Reads a call's facts.
@@ -86,6 +99,21 @@ impl CallFacts {
     #[must_use]
     pub fn returns_twice(mut self) -> Self {
         self.0.returns_twice = true;
+        self
+    }
+
+    /// Has the `inline` pass inline the call if it can, whatever that costs. It has no effect as a
+    /// fact about a signature.
+    #[must_use]
+    pub fn always_inline(mut self) -> Self {
+        self.0.inlining = self.0.inlining.max(Inlining::Always);
+        self
+    }
+
+    /// Keeps the call a call. This overrides any `always_inline`.
+    #[must_use]
+    pub fn never_inline(mut self) -> Self {
+        self.0.inlining = Inlining::Never;
         self
     }
 }

@@ -3,16 +3,17 @@
 //! [`Facts`] and [`FunctionFacts`] are public through the `memssa` crate, so their methods are
 //! promises. Our own crates read them through the free functions here, which are not.
 
+mod bodies;
 mod call;
 mod name;
 
-pub use call::{Arguments, Behaviour, CallFacts, Declared, Reach, Span, declared};
-pub use name::{Name, NameRef};
-
-use crate::Map;
+use crate::{Map, direct_callee};
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::sync::Arc;
-use cranelift_codegen::ir::{AliasRegion, FuncRef, Inst, SigRef, Signature, StackSlot};
+pub use bodies::{Bodies, Decision, Gains, Inlinable, Refusal};
+pub use call::{Arguments, Behaviour, CallFacts, Declared, Inlining, Reach, Span, declared};
+use cranelift_codegen::ir::{AliasRegion, FuncRef, Function, Inst, SigRef, Signature, StackSlot};
+pub use name::{NAMELESS_NAMESPACE, Name, NameRef};
 
 /// Facts that last for a whole module. They name callees by external name and alias regions by
 /// `user_id`.
@@ -33,9 +34,20 @@ pub struct ModuleTables {
     pub all_slots_exposed: bool,
     /// Any call may run a collector that moves objects.
     pub collects: bool,
+    /// A region's `user_id` means the same in every function.
+    pub has_module_wide_regions: bool,
+    /// What is kept for the inliner.
+    pub bodies: Bodies,
 }
 
 impl Facts {
+    /// Says that an alias region's `user_id` means the same bytes in every function, so that
+    /// inlined accesses keep their regions.
+    pub fn module_wide_regions(&mut self) -> &mut Self {
+        Arc::make_mut(&mut self.0).has_module_wide_regions = true;
+        self
+    }
+
     /// Describes every direct call to `name`, replacing what was declared for it before.
     pub fn callee(&mut self, name: impl Into<Name>, facts: CallFacts) -> &mut Self {
         Arc::make_mut(&mut self.0).declared.insert(name.into(), facts);
@@ -120,9 +132,23 @@ pub struct FunctionTables {
     pub collects: bool,
     /// Another definition may take this one's place.
     pub replaceable: bool,
+    /// Whether calls to this function are to be inlined.
+    pub inlining: Inlining,
 }
 
 impl FunctionTables {
+    /// The callees of `func` that some fact says to inline.
+    pub fn forced_callees<'a>(&'a self, func: &'a Function) -> impl Iterator<Item = FuncRef> + 'a {
+        let forces = |facts| declared(facts).inlining == Inlining::Always;
+        let callees = self.callees.iter().filter(move |(_, facts)| forces(facts)).map(|(&f, _)| f);
+        let calls = self
+            .calls
+            .iter()
+            .filter(move |(call, facts)| forces(facts) && func.dfg.inst_is_valid(**call));
+        let all = callees.chain(calls.filter_map(|(&call, _)| direct_callee(func, call)));
+        all.filter(|&callee| func.dfg.ext_funcs.is_valid(callee))
+    }
+
     /// Whether some call is confined to regions, whose ids may mean something else elsewhere.
     pub fn names_regions(&self) -> bool {
         let mut calls =
@@ -186,6 +212,18 @@ impl FunctionFacts {
         self.0.replaceable = true;
         self
     }
+
+    /// Has the `inline` pass inline every call to this function that it can, whatever that costs.
+    pub fn always_inline(&mut self) -> &mut Self {
+        self.0.inlining = self.0.inlining.max(Inlining::Always);
+        self
+    }
+
+    /// Keeps every call to this function a call. This overrides any `always_inline`.
+    pub fn never_inline(&mut self) -> &mut Self {
+        self.0.inlining = Inlining::Never;
+        self
+    }
 }
 
 /// Reads a module's facts.
@@ -196,6 +234,11 @@ pub fn module_tables(facts: &Facts) -> &ModuleTables {
 /// Reads a function's facts.
 pub fn function_tables(facts: &FunctionFacts) -> &FunctionTables {
     &facts.0
+}
+
+/// What is kept for the inliner, for changing.
+pub fn bodies_mut(facts: &mut Facts) -> &mut Bodies {
+    &mut Arc::make_mut(&mut facts.0).bodies
 }
 
 /// Records, or with `None` forgets, what was worked out from the body of `name`.

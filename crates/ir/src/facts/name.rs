@@ -6,6 +6,10 @@ use cranelift_codegen::ir::{
     ExternalName, Function, KnownSymbol, LibCall, UserExternalName, UserFuncName,
 };
 
+/// The namespace that stands in for the names that Cranelift's printer lost. Each function numbers
+/// its own.
+pub const NAMELESS_NAMESPACE: u32 = u32::MAX;
+
 /// The name of a callee, the same in every function of a module.
 ///
 /// Make one from a [`UserExternalName`], a [`LibCall`], a function's [`UserFuncName`], or a
@@ -54,6 +58,17 @@ impl<'a> From<&'a Name> for NameRef<'a> {
             Owned::Text(text) => Self::Text(text),
             Owned::Other(name) => *name,
         }
+    }
+}
+
+impl From<NameRef<'_>> for Name {
+    fn from(name: NameRef<'_>) -> Self {
+        Self(match name {
+            NameRef::Text(text) => Owned::Text(text.into()),
+            NameRef::User(namespace, index) => Owned::Other(NameRef::User(namespace, index)),
+            NameRef::LibCall(call) => Owned::Other(NameRef::LibCall(call)),
+            NameRef::Known(symbol) => Owned::Other(NameRef::Known(symbol)),
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 mod analysis;
 mod editor;
 mod inference;
+mod inlining;
 mod metadata;
 mod module;
 mod optimizer;

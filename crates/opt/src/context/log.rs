@@ -5,6 +5,7 @@ use crate::Stats;
 use alloc::string::String;
 use cranelift_codegen::ir::Inst;
 use memssa_ir::Map;
+use memssa_ir::facts::Refusal;
 
 /// What a pass decided about an instruction.
 #[derive(Clone, Copy)]
@@ -12,6 +13,8 @@ pub enum Note {
     Rewritten(Counter),
     /// It could have gone, but keeping its value in a register would cost more.
     Unprofitable,
+    /// It is a call that was not inlined.
+    Refused(Refusal),
 }
 
 #[derive(Default)]

@@ -1,15 +1,16 @@
 //! What a pass is handed: the editor, the gate for its rewrites and a survey of the function.
 
+mod level;
 mod log;
 mod stats;
 mod survey;
 
+pub use level::{InlineSettings, Level};
 pub use log::{Log, Note};
+use memssa_ssa::Editor;
 pub(crate) use stats::Counter;
 pub use stats::Stats;
 pub use survey::Survey;
-
-use memssa_ssa::Editor;
 
 /// What a pass works on.
 pub(crate) struct Context<'a> {
@@ -17,4 +18,5 @@ pub(crate) struct Context<'a> {
     pub log: &'a mut Log,
     pub survey: &'a Survey,
     pub self_checks: bool,
+    pub inlining: InlineSettings,
 }

@@ -25,6 +25,7 @@ macro_rules! counters {
 }
 
 counters! {
+    InlinedCall "inline.call" Rewrite,
     PromotedLoad "slots.load" Load,
     PromotedStore "slots.store" Store,
     ChainedLoad "slots.chained-load" Load,

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64};
 use cranelift_codegen::ir::{
     ConstantData, Endianness, Inst, InstBuilder, MemFlagsData, Opcode, Type, Value, types,
 };
-use memssa_ir::{Transfer, flags};
+use memssa_ir::{Transfer, access_offset, flags};
 use memssa_ssa::Editor;
 
 /// Builds pure operations.
@@ -29,7 +29,7 @@ impl Code<'_, '_> {
     /// The address operand and the offset of an access `skipped` bytes into `whole`.
     pub fn part_of(&mut self, whole: &Transfer, skipped: u32) -> (Value, i32) {
         let offset = i64::from(whole.offset) + i64::from(skipped);
-        if let Ok(offset) = i32::try_from(offset) {
+        if let Some(offset) = access_offset(offset) {
             return (whole.address, offset);
         }
         let pointer = self.editor.body().ty(whole.address);

@@ -89,8 +89,9 @@ pub fn split_select(editor: &mut Editor<'_>, select: Inst) {
 /// could overflow.
 #[inline]
 pub fn is_far_from_slot(body: &Body, op: &Op) -> bool {
-    matches!(op.form, Form::Transfer { offset: 0x4000_0000.., .. })
-        && body.producer(body.operand(op, op.result.is_none().into())).opcode == Opcode::StackAddr
+    let Form::Transfer { offset: offset @ 1.., .. } = op.form else { return false };
+    let address = body.producer(body.operand(op, op.result.is_none().into()));
+    matches!(address.form, Form::Slot(_, start) if start.saturating_add(offset) >= 0x4000_0000)
 }
 
 /// Hides the address of a load or a store.

@@ -4,6 +4,7 @@ pub mod copies;
 pub mod dce;
 pub mod dse;
 pub mod gvn;
+pub mod inline;
 pub mod layout;
 pub mod licm;
 pub mod place;

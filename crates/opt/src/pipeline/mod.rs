@@ -4,8 +4,9 @@ mod long_blocks;
 mod remarks;
 mod table;
 
-use crate::Stats;
 use crate::context::{Context, Counter, Log, Survey};
+use crate::passes::inline::summary;
+use crate::{InlineSettings, Stats};
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -13,17 +14,20 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
 use memssa_alias::infer::Inference;
-use memssa_ir::facts::{Behaviour, FunctionFacts};
-use memssa_ir::{Body, Environment, Map};
+use memssa_ir::facts::{Behaviour, FunctionFacts, Inlinable, Refusal};
+use memssa_ir::{Environment, Map};
 use memssa_ssa::{Analysis, Budget, Editor, verify};
 pub use remarks::{Outcome, Remark};
+pub use summary::Keeping;
 use table::{Buffers, Pass, Role};
-pub use table::{Passes, UnknownPass};
+pub use table::{Passes, UnknownPass, inlines, passes_for};
 
 /// How to run the pipeline.
 pub struct Settings<'a> {
     /// The passes, in order.
     pub passes: &'a Passes,
+    /// How to inline, unless nothing may be.
+    pub inlining: Option<InlineSettings>,
     /// The budget, as a percentage of the usual one.
     pub budget: u32,
     /// The most rewrites to make.
@@ -41,7 +45,7 @@ pub enum Stage<'a> {
     /// are as the next pass will find them.
     After(&'static str, &'a Editor<'a>),
     /// The function is optimised, and `shield` has yet to hide anything.
-    Honest(&'a Function),
+    Honest(&'a Function, &'a FunctionFacts),
 }
 
 /// Something that is shown each stage.
@@ -62,48 +66,88 @@ pub struct Pipeline {
     is_prepared: bool,
     inference: Inference,
     /// For inference from any function, which must leave the one in hand as it is.
-    other_body: Body,
+    other: Analysis,
     remarks: Vec<Remark>,
 }
 
 impl Pipeline {
-    /// Runs the passes before `shield` on `func`, which must be valid, and leaves it honest. It
-    /// fails only if a self-check does.
+    /// Runs the passes before the finishing ones on `func`, which must be valid, and leaves it honest.
+    /// Gives its new facts, if anything was inlined. It fails only if a self-check does.
     pub fn optimise(
         &mut self,
         func: &mut Function,
         env: Environment<'_>,
         settings: &Settings<'_>,
         observer: Observer<'_>,
-    ) -> Result<(), String> {
+    ) -> Result<Option<FunctionFacts>, String> {
         self.remarks.clear();
-        self.is_prepared = false;
         self.analysis.start(func, &env);
-        self.survey.take(self.analysis.graph(func).oracle);
-        self.analysis.set_budget(Budget::new(self.survey.insts, settings.budget));
+        self.take_stock(func, settings);
         self.log = Log {
             allowance: settings.rewrite_limit.unwrap_or(u64::MAX),
             notes: settings.remarks.then(Map::default),
             ..Log::default()
         };
-        self.is_trivial = self.survey.has_nothing_to_gain(self.analysis.graph(func).oracle);
+        let oracle = self.analysis.graph(func).oracle;
+        let has_calls_to_inline = self.survey.calls > 0 && inlines(settings.passes);
+        self.is_trivial = !has_calls_to_inline && self.survey.has_nothing_to_gain(oracle);
+        let mut facts = None;
         if !self.is_trivial {
             if settings.remarks {
-                remarks::start(&mut self.remarks, func);
+                remarks::start(&mut self.remarks, oracle, has_calls_to_inline);
             }
-            let passes = settings.passes.iter().take(settings.passes.honest_count());
-            self.run(func, env, settings, passes, observer)?;
+            let mut passes = settings.passes.iter().take(settings.passes.honest_count());
+            let own = env.function;
+            while let Some(new) = self.run(
+                func,
+                Environment { function: facts.as_ref().unwrap_or(own), ..env },
+                settings,
+                &mut passes,
+                observer,
+            )? {
+                self.restart(
+                    func,
+                    Environment { function: facts.insert(new), ..env },
+                    settings,
+                    observer,
+                )?;
+            }
             // `shield` hides the regions, so whatever needs them comes first.
             if let Some(notes) = self.log.notes.take() {
-                let editor = &mut Editor::new(func, &mut self.analysis, env);
-                remarks::explain(&mut self.remarks, &notes, editor);
+                let env = Environment { function: facts.as_ref().unwrap_or(own), ..env };
+                remarks::explain(
+                    &mut self.remarks,
+                    &notes,
+                    &mut Editor::new(func, &mut self.analysis, env),
+                );
             }
         }
-        observer(Stage::Honest(func));
-        Ok(())
+        observer(Stage::Honest(func, facts.as_ref().unwrap_or(env.function)));
+        Ok(facts)
     }
 
-    /// Runs the other passes on the function that was just [optimised](Self::optimise).
+    /// Surveys the function that has just been read, and gives it its budget.
+    fn take_stock(&mut self, func: &Function, settings: &Settings<'_>) {
+        self.is_prepared = false;
+        self.survey.take(self.analysis.graph(func).oracle);
+        self.analysis.set_budget(Budget::new(self.survey.insts, settings.budget));
+    }
+
+    /// Starts again on a function into which others have been inlined.
+    fn restart(
+        &mut self,
+        func: &mut Function,
+        env: Environment<'_>,
+        settings: &Settings<'_>,
+        observer: Observer<'_>,
+    ) -> Result<(), String> {
+        self.analysis.restart(func, &env);
+        self.take_stock(func, settings);
+        check(&mut self.context(func, env, settings).0, "inline", settings, observer)
+    }
+
+    /// Runs the other passes on the function that was just [optimised](Self::optimise), with the
+    /// facts that it has now.
     pub fn finish(
         &mut self,
         func: &mut Function,
@@ -115,10 +159,15 @@ impl Pipeline {
             let passes = settings.passes.iter().skip(settings.passes.honest_count());
             // What finishes a function asks nothing about memory.
             Editor::new(func, &mut self.analysis, env).batch();
-            self.run(func, env, settings, passes, observer)?;
-            let Self { survey, analysis, log, is_prepared, .. } = self;
-            let editor = Editor::new(func, analysis, env);
-            release(&mut Context { editor, log, survey, self_checks: false }, is_prepared);
+            self.run(
+                func,
+                env,
+                settings,
+                &mut passes.filter(|pass| pass.role != Role::Inlines),
+                observer,
+            )?;
+            let (mut cx, _, is_prepared) = self.context(func, env, settings);
+            release(&mut cx, is_prepared);
         }
         let mut stats = core::mem::take(&mut self.log.stats);
         stats.add(Counter::ClobberQuery, self.analysis.walker().queries);
@@ -126,50 +175,78 @@ impl Pipeline {
         Ok(stats)
     }
 
+    fn context<'a>(
+        &'a mut self,
+        func: &'a mut Function,
+        env: Environment<'a>,
+        settings: &Settings<'_>,
+    ) -> (Context<'a>, &'a mut Buffers, &'a mut bool) {
+        let Self { survey, analysis, buffers, log, is_prepared, .. } = self;
+        let (self_checks, inlining) =
+            (settings.self_checks.is_some(), settings.inlining.unwrap_or_default());
+        (
+            Context {
+                editor: Editor::new(func, analysis, env),
+                log,
+                survey,
+                self_checks,
+                inlining,
+            },
+            buffers,
+            is_prepared,
+        )
+    }
+
+    /// Runs `passes` until one inlines something, and then gives the function's new facts.
     fn run(
         &mut self,
         func: &mut Function,
         env: Environment<'_>,
         settings: &Settings<'_>,
-        passes: impl Iterator<Item = &'static Pass>,
+        passes: &mut dyn Iterator<Item = &'static Pass>,
         observer: Observer<'_>,
-    ) -> Result<(), String> {
-        let Self { survey, analysis, buffers, log, is_prepared, .. } = self;
-        let self_checks = settings.self_checks.is_some();
-        let mut cx = Context { editor: Editor::new(func, analysis, env), log, survey, self_checks };
-
-        let mut passes = passes.peekable();
-        while let Some(pass) = passes.next() {
+    ) -> Result<Option<FunctionFacts>, String> {
+        let (mut cx, buffers, is_prepared) = self.context(func, env, settings);
+        let mut is_shielded = false;
+        for pass in passes {
+            if core::mem::take(&mut is_shielded) {
+                // `shield` has changed what the flags mean.
+                cx.editor.change(|_| {});
+            }
+            let is_barred = cx.survey.is_untouchable
+                || (cx.survey.is_short_of_flags && pass.makes_flags)
+                || (pass.role == Role::Inlines && settings.inlining.is_none());
             if pass.role == Role::Shields {
                 release(&mut cx, is_prepared);
-            } else if survey.is_untouchable || (survey.is_short_of_flags && pass.makes_flags) {
+                is_shielded = true;
+            } else if is_barred {
                 continue;
             } else if !core::mem::replace(is_prepared, true) {
-                prepare(&mut cx);
+                prepare(&mut cx, pass.role);
             }
             cx.editor.budget().top_up();
             (pass.run)(buffers, &mut cx);
-            if pass.role == Role::Shields && (self_checks || passes.peek().is_some()) {
-                // It has changed what the flags mean.
+            if buffers.new_facts.is_some() {
+                return Ok(buffers.new_facts.take());
+            } else if pass.role == Role::Inlines {
+                cx.editor.require_escapes();
+            } else if is_shielded && cx.self_checks {
                 cx.editor.change(|_| {});
             }
-            if let Some(isa) = settings.self_checks {
-                check(&mut cx, isa).map_err(|cause| format!("after {}: {cause}", pass.name))?;
-                observer(Stage::After(pass.name, &cx.editor));
-            }
+            check(&mut cx, pass.name, settings, observer)?;
         }
-        Ok(())
+        Ok(None)
     }
 
-    /// What became of each load and store in the last run, if it was asked to say.
+    /// What became of each load, store and call in the last run, if it was asked to say.
     pub fn remarks(&self) -> &[Remark] {
         &self.remarks
     }
 
     /// What a call to `func` may do.
     pub fn infer(&mut self, func: &Function, env: &Environment<'_>) -> Behaviour {
-        self.other_body.read(func, env);
-        self.inference.run(func, &self.other_body, env.function)
+        self.other.start(func, env);
+        self.inference.run(func, self.other.graph(func).body, env.function)
     }
 
     /// The same for the function that was just [optimised](Self::optimise), which need not be read
@@ -177,10 +254,26 @@ impl Pipeline {
     pub fn infer_optimised(&mut self, func: &Function, facts: &FunctionFacts) -> Behaviour {
         self.inference.run(func, self.analysis.graph(func).body, facts)
     }
+
+    /// What the inliner needs to keep of `func`, or why it is of no use.
+    pub fn summarise(
+        &mut self,
+        func: &Function,
+        env: &Environment<'_>,
+        how: Keeping,
+    ) -> Result<Inlinable, Refusal> {
+        summary::screen(func, env, how.is_forced)?;
+        let analysis = if how.was_just_optimised { &mut self.analysis } else { &mut self.other };
+        if !how.was_just_optimised {
+            analysis.start(func, env);
+        }
+        analysis.require_escapes(func, env);
+        summary::summarise(analysis.graph(func), env, how)
+    }
 }
 
 /// Puts the function into the form that the passes expect.
-fn prepare(cx: &mut Context<'_>) {
+fn prepare(cx: &mut Context<'_>, first: Role) {
     let editor = &mut cx.editor;
     editor.shorten_aliases();
 
@@ -190,7 +283,9 @@ fn prepare(cx: &mut Context<'_>) {
         editor.remove_unreachable_blocks();
     }
     editor.watch_movable_loads(&cx.survey.movable_loads);
-    editor.require_escapes();
+    if first != Role::Inlines {
+        editor.require_escapes();
+    }
 }
 
 /// Ends what [`prepare`] began, for a function that may now go to Cranelift.
@@ -200,8 +295,23 @@ fn release(cx: &mut Context<'_>, is_prepared: &mut bool) {
     }
 }
 
+/// Runs the self-checks after `pass`, if they are on, and shows the observer what it left.
+#[inline]
+fn check(
+    cx: &mut Context<'_>,
+    pass: &'static str,
+    settings: &Settings<'_>,
+    observer: Observer<'_>,
+) -> Result<(), String> {
+    if let Some(isa) = settings.self_checks {
+        verify_all(cx, isa).map_err(|cause| format!("after {pass}: {cause}"))?;
+        observer(Stage::After(pass, &cx.editor));
+    }
+    Ok(())
+}
+
 /// Verifies the function, and the memory SSA as the last pass left it or else as newly built.
-fn check(cx: &mut Context<'_>, isa: &dyn TargetIsa) -> Result<(), String> {
+fn verify_all(cx: &mut Context<'_>, isa: &dyn TargetIsa) -> Result<(), String> {
     let editor = &mut cx.editor;
     cx.log.failure.take().map_or(Ok(()), Err)?;
     verify_function(editor.func(), isa).map_err(|errors| format!("{errors}"))?;

@@ -1,17 +1,17 @@
-//! Why each load and store went or stayed.
+//! Why each load, store and call went or stayed.
 
 use crate::context::Note;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, SourceLoc};
-use memssa_alias::{Alias, Direction, Mask};
-use memssa_ir::{Effect, Map};
+use cranelift_codegen::ir::{Inst, InstructionData, SourceLoc};
+use memssa_alias::{Alias, Direction, Mask, Oracle};
+use memssa_ir::{Effect, Form, Map};
 use memssa_ssa::{Access, Clobber, Editor, Graph, RawView, Walker};
 
-/// What became of one load or store of the input.
+/// What became of one load or store of the input or, if the passes include `inline`, of one call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Remark {
-    /// The load or store, as the input named it.
+    /// The instruction, as the input named it.
     pub inst: Inst,
     /// Its source location.
     pub srcloc: SourceLoc,
@@ -19,7 +19,7 @@ pub struct Remark {
     pub outcome: Outcome,
 }
 
-/// What became of a load or store.
+/// What became of a load, a store or a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
@@ -42,17 +42,22 @@ pub enum Outcome {
 
 /// The furthest that the search for what keeps a store alive goes.
 const MAX_INSTS: usize = 1000;
+const NOT_CONSIDERED: &str = "inference is off, or `inline` did not come to it";
 
-/// Lists the loads and stores of the input.
-pub(crate) fn start(remarks: &mut Vec<Remark>, func: &Function) {
-    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
-    let is_access = |&inst: &Inst| {
-        matches!(func.dfg.insts[inst], InstructionData::Load { .. } | InstructionData::Store { .. })
-    };
-    remarks.extend(insts.filter(is_access).map(|inst| {
-        let outcome = Outcome::Removed { rewrite: "unreachable" };
-        Remark { inst, srcloc: func.srcloc(inst), outcome }
-    }));
+/// Lists the loads and stores of the input, and perhaps its calls.
+pub(crate) fn start(
+    remarks: &mut Vec<Remark>,
+    Oracle { func, body, .. }: Oracle<'_>,
+    with_calls: bool,
+) {
+    for (inst, op) in func.layout.blocks().flat_map(|block| body.ops(block)) {
+        let outcome = match op.form {
+            Form::Transfer { .. } => Outcome::Removed { rewrite: "unreachable" },
+            Form::Call(_) if with_calls => Outcome::Kept { reason: NOT_CONSIDERED, blocker: None },
+            _ => continue,
+        };
+        remarks.push(Remark { inst, srcloc: func.srcloc(inst), outcome });
+    }
 }
 
 /// Fills in the outcomes, asking the analyses why each survivor is still there.
@@ -68,6 +73,8 @@ pub(crate) fn explain(remarks: &mut [Remark], notes: &Map<Inst, Note>, editor: &
                 remark.outcome = Outcome::Removed { rewrite: counter.name() };
                 continue;
             }
+            (Some(&Note::Refused(reason)), _) => (reason, None),
+            _ if matches!(remark.outcome, Outcome::Kept { .. }) => continue,
             (_, None) => continue,
             (Some(Note::Unprofitable), _) => {
                 ("loading again is cheaper than keeping the value", None)

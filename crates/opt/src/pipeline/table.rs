@@ -1,15 +1,19 @@
 //! The table of passes, and lists of them.
 
 use super::long_blocks::cut_during;
+use crate::Level;
 use crate::context::Context;
 use crate::passes::{
-    copies, dce, dse, gvn, layout, licm, place, pre, rotate, shield, slots, spill, thread, widen,
+    copies, dce, dse, gvn, inline, layout, licm, place, pre, rotate, shield, slots, spill, thread,
+    widen,
 };
 use Role::*;
+use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
 use core::str::FromStr;
+use memssa_ir::facts::FunctionFacts;
 
 /// A pass: its name, and how to run it with the buffers that it keeps between functions.
 pub(crate) struct Pass {
@@ -23,6 +27,9 @@ pub(crate) struct Pass {
 /// What the passes keep between functions, so that a warm pipeline hardly allocates.
 #[derive(Default)]
 pub(crate) struct Buffers {
+    inline: inline::Inliner,
+    /// What `inline` has just made of the function's facts, if it has inlined anything.
+    pub new_facts: Option<FunctionFacts>,
     slots: slots::Promotion,
     thread: thread::Threader,
     rotate: rotate::Rotator,
@@ -43,6 +50,8 @@ pub(crate) struct Buffers {
 pub(crate) enum Role {
     /// It leaves the function honest.
     Optimises,
+    /// So does this one, but it changes the function's facts, and so starts the run afresh.
+    Inlines,
     /// It shapes the function for the back end.
     Finishes,
     /// It hides the function from Cranelift's mid-end, and runs on every one.
@@ -62,6 +71,7 @@ impl Pass {
 }
 
 static TABLE: &[Pass] = &[
+    Pass::new("inline", Inlines, |b, cx| b.new_facts = b.inline.run(cx)).making_flags(),
     Pass::new("slots", Optimises, |b, cx| cut_during(cx, |cx| b.slots.run(cx))).making_flags(),
     Pass::new("thread", Optimises, |b, cx| b.thread.run(cx)),
     Pass::new("rotate", Optimises, |b, cx| b.rotate.run(cx)),
@@ -99,12 +109,18 @@ impl Passes {
         self.iter().map(|pass| pass.name)
     }
 
+    /// The usual list for `level`.
+    pub(crate) fn for_level(level: Level) -> Self {
+        let list = if level == Level::O1 { DEFAULT.into() } else { format!("inline,{DEFAULT}") };
+        list.parse().expect("the usual lists name only real passes")
+    }
+
     /// How many passes come before the function is finished: before the first `shield`, or the end,
     /// and the other finishing passes just before that.
     pub(crate) fn honest_count(&self) -> usize {
         let before_shield = self.iter().take_while(|pass| pass.role != Role::Shields).enumerate();
         before_shield
-            .filter(|(_, pass)| pass.role == Role::Optimises)
+            .filter(|(_, pass)| pass.role != Role::Finishes)
             .last()
             .map_or(0, |(at, _)| at + 1)
     }
@@ -114,9 +130,19 @@ impl Passes {
     }
 }
 
+/// The usual list for `level`. It is no method, as those of [`Passes`] are public.
+pub fn passes_for(level: Level) -> Passes {
+    Passes::for_level(level)
+}
+
+/// Whether `passes` include `inline`.
+pub fn inlines(passes: &Passes) -> bool {
+    passes.iter().any(|pass| pass.role == Inlines)
+}
+
 impl Default for Passes {
     fn default() -> Self {
-        DEFAULT.parse().expect("the default pipeline names only real passes")
+        Self::for_level(Level::O1)
     }
 }
 

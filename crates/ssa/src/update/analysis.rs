@@ -49,7 +49,7 @@ impl Analysis {
     }
 
     /// Starts again on the same function, after edits that the analyses were not told of.
-    pub(super) fn restart(&mut self, func: &Function, env: &Environment<'_>) {
+    pub fn restart(&mut self, func: &Function, env: &Environment<'_>) {
         self.current = Current::default();
         self.body.reread(func, env);
         self.symbols.compute(func, env.distinct_symbols);
@@ -97,7 +97,7 @@ impl Analysis {
     }
 
     /// Brings the flow graph and the escapes up to date.
-    pub(super) fn require_escapes(&mut self, func: &Function, env: &Environment<'_>) {
+    pub fn require_escapes(&mut self, func: &Function, env: &Environment<'_>) {
         self.require_flow(func);
         if core::mem::take(&mut self.current.wants_scan) {
             self.insts_changed();

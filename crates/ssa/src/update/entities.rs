@@ -2,10 +2,10 @@
 
 use super::Editor;
 use cranelift_codegen::ir::{
-    AliasRegion, Constant, ConstantData, ConstantPool, DataFlowGraph, Inst, InstructionData,
-    MemFlags, MemFlagsData, StackSlot, StackSlotData,
+    AliasRegion, Constant, ConstantData, DataFlowGraph, Inst, InstructionData, MemFlags,
+    MemFlagsData, StackSlot, StackSlotData,
 };
-use memssa_ir::flags;
+use memssa_ir::{flags, intern_constant};
 
 impl Editor<'_> {
     /// Declares a slot.
@@ -21,7 +21,7 @@ impl Editor<'_> {
 
     /// The handle of a vector's or an `f128`'s bytes.
     pub fn intern_constant(&mut self, bytes: ConstantData) -> Constant {
-        pooled(&mut self.func.dfg.constants, bytes)
+        intern_constant(&mut self.func.dfg.constants, bytes)
     }
 
     /// The handle of a set of flags, unless Cranelift has no room for another.
@@ -57,17 +57,4 @@ impl Editor<'_> {
     pub fn make_with<T>(&mut self, make: impl FnOnce(&mut DataFlowGraph) -> T) -> T {
         make(&mut self.func.dfg)
     }
-}
-
-/// Text may number its constants with gaps, and the pool's own `insert` then reuses a number.
-fn pooled(pool: &mut ConstantPool, bytes: ConstantData) -> Constant {
-    let next = pool.iter().last().map_or(0, |(handle, _)| handle.as_u32() + 1);
-    if next as usize == pool.len() {
-        return pool.insert(bytes);
-    }
-    let known = pool.iter().find(|(_, known)| **known == bytes).map(|(&handle, _)| handle);
-    known.unwrap_or_else(|| {
-        pool.set(Constant::from_u32(next), bytes);
-        Constant::from_u32(next)
-    })
 }

@@ -18,6 +18,7 @@ use cranelift_codegen::ir::{
     Block, DataFlowGraph, Function, InsertBuilder, Inst, InstInserterBase,
 };
 use memssa_alias::Oracle;
+use memssa_ir::facts::FunctionFacts;
 use memssa_ir::{Body, Environment, Flow, Frontiers, Target};
 
 /// A function and its analyses, kept in step.
@@ -51,6 +52,17 @@ impl<'a> Editor<'a> {
         let made = change(self.func);
         self.analysis.restart(self.func, &self.env);
         made
+    }
+
+    /// The same for a change that voids the function's facts too. The editor is then of no use until
+    /// the analysis has been [restarted](Analysis::restart) with the new ones, or [`reread`](Self::reread).
+    pub fn change_with_facts(&mut self, change: impl FnOnce(&mut Function)) {
+        change(self.func);
+    }
+
+    /// Reads the function again, with these facts.
+    pub fn reread(&mut self, facts: &FunctionFacts) {
+        self.analysis.restart(self.func, &Environment { function: facts, ..self.env });
     }
 
     /// Brings the flow graph up to date.

@@ -16,6 +16,7 @@ pub(crate) struct FileFacts {
     callees: BTreeMap<String, (Name, CallFacts)>,
     all_slots_exposed: bool,
     collects: bool,
+    has_module_wide_regions: bool,
 }
 
 impl FileFacts {
@@ -32,6 +33,7 @@ impl FileFacts {
         match (subject, word) {
             (Subject::Module, Word::AllSlotsExposed) => self.all_slots_exposed = true,
             (Subject::Module, Word::CallsCanCollect) => self.collects = true,
+            (Subject::Module, Word::ModuleWideRegions) => self.has_module_wide_regions = true,
             (Subject::Module, _) => return Err(subject.misfit(word)),
             (Subject::Named(name, spelling), _) => {
                 let &arguments = arities
@@ -62,6 +64,9 @@ impl FileFacts {
         if self.all_slots_exposed {
             facts.all_slots_exposed();
         }
+        if self.has_module_wide_regions {
+            facts.module_wide_regions();
+        }
         if self.collects {
             facts.calls_can_collect();
         }
@@ -73,6 +78,7 @@ impl FileFacts {
         let module = [
             self.all_slots_exposed.then_some(Word::AllSlotsExposed),
             self.collects.then_some(Word::CallsCanCollect),
+            self.has_module_wide_regions.then_some(Word::ModuleWideRegions),
         ];
         let module = spell("module", &module.into_iter().flatten().collect::<Vec<_>>());
         let arities = LazyCell::new(|| arities(functions));

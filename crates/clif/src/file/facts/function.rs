@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
     AliasRegion, ExternalName, Function, Inst, InstructionData, LibCall, SigRef,
 };
 use memssa::{CallFacts, FunctionFacts};
-use memssa_ir::facts::function_tables;
+use memssa_ir::facts::{Inlining, function_tables};
 
 /// Reads the facts in a function's comments.
 pub(crate) fn read_function_facts(function: &ClifFunction) -> Result<FunctionFacts> {
@@ -52,6 +52,7 @@ impl Reader<'_> {
                 let call = self.call(known.callees.get(&callee), signature, word)?;
                 call.map(|call| self.facts.callee(callee, call))
             }
+            (Subject::Signature(_), Word::AlwaysInline | Word::NeverInline) => None,
             (&Subject::Signature(signature), _) => {
                 let call = self.call(known.signatures.get(&signature), signature, word)?;
                 call.map(|call| self.facts.signature(signature, call))
@@ -60,7 +61,21 @@ impl Reader<'_> {
             (&Subject::Slot(slot), Word::Exposed) => Some(self.facts.exposed_slot(slot)),
             (Subject::Function, Word::AllSlotsExposed) => Some(self.facts.all_slots_exposed()),
             (Subject::Function, Word::CallsCanCollect) => Some(self.facts.calls_can_collect()),
+            (Subject::Function, Word::Replaceable) if known.inlining == Inlining::Always => {
+                return Err("`always-inline` contradicts `replaceable`".into());
+            }
+            (Subject::Function, Word::AlwaysInline) if known.replaceable => {
+                return Err("`replaceable` contradicts `always-inline`".into());
+            }
             (Subject::Function, Word::Replaceable) => Some(self.facts.replaceable()),
+            (Subject::Function, Word::AlwaysInline) => {
+                word.check_agrees(known.inlining)?;
+                Some(self.facts.always_inline())
+            }
+            (Subject::Function, Word::NeverInline) => {
+                word.check_agrees(known.inlining)?;
+                Some(self.facts.never_inline())
+            }
             _ => None,
         };
         Ok(facts)
@@ -153,6 +168,7 @@ pub(crate) fn preamble_facts(func: &Function, facts: &FunctionFacts) -> Vec<Stri
         facts.all_slots_exposed.then_some(Word::AllSlotsExposed),
         facts.collects.then_some(Word::CallsCanCollect),
         facts.replaceable.then_some(Word::Replaceable),
+        Word::for_inlining(facts.inlining),
     ];
     let mut lines = vec![spell("function", &whole.into_iter().flatten().collect::<Vec<_>>())];
     lines.extend(facts.exposed_slots.iter().map(|slot| spell(slot, &[Word::Exposed])));

@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::AliasRegion;
 use memssa::CallFacts;
-use memssa_ir::facts::declared;
+use memssa_ir::facts::{Inlining, declared};
 use std::fmt;
 
 /// One word, with its arguments.
@@ -21,6 +21,9 @@ pub(super) enum Word {
     AllSlotsExposed,
     CallsCanCollect,
     Replaceable,
+    AlwaysInline,
+    NeverInline,
+    ModuleWideRegions,
 }
 
 /// An argument of `only-regions`.
@@ -32,7 +35,7 @@ pub(super) enum Region {
     UserId(u32),
 }
 
-static WORDS: [(&str, Word); 13] = [
+static WORDS: [(&str, Word); 16] = [
     ("pure", Word::Pure),
     ("only-reads", Word::OnlyReads),
     ("only-arguments", Word::OnlyArguments),
@@ -46,6 +49,9 @@ static WORDS: [(&str, Word); 13] = [
     ("all-slots-exposed", Word::AllSlotsExposed),
     ("calls-can-collect", Word::CallsCanCollect),
     ("replaceable", Word::Replaceable),
+    ("always-inline", Word::AlwaysInline),
+    ("never-inline", Word::NeverInline),
+    ("module-wide-regions", Word::ModuleWideRegions),
 ];
 
 impl Word {
@@ -72,6 +78,23 @@ impl Word {
         }
     }
 
+    /// The word for what the embedder wants of the inliner, if it wants anything.
+    pub fn for_inlining(wish: Inlining) -> Option<Self> {
+        match wish {
+            Inlining::Open => None,
+            Inlining::Always => Some(Self::AlwaysInline),
+            Inlining::Never => Some(Self::NeverInline),
+        }
+    }
+
+    /// Checks that this word, which is about inlining, can be added to `wish`.
+    pub fn check_agrees(&self, wish: Inlining) -> Result<(), String> {
+        match Self::for_inlining(wish) {
+            Some(earlier) if earlier != *self => Err(format!("`{earlier}` contradicts `{self}`")),
+            _ => Ok(()),
+        }
+    }
+
     /// The subjects that it fits, as a phrase.
     pub fn describes(&self) -> &'static str {
         match self {
@@ -79,6 +102,8 @@ impl Word {
             Self::Exposed => "a stack slot",
             Self::AllSlotsExposed | Self::CallsCanCollect => "`function` or `module`",
             Self::Replaceable => "`function`",
+            Self::AlwaysInline | Self::NeverInline => "`function`, a callee or a call",
+            Self::ModuleWideRegions => "`module`",
             _ => "a callee, a signature or a call",
         }
     }
@@ -157,6 +182,14 @@ impl CallShape<'_> {
             Word::AlwaysReturns => facts.always_returns(),
             Word::CannotCollect => facts.cannot_collect(),
             Word::ReturnsTwice => facts.returns_twice(),
+            Word::AlwaysInline | Word::NeverInline => {
+                word.check_agrees(declared(&facts).inlining)?;
+                if *word == Word::AlwaysInline {
+                    facts.always_inline()
+                } else {
+                    facts.never_inline()
+                }
+            }
             _ => return Ok(None),
         };
         check_consistent(&facts)?;
@@ -166,7 +199,7 @@ impl CallShape<'_> {
 
 fn check_consistent(facts: &CallFacts) -> Result<(), String> {
     let contradicts = |first: &Word, second: &Word| match first {
-        Word::ReturnsTwice => *second != Word::ReturnsTwice,
+        Word::ReturnsTwice => !matches!(second, Word::ReturnsTwice | Word::NeverInline),
         Word::Pure => matches!(second, Word::OnlyArguments | Word::OnlyRegions(_)),
         _ => false,
     };
@@ -193,6 +226,7 @@ pub(super) fn call_words(facts: &CallFacts, region: impl Fn(u32) -> Region) -> V
         facts.always_returns.then_some(Word::AlwaysReturns),
         facts.cannot_collect.then_some(Word::CannotCollect),
         facts.returns_twice.then_some(Word::ReturnsTwice),
+        Word::for_inlining(facts.inlining),
     ];
     words.into_iter().flatten().collect()
 }

@@ -28,7 +28,7 @@ use cranelift_codegen::ir::{
 use cranelift_entity::EntitySet;
 use memssa_alias::{Alias, Class, Place};
 use memssa_ir::flags::Change;
-use memssa_ir::{BulkKind, Effect, Size, flags};
+use memssa_ir::{BulkKind, Effect, Size, access_offset, flags};
 use memssa_ssa::{Editor, Graph, Kind, RawView};
 use origin::{Origin, origin};
 
@@ -141,7 +141,7 @@ fn forward_to_load(cx: &mut Context<'_>, load: Inst) {
     let flags = flags::surviving(transfer.flags, Change::Speculated).with_notrap();
     if let Some(Origin::Copy(place)) =
         origin(graph, walker, load, &graph.oracle.place_of(&transfer))
-        && let Ok(offset) = i32::try_from(place.offset)
+        && let Some(offset) = access_offset(place.offset)
         && let Some(flags) = cx.editor.intern_flags(flags)
         && cx.log.allow(Counter::LoadOfCopy)
     {

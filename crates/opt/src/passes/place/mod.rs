@@ -40,6 +40,8 @@ struct Position {
     writes: u32,
     /// The first of the instructions that have sunk to just before it.
     head: PackedOption<Inst>,
+    /// How many of them there are.
+    sunk: u32,
 }
 
 /// What the walks have found out about a value.

@@ -3,8 +3,8 @@
 use crate::context::{Context, Counter};
 use crate::edit::divide::divide;
 use crate::edit::emit::Code;
-use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, Opcode, Value, types};
-use memssa_ir::{BackEnd, Effect, Extension, Form, Transfer, flags, is_word};
+use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, Opcode, StackSlot, Value, types};
+use memssa_ir::{BackEnd, Effect, Extension, Form, Transfer, access_offset, flags, is_word};
 
 pub fn run(cx: &mut Context<'_>) {
     for position in 0..cx.editor.flow().order().len() {
@@ -35,7 +35,11 @@ fn fold_offset(cx: &mut Context<'_>, access: Inst) -> Option<()> {
     let body = cx.editor.body();
     let Transfer { address, offset, writes, flags, .. } = body.transfer(access);
     let (base, addend) = body.split_offset(address)?;
-    let sum = i32::try_from(addend.checked_add(offset.into())?).ok()?;
+    let sum = access_offset(addend.checked_add(offset.into())?)?;
+    // Lowering adds the slot's own offset, which must not overflow.
+    if let Form::Slot(slot, start) = body.producer(base).form {
+        offset_in(cx, slot, i64::from(start) + i64::from(sum))?;
+    }
     // After a loop, the sum is what is left in a register.
     let flow = cx.editor.flow();
     if flow.depth(body.home(address)?) > flow.depth(body.block(access)?) {
@@ -65,14 +69,19 @@ fn fold_into_slot(cx: &mut Context<'_>, sum: Inst) -> Option<()> {
     let body = cx.editor.body();
     let (base, addend) = body.split_offset(body[sum].result.expand()?)?;
     let Form::Slot(stack_slot, offset) = body.producer(base).form else { return None };
-    let offset = i32::try_from(addend.checked_add(offset.into())?).ok()?;
-    let size = cx.editor.func().sized_stack_slots[stack_slot].size;
-    if u32::try_from(offset).ok()? > size || !cx.log.allow(Counter::Selected) {
+    let offset = offset_in(cx, stack_slot, addend.checked_add(offset.into())?)?;
+    if !cx.log.allow(Counter::Selected) {
         return None;
     }
     let (opcode, offset) = (Opcode::StackAddr, offset.into());
     cx.editor.overwrite(sum, InstructionData::StackAddr { opcode, stack_slot, offset });
     Some(())
+}
+
+/// `offset`, if it lies in `slot` or at its end.
+fn offset_in(cx: &Context<'_>, slot: StackSlot, offset: i64) -> Option<i32> {
+    let size = cx.editor.func().sized_stack_slots[slot].size;
+    i32::try_from(offset).ok().filter(|_| (0..=i64::from(size)).contains(&offset))
 }
 
 /// An extension of what was loaded is done by the load, whose other users then take its low bits.

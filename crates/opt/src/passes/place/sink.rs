@@ -8,6 +8,9 @@ use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Value};
 use memssa_ir::{Body, Form, Op};
 use memssa_ssa::Graph;
 
+/// The most instructions that sink to one place. Inserting into a very long block is slow.
+const MAX_SUNK: u32 = 4096;
+
 impl Placer {
     /// Moves `inst` down to its first use, if that is better, and gives its anchor.
     #[inline]
@@ -24,10 +27,12 @@ impl Placer {
             let is_better = !usage.needs_register
                 || is_rarer(graph, graph.body.block(anchor)?, block)
                 || self.takes_no_more_registers(graph, inst, anchor);
-            if !is_better || !cx.log.allow(Counter::Sunk) {
+            if !is_better || self.positions[anchor].sunk >= MAX_SUNK || !cx.log.allow(Counter::Sunk)
+            {
                 return None;
             }
             relocate(&mut cx.editor, inst, self.head(anchor));
+            self.positions[anchor].sunk += 1;
         }
         self.positions[inst] = self.positions[anchor];
         self.positions[anchor].head = inst.into();

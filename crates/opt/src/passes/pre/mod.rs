@@ -30,7 +30,7 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, InstBuilder, Opcode, Value};
 use memssa_alias::{Atom, Location, Raw};
 use memssa_ir::flags::Change;
-use memssa_ir::{Edge, Effect, Format, Transfer, flags};
+use memssa_ir::{Edge, Effect, Format, Transfer, access_offset, flags};
 use memssa_ssa::{Editor, Graph, Kind};
 use search::{Search, Source};
 use smallvec::SmallVec;
@@ -204,9 +204,9 @@ fn address_of(editor: &mut Editor<'_>, location: &Location, before: Inst) -> (Va
         }
         sum = Some(sum.map_or(value, |sum| code.op(Opcode::Iadd, pointer, &[sum, value], 0)));
     }
-    match (sum, i32::try_from(offset)) {
-        (Some(sum), Ok(offset)) => (sum, offset),
-        (Some(sum), Err(_)) => (combine(code, Opcode::Iadd, sum, offset), 0),
+    match (sum, access_offset(offset)) {
+        (Some(sum), Some(offset)) => (sum, offset),
+        (Some(sum), None) => (combine(code, Opcode::Iadd, sum, offset), 0),
         (None, _) => (code.constant(pointer, offset as u128), 0),
     }
 }

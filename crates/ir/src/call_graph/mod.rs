@@ -1,35 +1,55 @@
-//! The order in which a file's functions are optimised: callees before their callers.
+//! The order in which several functions are optimised: callees before their callers.
 
-use crate::ClifFunction;
-use crate::cycles::components;
-use crate::file::name_of;
-use memssa_ir::facts::{NameRef, function_tables};
-use std::collections::HashMap;
+mod cycles;
+
+use crate::Map;
+use crate::facts::{Facts, FunctionFacts, Name, NameRef, bodies_mut, function_tables};
+use alloc::vec;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::Function;
+pub use cycles::components;
+
+/// A function, the name by which the others know it, and its facts.
+pub type Member<'a> = (Name, &'a Function, &'a FunctionFacts);
 
 /// Functions that call each other, or one that is on no such cycle.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Component {
-    /// Their positions in the file, in order.
+    /// Their positions among the functions, in order.
     pub members: Vec<usize>,
     /// Whether a function outside it may learn from it.
     pub has_callers: bool,
 }
 
-/// For each function, the final definitions in the file that it names. A definition is not final
-/// if its name has another, or if a fact says that it is replaceable.
-pub fn callees(functions: &[ClifFunction]) -> Vec<Vec<usize>> {
-    let mut definitions = HashMap::new();
-    for (index, function) in functions.iter().enumerate() {
-        let is_final = !function_tables(&function.facts).replaceable;
-        (definitions.entry(name_of(&function.func)))
+/// For each function, the final definitions among them that it names. A definition is not final if
+/// its name has another, or if a fact says that it is replaceable.
+pub fn callees(functions: &[Member<'_>]) -> Vec<Vec<usize>> {
+    let mut definitions = Map::default();
+    for (index, (name, _, facts)) in functions.iter().enumerate() {
+        let is_final = !function_tables(facts).replaceable;
+        (definitions.entry(NameRef::from(name)))
             .and_modify(|definition| *definition = None)
             .or_insert(is_final.then_some(index));
     }
-    let named_by = |ClifFunction { func, .. }: &'_ ClifFunction| {
+    let named_by = |&(_, func, _): &Member<'_>| {
         let callees = func.dfg.ext_funcs.values();
         callees.filter_map(|callee| *definitions.get(&NameRef::of(func, &callee.name)?)?).collect()
     };
     functions.iter().map(named_by).collect()
+}
+
+/// Tells the inliner what it could not see one function at a time: which are on a cycle, and whose
+/// bodies a later caller will insist on.
+pub fn announce(facts: &mut Facts, functions: &[Member<'_>], levels: &[Vec<Component>]) {
+    let bodies = bodies_mut(facts);
+    for cycle in levels.iter().flatten().filter(|component| component.members.len() > 1) {
+        cycle.members.iter().for_each(|&member| bodies.may_recurse(functions[member].0.clone()));
+    }
+    for &(_, func, facts) in functions {
+        let forced = function_tables(facts).forced_callees(func);
+        let names = forced.filter_map(|callee| NameRef::of(func, &func.dfg.ext_funcs[callee].name));
+        names.for_each(|name| bodies.will_be_forced(name.into()));
+    }
 }
 
 /// Sorts the components into levels, each of which calls only into those before it.

@@ -2,7 +2,9 @@
 
 #![expect(clippy::result_large_err, reason = "`Module` fixes the error type")]
 
-use crate::{CallFacts, Error, Facts, FunctionFacts, Optimizer, Options, Remark, Stats};
+mod group;
+
+use crate::{CallFacts, Error, Facts, FunctionFacts, Optimizer, Options, Remark, Stats, infer};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, Signature, UserExternalName};
@@ -12,15 +14,18 @@ use cranelift_module::{
     DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
     ModuleError, ModuleReloc, ModuleResult,
 };
-use memssa_ir::facts::{function_tables, set_inferred};
+pub use group::ModuleFunction;
+use memssa_ir::facts::{NameRef, bodies_mut, function_tables, set_inferred};
 
 /// Wraps any [`Module`], JIT or object, and optimises each function before the inner module
 /// compiles it. The [crate's documentation](crate) has an example.
 ///
 /// # Inference
 ///
-/// Callers learn what a function reads, writes and keeps if it was defined before them, so define
-/// callees first. Nothing is learnt from a function that is [`Linkage::Preemptible`],
+/// Callers learn what a function reads, writes and keeps if it was defined before them, and at a higher
+/// [`Level`](crate::Level) may inline it. So define callees first, or all together with
+/// [`define_functions`](Self::define_functions).
+/// Nothing is learnt from a function that is [`Linkage::Preemptible`],
 /// [replaceable](FunctionFacts::replaceable), defined as bytes or defined through
 /// [`inner_mut`](Self::inner_mut), nor with [inference off](Options::with_inference).
 ///
@@ -39,6 +44,9 @@ pub struct OptimizingModule<M> {
     stats: Stats,
     /// The functions whose bodies callers may rely on.
     learnt: EntitySet<FuncId>,
+    /// The functions that are declared here and not imported, and those that have been defined.
+    declared: EntitySet<FuncId>,
+    defined: EntitySet<FuncId>,
 }
 
 impl<M: Module> OptimizingModule<M> {
@@ -50,7 +58,8 @@ impl<M: Module> OptimizingModule<M> {
     /// Wraps `inner`, with these options.
     pub fn with_options(inner: M, options: Options) -> Self {
         let optimizer = Optimizer::new(options);
-        Self { inner, optimizer, stats: Stats::default(), learnt: EntitySet::new() }
+        let [learnt, declared, defined] = Default::default();
+        Self { inner, optimizer, stats: Stats::default(), learnt, declared, defined }
     }
 
     /// The wrapped module.
@@ -122,20 +131,47 @@ impl<M: Module> OptimizingModule<M> {
         compile: impl FnOnce(&mut M, &mut Context) -> ModuleResult<()>,
     ) -> ModuleResult<()> {
         self.check_replaceable(id)?;
-        let learns = self.options().inference()
-            && self.declarations().get_function_decl(id).linkage.is_final()
-            && !function_tables(facts).replaceable;
+        let learns = self.is_final(id, facts);
+        if learns && self.options().inlines() {
+            self.note_forward_calls(id, &ctx.func);
+        }
         // Learning cannot wait for success: the inner module may do as it likes with `ctx`.
         let name = learns.then(|| name_of(id).into());
         let stats =
             self.optimizer.run_context(name, ctx, self.inner.isa(), facts).map_err(module_error)?;
-        compile(&mut self.inner, ctx)
-            .inspect_err(|_| set_inferred(self.facts_mut(), &name_of(id).into(), None))?;
+        compile(&mut self.inner, ctx).inspect_err(|_| self.forget(id))?;
+        self.defined.insert(id);
         if learns {
             self.learnt.insert(id);
         }
         self.stats += &stats;
         Ok(())
+    }
+
+    /// Whether callers may rely on this definition of `id`.
+    fn is_final(&self, id: FuncId, facts: &FunctionFacts) -> bool {
+        self.options().inference()
+            && self.declarations().get_function_decl(id).linkage.is_final()
+            && !function_tables(facts).replaceable
+    }
+
+    fn forget(&mut self, id: FuncId) {
+        set_inferred(self.facts_mut(), &name_of(id).into(), None);
+        infer::forget_body(self.facts_mut(), &name_of(id).into());
+    }
+
+    /// A call to a function of the module that is yet to be defined may close a cycle.
+    fn note_forward_calls(&mut self, id: FuncId, func: &Function) {
+        for callee in func.dfg.ext_funcs.values() {
+            if let Some(NameRef::User(0, index)) = NameRef::of(func, &callee.name)
+                && let callee = FuncId::from_u32(index)
+                && !self.defined.contains(callee)
+                && self.declared.contains(callee)
+            {
+                let bodies = bodies_mut(self.optimizer.facts_mut());
+                [id, callee].into_iter().for_each(|id| bodies.may_recurse(name_of(id).into()));
+            }
+        }
     }
 
     fn check_replaceable(&self, id: FuncId) -> ModuleResult<()> {
@@ -185,7 +221,13 @@ impl<M: Module> Module for OptimizingModule<M> {
         {
             return Err(ModuleError::IncompatibleDeclaration(name.into()));
         }
-        self.inner.declare_function(name, linkage, signature)
+        let id = self.inner.declare_function(name, linkage, signature)?;
+        self.declared.extend(linkage.is_definable().then_some(id));
+        Ok(id)
+    }
+
+    fn declare_anonymous_function(&mut self, signature: &Signature) -> ModuleResult<FuncId> {
+        self.inner.declare_anonymous_function(signature).inspect(|&id| _ = self.declared.insert(id))
     }
 
     fn define_function(&mut self, id: FuncId, ctx: &mut Context) -> ModuleResult<()> {
@@ -211,6 +253,7 @@ impl<M: Module> Module for OptimizingModule<M> {
         relocs: &[ModuleReloc],
     ) -> ModuleResult<()> {
         self.check_replaceable(id)?;
+        self.defined.insert(id);
         self.inner.define_function_bytes(id, alignment, bytes, relocs)
     }
 
@@ -229,7 +272,6 @@ impl<M: Module> Module for OptimizingModule<M> {
     }
 
     forward! { &mut self:
-        declare_anonymous_function(signature: &Signature) -> ModuleResult<FuncId>;
         declare_data(name: &str, linkage: Linkage, writable: bool, tls: bool)
             -> ModuleResult<DataId>;
         declare_anonymous_data(writable: bool, tls: bool) -> ModuleResult<DataId>;

@@ -1,7 +1,10 @@
 //! Tarjan's strongly connected components, with a stack in place of recursion.
 
+use alloc::vec;
+use alloc::vec::Vec;
+
 /// Gives each component's nodes in order, after those of every component that it leads to.
-pub(crate) fn components(successors: &[Vec<usize>]) -> Vec<Vec<usize>> {
+pub fn components(successors: &[Vec<usize>]) -> Vec<Vec<usize>> {
     const FINISHED: usize = usize::MAX;
     // For each node seen, the lowest position on `open` that it is known to reach.
     let mut lowest = vec![None; successors.len()];
