@@ -130,6 +130,30 @@ impl Addresses {
         self.sum(base).iter().filter_map(|&(atom, scale)| Some((self.bases[atom].atom?, scale)))
     }
 
+    /// If `location` is in a constant symbol, its bytes where they are known.
+    #[inline]
+    pub fn constant<'a>(
+        &self,
+        oracle: Oracle<'a>,
+        location: &Location,
+    ) -> Option<Option<&'a [u8]>> {
+        if !oracle.symbols.has_constants() || self.has_difference(location.base) {
+            return None;
+        }
+        let mut named = self
+            .summands(location.base)
+            .filter(|(atom, _)| matches!(atom, Atom::Slot(_) | Atom::Symbol(..)));
+        let (Some((Atom::Symbol(symbol, _), 1)), None) = (named.next(), named.next()) else {
+            return None;
+        };
+        let constant = oracle.symbols.constant(symbol)?;
+        if self.bases[location.base].atom.is_none() {
+            return Some(None);
+        }
+        let offset = u64::try_from(location.offset).ok()?;
+        Some(location.size.bytes().and_then(|size| constant.bytes(offset, size as usize)))
+    }
+
     /// Whether `base` may hold a difference of two pointers, which points into neither's object.
     pub fn has_difference(&self, base: Base) -> bool {
         subtracts_pointer(&self.bases, self.sum(base))

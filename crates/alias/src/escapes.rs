@@ -3,11 +3,14 @@
 //! Escape is an allow-list. An address derived from a slot may be loaded from, stored to, offset
 //! by a value that is derived from no slot, or passed to a callee that does not keep it. Any other
 //! use lets the slot escape. The scan has no cut-off, so every access to a private slot is known.
+//!
+//! An argument that a fact calls exclusive is followed in the same way.
 
 use crate::terms::BOUND_DEPTH;
-use crate::{Raw, upper_bound};
+use crate::{Class, Raw, upper_bound};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, DebugTag, Function, Inst, Opcode, StackSlot, Value};
+use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use memssa_ir::facts::{Arguments, function_tables, module_tables};
 use memssa_ir::{Body, BulkKind, Effect, Environment, Form, Op, Size, exposes_frame};
@@ -47,6 +50,8 @@ struct State {
     exposed: bool,
     /// Its address was subtracted, so adding something to it may lead to another object.
     subtracted: bool,
+    /// Two of its addresses are compared.
+    compared: bool,
 }
 
 /// Whether `block` ends in a trap.
@@ -72,6 +77,8 @@ enum Trace {
     Address(Derived),
     /// A libcall returns the slot's address in it. The slot escapes if it is used.
     Returned(StackSlot),
+    /// It is derived from the exclusive argument with this index.
+    Argument(u32),
 }
 
 /// Where slot addresses go in one function. A value that it is asked about must be no alias.
@@ -85,6 +92,11 @@ pub struct Escapes {
     /// The other values in indexes. A scan might learn more from what replaces one.
     unknowns: EntitySet<Value>,
     state: SecondaryMap<StackSlot, State>,
+    /// A bit for each exclusive argument that escapes.
+    escaped_arguments: u64,
+    /// The instruction being scanned.
+    current: PackedOption<Inst>,
+    leaks: Vec<(StackSlot, Inst)>,
     all_exposed: bool,
     any_is_passed: bool,
     in_dead_end: bool,
@@ -115,15 +127,27 @@ impl Escapes {
         self.state.clear();
         self.users.clear();
         self.definitions.clear();
+        self.leaks.clear();
+        self.escaped_arguments = 0;
         self.scans += 1;
         (self.any_is_passed, self.relies_on_layout) = (false, false);
         self.all_exposed =
             module.all_slots_exposed || facts.all_slots_exposed || body.effects().returns_twice();
         if func.sized_stack_slots.values().all(|slot| slot.size == 0) {
             self.all_exposed = true;
-            return;
+            if facts.exclusive_arguments.is_empty() {
+                return;
+            }
         }
         self.traced.resize(func.dfg.num_values());
+        let arguments = blocks.first().filter(|_| !body.effects().returns_twice());
+        for &index in facts.exclusive_arguments.range(..u64::BITS as usize) {
+            if let Some(&argument) =
+                arguments.and_then(|&entry| func.dfg.block_params(entry).get(index))
+            {
+                self.define(argument, Trace::Argument(index as u32));
+            }
+        }
         self.state.resize(func.sized_stack_slots.len());
         for (slot, data) in &func.sized_stack_slots {
             self.state[slot].exposed = data.key.is_some() || facts.exposed_slots.contains(&slot);
@@ -145,8 +169,33 @@ impl Escapes {
     pub fn derived(&self, value: Value) -> Option<Derived> {
         match self.trace(value)? {
             Trace::Address(address) => Some(address),
+            _ => None,
+        }
+    }
+
+    /// The class of what `value` points to, if that is a private slot or is exclusive.
+    #[inline]
+    pub fn class(&self, value: Value) -> Option<Class> {
+        match self.trace(value)? {
+            Trace::Address(Derived { slot, .. }) => {
+                self.is_private(slot).then_some(Class::Private(slot))
+            }
+            Trace::Argument(index) => {
+                (self.escaped_arguments >> index & 1 == 0).then_some(Class::Exclusive(index))
+            }
             Trace::Returned(_) => None,
         }
+    }
+
+    /// Whether all the uses of `value` must be known.
+    #[inline]
+    fn is_confined(&self, value: Value) -> bool {
+        self.behind(value).map_or_else(|| self.class(value).is_some(), |slot| self.is_private(slot))
+    }
+
+    #[inline]
+    fn is_from_argument(&self, value: Value) -> bool {
+        matches!(self.trace(value), Some(Trace::Argument(_)))
     }
 
     /// The private slot that `value` points into.
@@ -158,8 +207,10 @@ impl Escapes {
     /// The slot that a new use of `value` could let escape.
     #[inline]
     pub fn behind(&self, value: Value) -> Option<StackSlot> {
-        let (Trace::Address(Derived { slot, .. }) | Trace::Returned(slot)) = self.trace(value)?;
-        Some(slot)
+        match self.trace(value)? {
+            Trace::Address(Derived { slot, .. }) | Trace::Returned(slot) => Some(slot),
+            Trace::Argument(_) => None,
+        }
     }
 
     /// Whether only the instructions in [`users`](Self::users) can touch `slot`.
@@ -190,7 +241,17 @@ impl Escapes {
         self.state[slot].subtracted || self.traces.is_empty()
     }
 
-    /// Whether some call is given the address of a slot, and does not keep it.
+    /// Whether an address in `slot` may be needed although nothing accesses it.
+    pub fn is_compared(&self, slot: StackSlot) -> bool {
+        self.state[slot].compared
+    }
+
+    /// The instructions through which slots escape. Only a new scan is sure to have them all.
+    pub fn leaks(&self) -> &[(StackSlot, Inst)] {
+        &self.leaks
+    }
+
+    /// Whether some call is given the address of a slot or an exclusive argument, and does not keep it.
     #[inline]
     pub fn any_is_passed(&self) -> bool {
         self.any_is_passed
@@ -215,8 +276,7 @@ impl Escapes {
         }
         let trace = self.trace(old);
         if trace != self.trace(new) {
-            let is_private = self.behind(new).is_some_and(|slot| self.is_private(slot));
-            if trace.is_some() || is_private {
+            if trace.is_some() || self.is_confined(new) {
                 return Validity::Void;
             }
             // Whatever used `old` may have subtracted it.
@@ -243,7 +303,9 @@ impl Escapes {
     /// Whether a slot might stop escaping if a use of `value` went.
     #[inline]
     pub fn may_be_freed(&self, value: Value) -> bool {
-        self.behind(value).is_some_and(|slot| self.state[slot].escapes && !self.is_exposed(slot))
+        let slot_escapes = |slot| self.state[slot].escapes && !self.is_exposed(slot);
+        self.behind(value).is_some_and(slot_escapes)
+            || (self.is_from_argument(value) && !self.is_confined(value))
     }
 
     /// Takes in that `inst` is to go.
@@ -274,8 +336,7 @@ impl Escapes {
         let private = |slots: &Self| {
             let mut count = 0;
             body.for_each_use(func, inst, |value| {
-                count +=
-                    usize::from(slots.behind(value).is_some_and(|slot| slots.is_private(slot)));
+                count += usize::from(slots.is_confined(value));
             });
             count
         };
@@ -293,6 +354,7 @@ impl Escapes {
 
     #[inline(always)]
     fn scan(&mut self, func: &Function, body: &Body, inst: Inst, op: &Op) {
+        self.current = inst.into();
         match (op.form, op.effect) {
             (Form::Constant(_) | Form::Symbol(_), _) => {}
             (Form::Slot(slot, offset), _) => {
@@ -341,8 +403,18 @@ impl Escapes {
 
     fn scan_binary(&mut self, body: &Body, inst: Inst, [a, b]: [Value; 2]) {
         let op = &body[inst];
+        if let (Some(trace @ Trace::Argument(_)), None, Opcode::Iadd | Opcode::Isub)
+        | (None, Some(trace @ Trace::Argument(_)), Opcode::Iadd) =
+            (self.trace(a), self.trace(b), op.opcode)
+            && (op.opcode == Opcode::Iadd || body.constant(b).is_some())
+        {
+            return self.define(op.result.unwrap(), trace);
+        }
         let (address, other) = match (self.operand(a), self.operand(b), op.opcode) {
             (None, None, _) => return,
+            (Some(first), Some(second), Opcode::Icmp) if first.slot == second.slot => {
+                return self.state[first.slot].compared = true;
+            }
             (Some(address), None, Opcode::Iadd | Opcode::Isub) => (address, b),
             (None, Some(address), Opcode::Iadd) => (address, a),
             (.., Opcode::Iadd | Opcode::Isub) => {
@@ -394,10 +466,13 @@ impl Escapes {
         if touches {
             self.users.push(inst);
         }
-        if let (Some(to), Some(result)) = (self.derived(bulk.to), body[inst].result.expand())
-            && bulk.kind != BulkKind::Compare
-        {
-            self.define(result, Trace::Returned(to.slot));
+        match (self.trace(bulk.to), body[inst].result.expand()) {
+            _ if bulk.kind == BulkKind::Compare => {}
+            (Some(Trace::Address(to)), Some(result)) => {
+                self.define(result, Trace::Returned(to.slot))
+            }
+            (Some(trace @ Trace::Argument(_)), Some(result)) => self.define(result, trace),
+            _ => {}
         }
     }
 
@@ -408,7 +483,8 @@ impl Escapes {
         let mut lends = false;
         for (index, value) in body.operands(func, call).enumerate() {
             if index >= first && !captures.contains(index - first) && !is_tail {
-                lends |= self.operand(value).is_some();
+                self.any_is_passed |= self.is_from_argument(value);
+                lends |= !self.is_from_argument(value) && self.operand(value).is_some();
             } else {
                 self.escape(value);
             }
@@ -446,6 +522,11 @@ impl Escapes {
             Trace::Address(address) => Some(address),
             Trace::Returned(slot) => {
                 (self.state[slot].escapes, self.state[slot].escapes_early) = (true, true);
+                self.leaks.push((slot, self.current.unwrap()));
+                None
+            }
+            Trace::Argument(index) => {
+                self.escaped_arguments |= 1 << index;
                 None
             }
         }
@@ -455,6 +536,9 @@ impl Escapes {
     /// relies on the layout of the frame, which must then stay as it is.
     #[inline(always)]
     fn touch(&mut self, func: &Function, address: Value, offset: i32, size: Size) -> bool {
+        if self.is_from_argument(address) {
+            return false;
+        }
         let Some(address) = self.operand(address) else { return false };
         if let Some(start) = address.offset() {
             let start = i64::from(start) + i64::from(offset);
@@ -469,6 +553,7 @@ impl Escapes {
     #[inline(always)]
     fn escape(&mut self, value: Value) {
         if let Some(address) = self.operand(value) {
+            self.leaks.push((address.slot, self.current.unwrap()));
             self.state[address.slot].escapes = true;
             self.state[address.slot].escapes_early |= !self.in_dead_end;
         }

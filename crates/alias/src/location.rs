@@ -22,10 +22,13 @@ pub struct Mask(u64);
 impl Mask {
     /// No memory.
     pub const NONE: Self = Self(0);
-    /// All memory but private slots.
+    /// All memory that any pointer may reach.
     pub const SHARED: Self = Self(0xffff_ffff);
-    /// Every private slot.
+    /// The rest: private slots, and what exclusive arguments point to.
     pub const PRIVATE: Self = Self(!Self::SHARED.0);
+    const EXCLUSIVE: Self = Self(1 << 63);
+    /// All memory but private slots, which is what can be seen once the function stops.
+    pub const VISIBLE: Self = Self(Self::SHARED.0 | Self::EXCLUSIVE.0);
     /// The regions that the function does not declare, which only untagged accesses can touch.
     pub const UNNAMED_REGION: Self = Self(1 << 31);
     /// All memory.
@@ -70,12 +73,14 @@ impl BitAnd for Mask {
 /// The part of memory that an access is confined to, whatever its address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
-    /// Anywhere but a private slot.
+    /// Anywhere in shared memory.
     Untagged,
     /// One alias region.
     Region(AliasRegion),
     /// A slot that only this function's own accesses and calls can name.
     Private(StackSlot),
+    /// What the exclusive argument with this index points to, if likewise nothing else can name it.
+    Exclusive(u32),
 }
 
 impl Class {
@@ -85,7 +90,8 @@ impl Class {
         match self {
             Self::Untagged => Mask::SHARED,
             Self::Region(region) => Mask(1 << (region.as_u32() % 31)),
-            Self::Private(slot) => Mask(1 << (32 + slot.as_u32() % 32)),
+            Self::Private(slot) => Mask(1 << (32 + slot.as_u32() % 31)),
+            Self::Exclusive(_) => Mask::EXCLUSIVE,
         }
     }
 
@@ -94,8 +100,14 @@ impl Class {
     pub fn region(self) -> Option<AliasRegion> {
         match self {
             Self::Region(region) => Some(region),
-            Self::Untagged | Self::Private(_) => None,
+            _ => None,
         }
+    }
+
+    /// Whether it follows from how the address is computed, whatever the flags say.
+    #[inline]
+    pub fn is_traced(self) -> bool {
+        matches!(self, Self::Private(_) | Self::Exclusive(_))
     }
 
     /// Whether no byte is in both.

@@ -68,18 +68,15 @@ impl<'a> Oracle<'a> {
     /// The `size` bytes at `address + offset`, for an access with no region.
     #[inline]
     pub fn place(&self, address: Value, offset: i64, size: Size) -> Place {
-        let class = self
-            .escapes
-            .private(self.body.resolve(address))
-            .map_or(Class::Untagged, Class::Private);
+        let class = self.escapes.class(self.body.resolve(address)).unwrap_or(Class::Untagged);
         Place { address, offset, size, class }
     }
 
     /// The bytes of a load or store.
     #[inline(always)]
     pub fn place_of(&self, &Transfer { address, offset, format, flags, .. }: &Transfer) -> Place {
-        let class = match self.escapes.private(self.body.resolve(address)) {
-            Some(slot) => Class::Private(slot),
+        let class = match self.escapes.class(self.body.resolve(address)) {
+            Some(class) => class,
             None => self.body.effects().region(flags).map_or(Class::Untagged, Class::Region),
         };
         Place { address, offset: offset.into(), size: format.size(), class }
@@ -199,7 +196,7 @@ impl<'a> Oracle<'a> {
         }
         for (index, argument) in self.body.arguments(self.func, call).enumerate() {
             let whole = || self.place(argument, 0, Size::ANYWHERE);
-            if reach.indirect.contains(index) && matches!(whole().class, Class::Private(_)) {
+            if reach.indirect.contains(index) && whole().class.is_traced() {
                 visit(whole());
             } else if reach.arguments.contains(index)
                 && self.body.ty(argument) == self.target().pointer

@@ -1,10 +1,12 @@
 //! Which global values name the same symbol, and which symbols cannot overlap.
 
+use alloc::sync::Arc;
 use core::hash::BuildHasher;
 use cranelift_codegen::ir::{Function, GlobalValue, GlobalValueData};
 use cranelift_entity::SecondaryMap;
 use hashbrown::HashTable;
-use memssa_ir::facts::NameRef;
+use memssa_ir::Environment;
+use memssa_ir::facts::{Constant, NameRef, module_tables};
 use rustc_hash::FxBuildHasher;
 
 /// A symbol plus an offset.
@@ -22,12 +24,15 @@ pub struct Symbols {
     symbols: SecondaryMap<GlobalValue, Option<Symbol>>,
     /// By `Symbol::first`: whether the linker may bind another name to the same bytes.
     shared: SecondaryMap<GlobalValue, bool>,
+    /// By `Symbol::first`, too. It is empty if none is constant.
+    constants: SecondaryMap<GlobalValue, Option<Arc<Constant>>>,
     by_name: HashTable<GlobalValue>,
 }
 
 impl Symbols {
-    /// Analyses `func`. `distinct` says whether colocated symbols with different names are disjoint.
-    pub fn compute(&mut self, func: &Function, distinct: bool) {
+    /// Analyses `func`.
+    pub fn compute(&mut self, func: &Function, env: &Environment<'_>) {
+        self.constants.clear();
         self.symbols.clear();
         self.shared.clear();
         self.by_name.clear();
@@ -45,12 +50,25 @@ impl Symbols {
             let first = *entry.or_insert(value).get();
             let first_offset = self.symbols[first].map_or(offset.into(), |first| first.offset);
             self.symbols[value] = Some(Symbol { first, first_offset, offset: offset.into() });
-            self.shared[first] |= !(distinct && colocated);
+            self.shared[first] |= !(env.distinct_symbols && colocated);
+            if let Some(constant) = name.and_then(|name| module_tables(env.module).constant(name)) {
+                self.constants[first] = Some(constant.clone());
+            }
         }
     }
 
     pub(crate) fn get(&self, value: GlobalValue) -> Option<Symbol> {
         self.symbols[value]
+    }
+
+    /// Whether any is constant.
+    #[inline]
+    pub fn has_constants(&self) -> bool {
+        !self.constants.is_empty()
+    }
+
+    pub(crate) fn constant(&self, first: GlobalValue) -> Option<&Constant> {
+        self.constants[first].as_deref()
     }
 
     pub(crate) fn is_distinct(&self, first: GlobalValue) -> bool {

@@ -15,6 +15,8 @@ pub struct Program {
     pub(crate) function_facts: Vec<FunctionFacts>,
     pub(crate) facts: Facts,
     names: Vec<Name>,
+    /// The module's facts as text, if it was generated: each line, and what a function must name for it.
+    pub(crate) fact_lines: Vec<(String, String)>,
 }
 
 impl From<&ClifFile> for Program {
@@ -28,7 +30,7 @@ impl Program {
     pub(crate) fn new(functions: Vec<(Function, FunctionFacts)>) -> Self {
         let names = functions.iter().map(|(func, _)| Name::from(&func.name)).collect();
         let (functions, function_facts) = functions.into_iter().unzip();
-        Self { functions, function_facts, facts: Facts::default(), names }
+        Self { functions, function_facts, facts: Facts::default(), names, fact_lines: Vec::new() }
     }
 
     /// Its functions, in order.
@@ -44,7 +46,11 @@ impl Program {
     pub(crate) fn subset(&self, indices: impl IntoIterator<Item = usize>) -> Self {
         let copy =
             |index: usize| (self.functions[index].clone(), self.function_facts[index].clone());
-        Self { facts: self.facts.clone(), ..Self::new(indices.into_iter().map(copy).collect()) }
+        Self {
+            facts: self.facts.clone(),
+            fact_lines: self.fact_lines.clone(),
+            ..Self::new(indices.into_iter().map(copy).collect())
+        }
     }
 
     /// For each function, itself and all that it names, directly or not.
@@ -78,6 +84,8 @@ impl Program {
         let pairs = self.functions.iter().zip(&self.function_facts);
         let texts: Result<Vec<_>, _> =
             pairs.map(|(func, facts)| write_function(func, facts)).collect();
-        Ok(texts?.join("\n"))
+        let text = texts?.join("\n");
+        let lines = self.fact_lines.iter().filter(|(_, subject)| text.contains(subject));
+        Ok(lines.map(|(line, _)| format!("; memssa: {line}\n")).chain([text.clone()]).collect())
     }
 }

@@ -1,7 +1,7 @@
 //! What a function is compiled with.
 
 use crate::Target;
-use crate::facts::{Facts, FunctionFacts};
+use crate::facts::{Facts, FunctionFacts, function_tables, module_tables};
 
 /// Everything outside a function that bears on what it means.
 #[derive(Clone, Copy)]
@@ -14,4 +14,11 @@ pub struct Environment<'a> {
     pub function: &'a FunctionFacts,
     /// Whether colocated symbols with different names are disjoint.
     pub distinct_symbols: bool,
+}
+
+impl Environment<'_> {
+    /// Whether a fact says that none of the function's loads and stores traps.
+    pub fn never_traps(&self) -> bool {
+        module_tables(self.module).never_traps || function_tables(self.function).never_traps
+    }
 }

@@ -30,7 +30,7 @@ mod target;
 pub use bits::{access_offset, is_word, mask, signed};
 pub use body::{Body, Form, Op};
 pub use collections::{Map, recycle};
-pub use effects::{Bulk, BulkKind, Effects, Transfer, is_annotated};
+pub use effects::{Bulk, BulkKind, Effects, Transfer, bulk_kind, is_annotated};
 pub use environment::Environment;
 pub use flow::{Edge, Flow, Frontiers, Loop, Scopes, Undoable, branches};
 pub use kinds::{Effect, Extension, Format};

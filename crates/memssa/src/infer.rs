@@ -66,7 +66,7 @@ pub fn group(
     }
     let is_recursive =
         members.len() > 1 || members.iter().any(|member| names(member.func, &member.name));
-    let start = Behaviour { may_stop: true, ..Behaviour::HARMLESS };
+    let start = Behaviour { may_stop: true, stops_by_itself: true, ..Behaviour::HARMLESS };
     let mut summaries = SmallVec::<[_; 1]>::from_elem(start.clone(), members.len());
     if is_recursive {
         members.iter().for_each(|member| record(facts, member, Some(&start)));
@@ -81,6 +81,7 @@ pub fn group(
             let mut found =
                 pipeline.infer(member.func, &options.environment(isa, facts, member.facts));
             found.may_stop |= is_recursive;
+            found.stops_by_itself |= is_recursive;
             changed |= found != *summary;
             record(facts, member, Some(&found));
             *summary = found;

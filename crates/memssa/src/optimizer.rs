@@ -4,7 +4,7 @@ use crate::{Definition, Error, Facts, FunctionFacts, Name, Options, Remark, Stat
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use memssa_opt::{InlineSettings, Observer, Pipeline, Settings};
+use memssa_opt::{Observer, Pipeline, Settings};
 
 /// Optimises functions. Keep one per thread and reuse it: a warm one hardly allocates.
 #[derive(Default)]
@@ -114,16 +114,12 @@ impl Optimizer {
         self.new_facts = None;
         crate::validate::input(func, isa, facts)?;
         let Self { options, facts: module, pipeline, new_facts } = self;
-        let inlining = options.inlines().then(|| {
-            let own = name.clone().unwrap_or_else(|| Name::from(&func.name));
-            InlineSettings {
-                level: options.level,
-                may_recurse: infer::may_recurse(module, func, &own),
-            }
-        });
+        let own = || name.clone().unwrap_or_else(|| Name::from(&func.name));
         let settings = Settings {
             passes: &options.passes,
-            inlining,
+            level: options.level,
+            inlines: options.inlines(),
+            may_recurse: options.inlines() && infer::may_recurse(module, func, &own()),
             budget: options.budget,
             rewrite_limit: options.rewrite_limit,
             remarks: options.remarks,

@@ -6,7 +6,8 @@ use core::fmt::Display;
 use cranelift_codegen::ir::{Function, Inst, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
-use memssa_ir::facts::function_tables;
+use memssa_ir::bulk_kind;
+use memssa_ir::facts::{declared, function_tables};
 
 pub fn input(func: &Function, isa: &dyn TargetIsa, facts: &FunctionFacts) -> Result<(), Error> {
     if isa.flags().enable_verifier() {
@@ -17,6 +18,26 @@ pub fn input(func: &Function, isa: &dyn TargetIsa, facts: &FunctionFacts) -> Res
     all(facts.signatures.keys(), "a signature", |&signature| dfg.signatures.is_valid(signature))?;
     all(&facts.volatile_regions, "a region", |&region| dfg.alias_regions.is_valid(region))?;
     all(&facts.exposed_slots, "a slot", |&slot| func.sized_stack_slots.is_valid(slot))?;
+    let is_pointer = |&index: &usize| {
+        func.signature.params.get(index).is_some_and(|param| param.value_type == isa.pointer_type())
+    };
+    all(&facts.exclusive_arguments, "the index of a pointer argument", is_pointer)?;
+    let libcall = |facts| declared(facts).libcall;
+    let routines =
+        facts.callees.iter().filter_map(|(callee, facts)| Some((callee, libcall(facts)?)));
+    for (&callee, routine) in routines {
+        let signature = &dfg.signatures[dfg.ext_funcs[callee].signature];
+        if bulk_kind(routine, signature, isa.pointer_type()).is_none() {
+            return Err(Error::InvalidFact(format!(
+                "{callee} does not have the signature of {routine}"
+            )));
+        }
+    }
+    if let Some(routine) = facts.calls.values().chain(facts.signatures.values()).find_map(libcall) {
+        return Err(Error::InvalidFact(format!(
+            "only a callee can be {routine}, not a call or a signature"
+        )));
+    }
     // An instruction that an earlier run removed is no mistake.
     let is = |inst: Inst, fits: fn(Opcode) -> bool| {
         dfg.inst_is_valid(inst)

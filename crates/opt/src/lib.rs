@@ -12,8 +12,9 @@ mod cost;
 mod edit;
 mod passes;
 mod pipeline;
+mod proof;
 
-pub use context::{InlineSettings, Level, Stats};
+pub use context::{Level, Stats};
 pub use passes::gvn::annotate;
 pub use pipeline::{
     Keeping, Observer, Outcome, Passes, Pipeline, Remark, Settings, Stage, UnknownPass, inlines,

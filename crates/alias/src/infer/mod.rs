@@ -136,7 +136,8 @@ impl Scan<'_> {
         if !has_stack_limit(self.func) {
             return;
         }
-        (self.found.reads.anywhere, self.found.may_stop) = (true, true);
+        self.found.reads.anywhere = true;
+        self.stop_if(true);
         if let Some(index) = self.func.signature.special_param_index(ArgumentPurpose::VMContext) {
             self.capture(self.func.dfg.block_params(entry)[index]);
         }
@@ -154,7 +155,7 @@ impl Scan<'_> {
                 self.edges(inst);
             }
             effect @ (Effect::Return | Effect::Trap) => {
-                self.found.may_stop |= effect == Effect::Trap;
+                self.stop_if(effect == Effect::Trap);
                 body.operands(func, inst).for_each(|value| self.capture(value));
             }
             Effect::Bulk => result = self.bulk(inst),
@@ -172,10 +173,18 @@ impl Scan<'_> {
         }
     }
 
+    /// Notes a way to stop that is no fault.
+    #[inline]
+    fn stop_if(&mut self, may_stop: bool) {
+        self.found.may_stop |= may_stop;
+        self.found.stops_by_itself |= may_stop;
+    }
+
     fn do_anything(&mut self, sees_arguments: bool) {
+        self.stop_if(true);
         let found = &mut self.found;
         (found.reads.anywhere, found.writes.anywhere) = (true, true);
-        (found.acts, found.may_stop, found.may_collect) = (true, true, true);
+        (found.acts, found.may_collect) = (true, true);
         if sees_arguments {
             (found.captures, self.captured) = (Arguments::ALL, u16::MAX);
         }
@@ -276,7 +285,7 @@ impl Scan<'_> {
         for edge in dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
             let block = edge.block(&dfg.value_lists);
             // Every cycle has an edge that goes back in the layout.
-            self.found.may_stop |= self.state.visited[block];
+            self.stop_if(self.state.visited[block]);
             if self.body.param_count(block) == 0 {
                 continue;
             }
@@ -297,6 +306,7 @@ impl Scan<'_> {
         }
         self.found.acts |= callee.acts;
         self.found.may_stop |= callee.may_stop;
+        self.stop_if(callee.stops_by_itself);
         self.found.may_collect |= callee.may_collect;
         self.found.returns_twice |= callee.returns_twice && op.opcode.is_return();
         for (own, theirs) in

@@ -27,6 +27,10 @@ pub const SHIFTING: i32 = 448;
 /// A linear memory like Wasm's.
 pub const HEAP: i32 = 512;
 
+/// A symbol that is constant, and its first bytes.
+pub const TABLE: &str = "table";
+pub const TABLE_BYTES: &[u8] = b"\x01\x82\x03 known bytes";
+
 /// How many bytes can be accessed through a pointer to data.
 pub const ROOM: u32 = 24;
 

@@ -121,6 +121,16 @@ impl Body<'_, '_, '_> {
             facts.replaceable();
         }
 
+        // The interpreter stops at a run that belies either of these. Native code would not.
+        if plan.engine == Engine::Interpreter && dice.percent(8) {
+            facts.accesses_never_trap();
+        }
+        if plan.engine == Engine::Interpreter
+            && dice.percent(if callee.is_accessor { 3 } else { 12 })
+        {
+            facts.exclusive_argument(1);
+        }
+
         let mut context = FunctionBuilderContext::new();
         let mut b = FunctionBuilder::new(&mut func, &mut context);
         let entry = b.create_block();

@@ -1,18 +1,36 @@
 //! Copies, fills and comparisons of memory, as libcalls and as a frontend expands them.
 
+use super::Engine;
 use super::arena::{ROOM, import};
 use super::body::Body;
 use super::places::{Base, Place, Slot};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I32, I64};
-use cranelift_codegen::ir::{ExternalName, InstBuilder, LibCall, Type, Value};
+use cranelift_codegen::ir::{ExtFuncData, ExternalName, InstBuilder, LibCall, Type, Value};
+use memssa::CallFacts;
 
 impl Body<'_, '_, '_> {
-    fn libcall(&mut self, routine: LibCall, args: [Value; 3]) -> Value {
+    pub fn libcall(&mut self, routine: LibCall, args: [Value; 3]) -> Value {
         let callee = *self.libcalls.entry(routine).or_insert_with(|| {
             let signature = routine.signature(self.isa.default_call_conv(), I64);
             let callee = import(self.b.func, ExternalName::LibCall(routine), signature);
-            self.b.import_function(callee)
+            if self.plan.engine == Engine::Native
+                || self.style.volatile > 0
+                || self.dice.percent(85)
+            {
+                return self.b.import_function(callee);
+            }
+            let name = ExternalName::testcase(format!("own_{routine}"));
+            let (own, facts) =
+                (self.b.import_function(ExtFuncData { name, ..callee }), CallFacts::default());
+            let facts = match routine {
+                LibCall::Memcpy => facts.memcpy(),
+                LibCall::Memmove => facts.memmove(),
+                LibCall::Memset => facts.memset(),
+                _ => facts.memcmp(),
+            };
+            self.facts.callee(own, facts);
+            own
         });
         let call = self.b.ins().call(callee, &args);
         if routine != LibCall::Memcmp {
@@ -22,14 +40,14 @@ impl Body<'_, '_, '_> {
     }
 
     /// Where a block of plain bytes starts: often at the start of its object.
-    fn block_start(&mut self, writable: bool) -> Option<Place> {
+    pub fn block_start(&mut self, writable: bool) -> Option<Place> {
         let place = self.place_where(|body, place| {
             body.is_data(place.base) && (!writable || body.is_writable(place.base))
         })?;
         Some(if self.dice.percent(60) { Place::at(place.base, 0, I8) } else { place })
     }
 
-    fn block_size(&mut self, places: &[Place]) -> u32 {
+    pub fn block_size(&mut self, places: &[Place]) -> u32 {
         let most = places.iter().map(|&place| self.room(place)).min().unwrap_or(0);
         let odd = self.dice.up_to(most);
         self.dice.pick(&[most, most, 8, 16, 4, 12, odd]).min(most)
@@ -68,7 +86,7 @@ impl Body<'_, '_, '_> {
         .collect()
     }
 
-    fn fill_with(&mut self, to: Place, size: Value) {
+    pub fn fill_with(&mut self, to: Place, size: Value) {
         let byte = if self.dice.percent(50) { self.value(I32) } else { self.integer(I32, 0) };
         let address = self.whole_address(to);
         self.libcall(LibCall::Memset, [address, byte, size]);
@@ -88,7 +106,7 @@ impl Body<'_, '_, '_> {
         a != b && (both_slots || is_private(a) || is_private(b))
     }
 
-    fn copy_bytes(&mut self, to: Place, from: Place, size: u32) {
+    pub fn copy_bytes(&mut self, to: Place, from: Place, size: u32) {
         if size <= 32 && self.dice.percent(35) {
             let words = self.words(from, size);
             let values: Vec<_> = words.iter().map(|&word| self.load(word)).collect();

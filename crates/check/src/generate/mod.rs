@@ -13,6 +13,7 @@ mod arena;
 mod body;
 mod branches;
 mod calls;
+mod checks;
 mod copies;
 mod dice;
 mod guards;
@@ -22,7 +23,9 @@ mod pointers;
 mod powers;
 mod records;
 mod statements;
+mod temporaries;
 mod values;
+mod words;
 
 use crate::Program;
 use arbitrary::Unstructured;
@@ -166,8 +169,16 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
     }
     functions.push(arena::main(&plan, dice, isa));
     let mut program = Program::new(functions);
+    if engine == Engine::Interpreter {
+        program.facts.constant_bytes(arena::TABLE, 0, arena::TABLE_BYTES);
+        let name = format!("%{}", arena::TABLE);
+        program
+            .fact_lines
+            .push((format!("{name} bytes(0, {})", hex::encode(arena::TABLE_BYTES)), name));
+    }
     if plan.shares_regions {
         program.facts.module_wide_regions();
+        program.fact_lines.push(("module module-wide-regions".into(), String::new()));
     }
     program
 }

@@ -8,6 +8,7 @@ use super::memory::{Cell, PAGE, Scope};
 use super::trace::{Fault, Response, Stop, What};
 use crate::rng::mix;
 use cranelift_codegen::ir::{AtomicRmwOp, Endianness, Inst, MemFlagsData, Opcode, Type, types};
+use memssa_ir::facts::{function_tables, module_tables};
 
 /// Whether an access reads or writes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,6 +69,24 @@ impl<'a> Machine<'a> {
         dfg.insts[inst].memflags_data(dfg).unwrap_or(MemFlagsData::new())
     }
 
+    /// The flags of a load or store, with what the facts add to them.
+    fn flags_in_force(&self, inst: Inst) -> MemFlagsData {
+        let (program, flags) = (self.subject.program, self.flags(inst));
+        let never_traps = module_tables(&program.facts).never_traps
+            || function_tables(&program.function_facts[self.frame().index]).never_traps;
+        if never_traps && self.past.is_none() { flags.with_notrap() } else { flags }
+    }
+
+    /// Ends a recording that is about to depend on garbage.
+    pub fn refuse_garbage(&self, address: u64, size: u64) -> Step {
+        match self.memory.has_garbage
+            && span(address, size).any(|byte| self.memory.peek(byte).is_garbage)
+        {
+            true => Err(Stop::Undefined("a copy of bytes that were never written is read")),
+            false => Ok(()),
+        }
+    }
+
     fn address(&self, inst: Inst, operand: usize) -> Step<u64> {
         let dfg = &self.frame().func.dfg;
         let offset = dfg.insts[inst].load_store_offset().unwrap_or(0);
@@ -111,7 +130,8 @@ impl<'a> Machine<'a> {
 
     pub fn load(&mut self, inst: Inst) -> Step<u128> {
         let ((address, ty), hint) = (self.source(inst)?, self.hint_of(inst));
-        self.admit(address, ty.bytes().into(), self.flags(inst), Mode::Read)?;
+        self.admit(address, ty.bytes().into(), self.flags_in_force(inst), Mode::Read)?;
+        self.refuse_garbage(address, ty.bytes().into())?;
         self.audit_access(inst, address, ty.bytes().into())?;
         let is_unwritten = |address| !self.memory.peek(address).written;
         if self.subject.may_inline
@@ -139,7 +159,7 @@ impl<'a> Machine<'a> {
         let dfg = &self.frame().func.dfg;
         let value = dfg.inst_args(inst)[0];
         let ty = memory_type(dfg.insts[inst].opcode(), dfg.value_type(value))?;
-        let (address, flags) = (self.address(inst, 1)?, self.flags(inst));
+        let (address, flags) = (self.address(inst, 1)?, self.flags_in_force(inst));
         let bits = in_memory_order(truncate(self.checked(value)?, ty), ty, flags);
         self.admit(address, ty.bytes().into(), flags, Mode::Write)?;
         self.audit_access(inst, address, ty.bytes().into())?;
@@ -159,6 +179,7 @@ impl<'a> Machine<'a> {
         let address = self.address(inst, usize::from(opcode == Opcode::AtomicStore))?;
         let mode = if opcode == Opcode::AtomicLoad { Mode::Read } else { Mode::Write };
         self.admit(address, ty.bytes().into(), flags, mode)?;
+        self.refuse_garbage(address, ty.bytes().into())?;
         let hint = self.hint(dfg.inst_results(inst).first().copied().unwrap_or(args[0]));
         let old = in_memory_order(self.read(address, ty, hint), ty, flags);
         let new = match (opcode, data.atomic_rmw_op()) {
@@ -234,6 +255,9 @@ impl<'a> Machine<'a> {
             let stray = Stop::Undefined("an access is outside the arena");
             return if inside || faults { Ok(faults) } else { Err(stray) };
         }
+        if self.is_sheltered(address) {
+            return Ok(false);
+        }
         let epoch = self.epoch;
         let pages =
             span(address, size).filter(|&a| a == address || a % PAGE == 0).map(|a| a / PAGE);
@@ -275,7 +299,8 @@ impl<'a> Machine<'a> {
                 },
             );
         }
-        let recorded = self.past.map(|past| past.memory.peek(address).initial);
+        let recorded =
+            self.constant_byte(address).or(self.past.map(|past| past.memory.peek(address).initial));
         self.arena().map(|arena| arena_byte(self.seed, address.wrapping_sub(arena))).or(recorded)
     }
 
@@ -305,7 +330,7 @@ impl<'a> Machine<'a> {
     /// Gives an untouched byte its value. If possible that counts as the last callee's doing, so
     /// that a load moved above the call finds something else.
     fn reveal(&mut self, address: u64, value: u8) {
-        match self.last_writer {
+        match self.last_writer.filter(|_| !self.is_sheltered(address)) {
             Some(event) => {
                 self.memory.cell(address).start_as(!value);
                 self.write_from_outside(address, value);
@@ -317,11 +342,14 @@ impl<'a> Machine<'a> {
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Step {
         for (address, &value) in span(address, bytes.len() as u64).zip(bytes) {
+            if self.constant(address).is_some() {
+                return Err(Stop::Undefined("a constant symbol is written"));
+            }
             let cell = self.settled(address);
             if cell.promise.frozen && cell.value != value {
                 return Err(Stop::Undefined("a store changes what a `readonly` load has read"));
             }
-            cell.written = true;
+            (cell.written, cell.is_garbage) = (true, false);
             self.progress += u64::from(self.memory.set(address, value, self.steps as u32));
         }
         Ok(())

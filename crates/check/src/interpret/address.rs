@@ -10,6 +10,7 @@ const SLOT_TAG: u64 = 0x16;
 const SYMBOL_TAG: u64 = 0x6a5;
 const CODE_TAG: u64 = 0x6c3;
 const HEAP_TAG: u64 = 0x7f0;
+const EXCLUSIVE_TAG: u64 = 0x7d1;
 
 /// How many frames an address can tell apart.
 pub const MAX_DEPTH: usize = 16;
@@ -47,6 +48,16 @@ impl Window {
     /// The window of the invented object with this number.
     pub fn heap(number: u32) -> Self {
         Self(HEAP_TAG << 24 | u64::from(number))
+    }
+
+    /// The window of the object that was invented for the exclusive argument with this index.
+    pub fn exclusive(index: usize) -> Self {
+        Self(EXCLUSIVE_TAG << 24 | index as u64)
+    }
+
+    /// Whether it is such an object's.
+    pub fn is_exclusive(self) -> bool {
+        self.0 >> 24 == EXCLUSIVE_TAG
     }
 
     /// Where its object starts. Slots are scattered, so that overwriting part of a pointer to one

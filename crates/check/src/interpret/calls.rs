@@ -141,7 +141,11 @@ impl Machine<'_> {
         let promises = self.subject.promises(declared, func, inst);
         self.frame_mut().collects |= func.dfg.user_stack_map_entries(inst).is_some();
 
-        if let Some(&ExternalName::LibCall(routine)) = name
+        let routine = match name {
+            Some(&ExternalName::LibCall(routine)) => promises.libcall().or(Some(routine)),
+            _ => promises.libcall(),
+        };
+        if let Some(routine) = routine
             && let Some(result) = self.libcall(inst, routine, &args)?
         {
             return self.resume(vec![result]);
@@ -185,6 +189,9 @@ impl Machine<'_> {
         if types(signature) != types(&self.subject.functions()[callee].signature) {
             return Err(Stop::Undefined("a call does not match its callee's signature"));
         }
+        if self.past.is_none() {
+            self.check_exclusive(callee, args)?;
+        }
         let structs = self.struct_arguments(signature, args)?;
         if self.frame().func.dfg.insts[inst].opcode().is_return() {
             must_return |= self.pop_frame();
@@ -212,6 +219,7 @@ impl Machine<'_> {
         for (position, param) in signature.params.iter().enumerate() {
             if let ArgumentPurpose::StructArgument(size) = param.purpose {
                 self.spend(u64::from(size) / 4)?;
+                self.refuse_garbage(args[position] as u64, size.into())?;
                 structs
                     .push((position, self.read_bytes(args[position] as u64, size.into(), None)?));
             }

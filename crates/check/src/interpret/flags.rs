@@ -86,7 +86,7 @@ impl Machine<'_> {
                 return Err(Stop::Undefined("a byte is written that may be read-only or shared"));
             } else if !cell.read && !cell.written {
                 return Err(Stop::Undefined("a byte is read that may be unmapped"));
-            } else if !past.memory.was_mapped(address, self.epoch) {
+            } else if !past.memory.was_mapped(address, self.epoch) && !self.is_sheltered(address) {
                 return Err(Stop::Undefined("an access has crossed a call that may map it"));
             } else if flags.readonly() && !cell.was_frozen {
                 return Err(Stop::Undefined("a load is `readonly` with no such promise"));

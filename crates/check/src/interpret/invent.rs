@@ -5,6 +5,7 @@ use super::hints::Hint;
 use super::machine::{Machine, truncate};
 use crate::rng::{Rng, mix};
 use cranelift_codegen::ir::{Type, types};
+use memssa_ir::facts::function_tables;
 
 /// How many bytes of memory a [closed](World::Closed) world has.
 pub const ARENA_SIZE: u64 = 1024;
@@ -63,6 +64,11 @@ impl Machine<'_> {
             func.layout.entry_block().map_or(&[][..], |block| func.dfg.block_params(block));
         let mut arguments: Vec<_> =
             params.iter().map(|&v| self.invent(func.dfg.value_type(v), hints.of(v))).collect();
+        for &index in
+            &function_tables(&self.subject.program.function_facts[entry]).exclusive_arguments
+        {
+            arguments[index] = Window::exclusive(index).base().into();
+        }
         if let (Some(arena), Some(first)) = (self.arena(), arguments.first_mut()) {
             *first = arena.into();
         }

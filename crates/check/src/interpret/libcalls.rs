@@ -34,6 +34,16 @@ impl Machine<'_> {
             let sides = [(first, routine != Memcmp), (second, false)];
             self.meet_fault(&sides[..if routine == Memset { 1 } else { 2 }], size)?;
         }
+        let is_garbage = |address| {
+            let cell = self.memory.peek(address);
+            cell.is_garbage || (Window::of(address).is_slot() && !cell.is_written())
+        };
+        let tracks_garbage = routine != Memset && self.past.is_none() && self.world == World::Open;
+        let garbage: Vec<u64> =
+            (0..size).filter(|&offset| tracks_garbage && is_garbage(second + offset)).collect();
+        if routine == Memcmp {
+            [first, second].into_iter().try_for_each(|side| self.refuse_garbage(side, size))?;
+        }
         let bytes = match routine {
             Memset => vec![second as u8; size as usize],
             _ => self.read_bytes(second, size, trap)?,
@@ -43,9 +53,14 @@ impl Machine<'_> {
         } else {
             self.admit_bytes(first, size, trap, Mode::Write)?;
             self.write(first, &bytes)?;
+            self.memory.has_garbage |= !garbage.is_empty();
+            garbage
+                .into_iter()
+                .for_each(|offset| self.memory.cell(first + offset).is_garbage = true);
             first.into()
         };
         if self.is_volatile(inst) {
+            self.refuse_garbage(first, size)?;
             let values = bytes.into_iter().map(u128::from).collect();
             self.notify(What::Volatile(first), values, &Scope::default())?;
         }

@@ -91,6 +91,8 @@ pub struct Machine<'a> {
     pub coverage: Option<&'a mut Coverage>,
     pub world: World,
     pub seed: u64,
+    /// The function that the run starts in.
+    pub entry: usize,
     pub rng: Rng,
     pub temper: Temper,
     pub frames: Vec<Frame<'a>>,
@@ -107,7 +109,7 @@ pub struct Machine<'a> {
     /// The events so far; a replay only counts them.
     pub events: Vec<(Event, Response)>,
     pub event_count: usize,
-    pub answers: Map<u64, Response>,
+    pub answers: Map<u64, Vec<Response>>,
     pub consulted: Vec<(u64, usize)>,
     /// Whether a callee has had slots, and whether this run puts those elsewhere, with other bytes.
     pub has_inner_slots: bool,
@@ -149,6 +151,7 @@ impl<'a> Machine<'a> {
             coverage: None,
             world,
             seed,
+            entry: 0,
             temper: Temper::new(world, &mut rng),
             rng,
             frames: Vec::new(),
@@ -177,6 +180,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn run(&mut self, entry: usize, arguments: &[u128]) -> Stop {
+        self.entry = entry;
         let mut state = self.push_frame(entry, arguments, &Promises::default(), false);
         while state.is_ok() {
             state = self.spend(1).and_then(|()| self.step());

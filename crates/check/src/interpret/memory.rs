@@ -19,6 +19,8 @@ pub struct Cell {
     pub seen: u8,
     pub read: bool,
     pub written: bool,
+    /// A libcall has copied it from bytes of a slot that were never written.
+    pub is_garbage: bool,
     /// The step at which it last changed.
     pub changed_at: u32,
     pub promise: Promise,
@@ -38,6 +40,11 @@ pub struct Promise {
 }
 
 impl Cell {
+    /// Whether the program, or the outside, has written it.
+    pub fn is_written(&self) -> bool {
+        self.written || self.changed_at > 0
+    }
+
     /// Gives it the value that it had all along.
     pub fn start_as(&mut self, value: u8) {
         (self.known, self.value, self.initial, self.seen) = (true, value, value, value);
@@ -84,7 +91,7 @@ impl Page {
 /// The memory that an observer can see.
 #[derive(Default)]
 pub struct Scope {
-    /// All memory other than slots.
+    /// All memory other than slots and exclusive objects.
     pub heap: bool,
     /// These objects as well.
     pub objects: Vec<Window>,
@@ -93,13 +100,14 @@ pub struct Scope {
 impl Scope {
     pub fn contains(&self, address: u64) -> bool {
         let window = Window::of(address);
-        (self.heap && !window.is_slot()) || self.objects.contains(&window)
+        (self.heap && !window.is_slot() && !window.is_exclusive()) || self.objects.contains(&window)
     }
 }
 
 /// Every byte that a run has touched.
 #[derive(Default)]
 pub struct Memory {
+    pub has_garbage: bool,
     index: Map<u64, usize>,
     pages: Vec<Page>,
     /// The last page asked for, which saves a lookup for all but the first byte of an access.
@@ -217,6 +225,26 @@ impl Memory {
         });
         changes.sort_unstable();
         changes
+    }
+
+    /// The bytes of the slot in `window` that have been written, and are no garbage.
+    pub fn contents(&self, window: Window) -> impl Iterator<Item = (u64, u8)> + '_ {
+        let pages =
+            window.as_slot().and_then(|(depth, _)| self.frames.get(&depth)).into_iter().flatten();
+        let pages = pages
+            .map(|&page| &self.pages[page])
+            .filter(move |page| Window::of(page.start) == window);
+        let cells = pages.flat_map(|page| page.cells.iter().zip(page.start..=u64::MAX));
+        cells
+            .filter(|(cell, _)| cell.is_written() && !cell.is_garbage)
+            .map(|(cell, address)| (address, cell.value))
+    }
+
+    /// The bytes in `scope` that are garbage.
+    pub fn garbage(&self, scope: &Scope) -> Vec<u64> {
+        let pages = self.pages.iter().filter(|page| self.has_garbage && scope.contains(page.start));
+        let cells = pages.flat_map(|page| page.cells.iter().zip(page.start..=u64::MAX));
+        cells.filter(|(cell, _)| cell.is_garbage).map(|(_, address)| address).collect()
     }
 
     /// A hash of the contents of `scope`, whatever the order of the accesses that led to them.

@@ -6,6 +6,7 @@
 use super::access::{Mode, span};
 use super::address::{Window, is_forged};
 use super::hints::{Hint, NO_HINT};
+use super::loans::{self, Loan};
 use super::machine::{Frame, Machine, Step};
 use super::memory::Scope;
 use super::subject::Promises;
@@ -27,13 +28,19 @@ impl<'a> Machine<'a> {
         respond: impl FnOnce(&mut Self) -> Response,
     ) -> Step<Response> {
         self.audit_action()?;
+        // Any bytes will do for garbage, so both runs show zeros.
+        let garbage = self.past.map_or_else(
+            || self.memory.garbage(scope),
+            |past| past.events[self.event_count].1.garbage.clone(),
+        );
+        garbage.iter().for_each(|&address| self.write_from_outside(address, 0));
         let event = Event { what, values, changes: self.memory.observe(scope) };
         self.event_count += 1;
         self.progress += 1;
         let response = match self.past {
             None if self.event_count > MAX_EVENTS => return Err(Stop::OutOfFuel),
             None => {
-                let response = respond(self);
+                let response = Response { garbage, ..respond(self) };
                 self.events.push((event, response.clone()));
                 response
             }
@@ -68,7 +75,7 @@ impl<'a> Machine<'a> {
         self.audit_stop(0)?;
         self.watches.clear();
         self.spoilt.clone().for_each(|address| self.write_from_outside(address, 0));
-        self.notify(what, values, &self.sight(Vec::new()))?;
+        self.notify(what, values, &self.sight(self.exclusive_objects().collect()))?;
         Err(Stop::Finished)
     }
 
@@ -158,10 +165,18 @@ impl<'a> Machine<'a> {
         };
 
         if promises.any(|p| p.pure || p.only_reads) && !collects {
-            let key = args.iter().fold(mix(callee, self.memory.digest(&reach)), |key, &arg| {
-                mix(mix(key, arg as u64), (arg >> 64) as u64)
-            });
-            return Ok(self.consult(call, key, promises, &kept));
+            let loans = self.loans(&pointers, promises, &self.kept);
+            reach.objects.retain(|&window| loans.iter().all(|loan| loan.window(&args) != window));
+            self.memory
+                .garbage(&reach)
+                .into_iter()
+                .try_for_each(|address| self.refuse_garbage(address, 1))?;
+            let key = loans::without(&loans, &args)
+                .iter()
+                .fold(mix(callee, self.memory.digest(&reach)), |key, &arg| {
+                    mix(mix(key, arg as u64), (arg >> 64) as u64)
+                });
+            return Ok(self.consult(call, (key, loans), &args, promises, &kept));
         }
 
         let unconfined = Promises::default();
@@ -172,7 +187,7 @@ impl<'a> Machine<'a> {
         }
         let mut seen = Scope { heap: reach.heap, objects: reach.objects.clone() };
         if !promises.any(|p| p.always_returns) {
-            seen.objects.extend(self.sight(Vec::new()).objects);
+            seen.objects.extend(self.sight(self.exclusive_objects().collect()).objects);
             seen.heap = true;
         }
         let acts = !promises.any(|p| p.pure || p.only_reads);
@@ -180,10 +195,19 @@ impl<'a> Machine<'a> {
             kept.iter().for_each(|&pointer| self.keep(Window::of(pointer)));
         }
         let writable = if acts { reach } else { self.sight(self.mapped_slots()) };
-        let response = self.event(What::Call(callee), args, &seen, |machine| {
-            let writes = machine.meddle(&writable, writer, &lent);
-            Response { writes, ..machine.answer(call, promises, &kept) }
-        })?;
+        let mut loans = match self.past {
+            None => self.loans(&pointers, promises, &self.sight(self.mapped_slots()).objects),
+            Some(past) => past.events[self.event_count].1.loans.clone(),
+        };
+        self.check_loans(&loans, &args)?;
+        seen.objects.retain(|&window| loans.iter().all(|loan| loan.window(&args) != window));
+        let response =
+            self.event(What::Call(callee), loans::without(&loans, &args), &seen, |machine| {
+                let mut writes = machine.meddle(&writable, writer, &lent);
+                loans.iter_mut().for_each(|loan| loan.take_writes(&args, &mut writes));
+                Response { writes, loans, ..machine.answer(call, promises, &kept) }
+            })?;
+        self.return_loans(&response.loans, &args)?;
         if acts && promises.may_touch_anything() {
             // It may remember any pointer that it came across.
             let found = writable.objects.into_iter().filter(|window| !lent.contains(window));
@@ -194,20 +218,36 @@ impl<'a> Machine<'a> {
         Ok(response)
     }
 
-    /// Answers a call without side effects, the same way whenever `key` is the same.
-    fn consult(&mut self, call: Inst, key: u64, promises: &Promises<'_>, kept: &[u64]) -> Response {
+    /// Answers a call without side effects, the same way whenever `key` and `loans` are the same.
+    fn consult(
+        &mut self,
+        call: Inst,
+        (key, loans): (u64, Vec<Loan>),
+        args: &[u128],
+        promises: &Promises<'_>,
+        kept: &[u64],
+    ) -> Response {
         // The key's digest took untouched bytes to be unchanged, so they have to stay that way.
         self.last_writer = None;
         let dfg = &self.frame().func.dfg;
         let returns = &dfg.signatures[dfg.call_signature(call).expect("a call")].returns;
         let key = returns.iter().fold(key, |key, ret| mix(key, ret.value_type.bits().into()));
-        self.consulted.push((key, self.event_count));
-        let recorded = self.past.and_then(|past| past.answers.get(&key));
-        let mut response = match recorded.or(self.answers.get(&key)) {
-            Some(response) => response.clone(),
-            None => self.answer(call, promises, kept),
-        };
-        self.answers.entry(key).or_insert_with(|| response.clone());
+        self.consulted.push((
+            mix(key, loans.iter().fold(0, |hash, loan| mix(hash, loan.digest()))),
+            self.event_count,
+        ));
+        let recorded = self.past.and_then(|past| past.answers.get(&key)).into_iter().flatten();
+        let recorded = recorded.filter(|old| self.offers(&old.loans, args)).max_by_key(|old| {
+            (old.loans == loans, old.loans.iter().map(Loan::size).sum::<usize>())
+        });
+        let known = recorded
+            .or_else(|| self.answers.get(&key)?.iter().find(|old| old.loans == loans))
+            .cloned();
+        let mut response = known.unwrap_or_else(|| {
+            let response = Response { loans, ..self.answer(call, promises, kept) };
+            self.answers.entry(key).or_default().push(response.clone());
+            response
+        });
         response.throws.take_if(|_| promises.any(|p| p.always_returns));
         response
     }
@@ -224,7 +264,11 @@ impl<'a> Machine<'a> {
             .collect();
         let chance = if self.is_in_try_call() { 35 } else { self.temper.faults / 2 };
         let throws = !promises.any(|p| p.always_returns) && self.rng.percent(chance);
-        Response { results, writes: Vec::new(), throws: throws.then(|| self.rng.below(3) as u32) }
+        Response {
+            results,
+            throws: throws.then(|| self.rng.below(3) as u32),
+            ..Response::default()
+        }
     }
 
     /// Chooses what to rewrite: some recent accesses, and the fields of the slots that are `lent`.
@@ -267,8 +311,12 @@ impl<'a> Machine<'a> {
     fn may_write(&self, address: u64, scope: &Scope, promises: &Promises<'_>) -> bool {
         let (cell, window) = (self.memory.peek(address), Window::of(address));
         let in_region = self.region_at(address).is_some_and(|id| promises.may_touch_region(id))
+            && !window.is_exclusive()
             && (!window.is_slot() || self.kept.contains(&window));
         let exists = !window.is_slot() || self.live_slot(window).is_some();
-        exists && !cell.promise.frozen && (in_region || scope.contains(address))
+        exists
+            && !cell.promise.frozen
+            && self.constant(address).is_none()
+            && (in_region || scope.contains(address))
     }
 }

@@ -4,17 +4,18 @@
 //! optimisation keeps the numbers of instructions, slots and references.
 
 use super::Code;
+use super::address::Window;
 use super::hints::Hints;
 use crate::declared::Declared as Own;
 use crate::placements::{Placements, Sight};
 use crate::{Map, Program};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{
-    ExternalName, Function, GlobalValueData, Inst, InstructionData, Opcode,
+    ExternalName, Function, GlobalValueData, Inst, InstructionData, LibCall, Opcode,
 };
 use memssa::Options;
 use memssa_ir::facts::{
-    Behaviour, CallFacts, Declared, NameRef, declared, function_tables, module_tables,
+    Behaviour, CallFacts, Constant, Declared, NameRef, declared, function_tables, module_tables,
 };
 use std::collections::BTreeSet;
 
@@ -26,6 +27,7 @@ pub struct Subject<'a> {
     numbers: Map<NameRef<'a>, u32>,
     /// The symbols that may be one and the same: those never declared `colocated`.
     pub(super) foreign_symbols: BTreeSet<u32>,
+    pub(super) constants: Map<Window, &'a Constant>,
     /// Calls to defined functions run their bodies, as they must if callers rely on inference.
     pub(super) follows_calls: bool,
     /// A fact about the whole module names regions, so all functions must number them alike.
@@ -69,7 +71,12 @@ impl<'a> Subject<'a> {
             }
         }
         let notes = (0..program.functions.len()).map(|index| Notes::new(program, index)).collect();
-        let foreign_symbols = &symbols - &colocated_symbols;
+        let constant = |(&name, &number)| {
+            Some((Window::symbol(number), &**module_tables(&program.facts).constant(name)?))
+        };
+        let constants: Map<_, _> = numbers.iter().filter_map(constant).collect();
+        let mut foreign_symbols = &symbols - &colocated_symbols;
+        foreign_symbols.retain(|&number| !constants.contains_key(&Window::symbol(number)));
         let shares_regions = module_tables(&program.facts).has_module_wide_regions
             || program.functions.iter().any(|func| names_regions(program, func));
         Self {
@@ -77,6 +84,7 @@ impl<'a> Subject<'a> {
             notes,
             numbers,
             foreign_symbols,
+            constants,
             follows_calls,
             shares_regions,
             may_inline: false,
@@ -164,6 +172,11 @@ impl Promises<'_> {
     /// Whether any source of facts makes this promise.
     pub fn any(&self, promise: impl Fn(&Declared) -> bool) -> bool {
         self.0.iter().any(|facts| promise(declared(facts)))
+    }
+
+    /// The memory libcall that the callee is said to be.
+    pub fn libcall(&self) -> Option<LibCall> {
+        self.0.iter().find_map(|facts| declared(facts).libcall)
     }
 
     /// What each source says, in the terms of inference.

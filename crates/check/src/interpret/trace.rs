@@ -2,6 +2,7 @@
 
 use super::World;
 use super::address::describe;
+use super::loans::Loan;
 use super::memory::Memory;
 use crate::Map;
 use cranelift_codegen::ir::TrapCode;
@@ -108,6 +109,10 @@ impl Event {
 /// What the outside did in return.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Response {
+    /// The garbage that was in sight.
+    pub garbage: Vec<u64>,
+    /// The slots that a callee was lent.
+    pub loans: Vec<Loan>,
     pub results: Vec<u128>,
     pub writes: Vec<(u64, u8)>,
     /// It threw an exception with this tag.
@@ -133,7 +138,7 @@ pub struct Recording {
     pub(super) memory: Memory,
     pub(super) events: Vec<(Event, Response)>,
     /// What calls without side effects gave, by a hash of all that they may depend on.
-    pub(super) answers: Map<u64, Response>,
+    pub(super) answers: Map<u64, Vec<Response>>,
     pub(super) fault: Option<Fault>,
     /// The destination of the libcall that met the fault, if one did.
     pub(super) spoilt: Range<u64>,

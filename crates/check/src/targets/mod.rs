@@ -81,6 +81,8 @@ pub struct Fuzzer {
     checker: Checker,
     /// The passes to run. Without them, each input chooses its own.
     passes: Option<Passes>,
+    /// The levels to choose from.
+    levels: Vec<Level>,
     preamble: String,
     /// The target at `opt_level=none` and at `speed`. Each input chooses which to prepare for.
     isas: [OwnedTargetIsa; 2],
@@ -94,11 +96,19 @@ impl Fuzzer {
         let engine = if aim == Aim::Native { Engine::Native } else { Engine::Interpreter };
         let parsed = target.map_or_else(|| Ok(Target::host()), str::parse)?;
         let parsed = parsed.with("enable_llvm_abi_extensions").with("preserve_frame_pointers");
+        // Native code is called from ours, which keeps no register for it.
+        let pins = format!("enable_pinned_reg={}", engine == Engine::Interpreter);
+        let parsed = parsed.with(&pins);
         let preamble = target.map_or_else(String::new, |target| format!("target {target}\n"));
+        let preamble = format!("set {pins}\n{preamble}");
         let checker = Checker::new(engine, &parsed, Options::default())?;
         let corpus = (aim == Aim::Mutated).then(|| Corpus::load(&*checker.isa)).transpose()?;
         let isas = [parsed.isa()?, parsed.with("opt_level=speed").isa()?];
-        Ok(Self { aim, checker, passes, preamble, isas, corpus })
+        let levels = match std::env::var("MEMSSA_LEVEL") {
+            Ok(level) => vec![memssa_clif::parse_level(&level).map_err(anyhow::Error::msg)?],
+            Err(_) => vec![Level::O1, Level::O1, Level::O2, Level::O3, Level::O3],
+        };
+        Ok(Self { aim, checker, passes, levels, preamble, isas, corpus })
     }
 
     /// What it has seen so far.
@@ -126,7 +136,7 @@ impl Fuzzer {
     }
 
     fn options(&self, input: &mut Unstructured<'_>) -> arbitrary::Result<Options> {
-        let level = *input.choose(&[Level::O1, Level::O1, Level::O2, Level::O3])?;
+        let level = *input.choose(&self.levels)?;
         let usual = Options::default().with_level(level);
         let mut passes = usual.passes().clone();
         if self.aim != Aim::Native && input.int_in_range(0..=9)? >= 5 {

@@ -5,7 +5,7 @@ use crate::{BulkKind, Map, Target, direct_callee};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, ExternalName, FuncRef, Function, Inst, LibCall, SigRef, Signature,
+    ArgumentPurpose, ExternalName, FuncRef, Function, Inst, LibCall, SigRef, Signature, Type,
 };
 use cranelift_entity::SecondaryMap;
 
@@ -59,16 +59,24 @@ impl Callees {
             for declared in declared.into_iter().flatten() {
                 known = self.narrow(known, &declared.into());
             }
+            let kind = |libcall| bulk_kind(libcall, signature, target.pointer);
+            let said = declared
+                .into_iter()
+                .flatten()
+                .find_map(|facts| crate::facts::declared(facts).libcall);
             if callee.patchable {
                 known = self.distrust(known);
+            } else if let kind @ Some(_) = said.and_then(kind) {
+                self.bulk[reference] = kind.filter(|_| !self.behaviour(known).returns_twice);
             } else if let Some(inferred) = name.and_then(|name| module.inferred(name, signature)) {
                 known = if known == CalleeId::default() {
                     self.add(inferred.clone())
                 } else {
                     self.narrow(known, inferred)
                 };
-            } else if let kind @ Some(_) = bulk_kind(&callee.name, signature, target) {
-                self.bulk[reference] = kind.filter(|_| !self.behaviour(known).returns_twice);
+            } else if let ExternalName::LibCall(libcall) = callee.name {
+                self.bulk[reference] =
+                    kind(libcall).filter(|_| !self.behaviour(known).returns_twice);
             }
             self.by_callee[reference] = known;
         }
@@ -179,16 +187,16 @@ impl Callees {
 }
 
 /// Recognises a memory libcall that is declared as the C library defines it.
-fn bulk_kind(name: &ExternalName, signature: &Signature, target: &Target) -> Option<BulkKind> {
-    let kind = match name {
-        ExternalName::LibCall(LibCall::Memcpy) => BulkKind::Copy,
-        ExternalName::LibCall(LibCall::Memmove) => BulkKind::Move,
-        ExternalName::LibCall(LibCall::Memset) => BulkKind::Fill,
-        ExternalName::LibCall(LibCall::Memcmp) => BulkKind::Compare,
+pub fn bulk_kind(libcall: LibCall, signature: &Signature, pointer: Type) -> Option<BulkKind> {
+    let kind = match libcall {
+        LibCall::Memcpy => BulkKind::Copy,
+        LibCall::Memmove => BulkKind::Move,
+        LibCall::Memset => BulkKind::Fill,
+        LibCall::Memcmp => BulkKind::Compare,
         _ => return None,
     };
     let [first, second, size] = &signature.params[..] else { return None };
-    let is_pointer = |ty| ty == target.pointer;
+    let is_pointer = |ty| ty == pointer;
     let fits = is_pointer(first.value_type)
         && is_pointer(size.value_type)
         && match kind {

@@ -8,8 +8,8 @@ use crate::facts::Behaviour;
 use crate::flags::SHIELD_REGION;
 use crate::line::{by_opcode, narrow_format};
 use crate::{Effect, Environment, Extension, Format, Size, Target, facts};
-pub use callees::CalleeId;
 use callees::Callees;
+pub use callees::{CalleeId, bulk_kind};
 use cranelift_codegen::ir::{
     AliasRegion, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value, types,
 };

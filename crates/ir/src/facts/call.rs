@@ -1,6 +1,7 @@
 //! What a call may do: as the embedder declares it, and as the analyses use it.
 
 use alloc::collections::BTreeSet;
+use cranelift_codegen::ir::LibCall;
 use smallvec::SmallVec;
 
 /// What is known about a call. The default knows nothing, and each method adds one fact.
@@ -23,6 +24,7 @@ pub struct Declared {
     pub cannot_collect: bool,
     pub returns_twice: bool,
     pub inlining: Inlining,
+    pub libcall: Option<LibCall>,
 }
 
 /// What the embedder wants of the inliner. Of two wishes, the greater holds.
@@ -99,6 +101,35 @@ impl CallFacts {
     #[must_use]
     pub fn returns_twice(mut self) -> Self {
         self.0.returns_twice = true;
+        self
+    }
+
+    /// The callee is C's `memcpy` under another name. Like the next three, this describes only a callee
+    /// with that signature, and not a single call or a signature.
+    #[must_use]
+    pub fn memcpy(mut self) -> Self {
+        self.0.libcall = Some(LibCall::Memcpy);
+        self
+    }
+
+    /// The callee is C's `memmove` under another name.
+    #[must_use]
+    pub fn memmove(mut self) -> Self {
+        self.0.libcall = Some(LibCall::Memmove);
+        self
+    }
+
+    /// The callee is C's `memset` under another name.
+    #[must_use]
+    pub fn memset(mut self) -> Self {
+        self.0.libcall = Some(LibCall::Memset);
+        self
+    }
+
+    /// The callee is C's `memcmp` under another name.
+    #[must_use]
+    pub fn memcmp(mut self) -> Self {
+        self.0.libcall = Some(LibCall::Memcmp);
         self
     }
 
@@ -227,6 +258,8 @@ pub struct Behaviour {
     pub acts: bool,
     /// It may trap, unwind or run for ever.
     pub may_stop: bool,
+    /// It may do so other than by a fault on the memory that it reads or writes.
+    pub stops_by_itself: bool,
     /// It may run the garbage collector.
     pub may_collect: bool,
     /// It may return twice.
@@ -243,6 +276,7 @@ impl Behaviour {
         spans: SmallVec::new_const(),
         acts: true,
         may_stop: true,
+        stops_by_itself: true,
         may_collect: true,
         returns_twice: false,
     };
@@ -256,6 +290,7 @@ impl Behaviour {
         spans: SmallVec::new_const(),
         acts: false,
         may_stop: false,
+        stops_by_itself: false,
         may_collect: false,
         returns_twice: false,
     };
@@ -276,6 +311,7 @@ impl Behaviour {
         self.needs_address.0 &= other.needs_address.0;
         self.acts &= other.acts;
         self.may_stop &= other.may_stop;
+        self.stops_by_itself &= other.stops_by_itself;
         self.may_collect &= other.may_collect;
         self.returns_twice |= other.returns_twice;
     }
@@ -322,6 +358,7 @@ impl From<&CallFacts> for Behaviour {
             spans: SmallVec::new(),
             acts,
             may_stop: !facts.always_returns,
+            stops_by_itself: !facts.always_returns,
             may_collect: !facts.cannot_collect,
             returns_twice: facts.returns_twice,
         }

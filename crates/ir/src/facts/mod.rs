@@ -5,6 +5,7 @@
 
 mod bodies;
 mod call;
+mod constant;
 mod name;
 
 use crate::{Map, direct_callee};
@@ -12,6 +13,7 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::sync::Arc;
 pub use bodies::{Bodies, Decision, Gains, Inlinable, Refusal};
 pub use call::{Arguments, Behaviour, CallFacts, Declared, Inlining, Reach, Span, declared};
+pub use constant::Constant;
 use cranelift_codegen::ir::{AliasRegion, FuncRef, Function, Inst, SigRef, Signature, StackSlot};
 pub use name::{NAMELESS_NAMESPACE, Name, NameRef};
 
@@ -36,6 +38,9 @@ pub struct ModuleTables {
     pub collects: bool,
     /// A region's `user_id` means the same in every function.
     pub has_module_wide_regions: bool,
+    /// No load or store of any function traps.
+    pub never_traps: bool,
+    constants: Map<Name, Arc<Constant>>,
     /// What is kept for the inliner.
     pub bodies: Bodies,
 }
@@ -45,6 +50,30 @@ impl Facts {
     /// inlined accesses keep their regions.
     pub fn module_wide_regions(&mut self) -> &mut Self {
         Arc::make_mut(&mut self.0).has_module_wide_regions = true;
+        self
+    }
+
+    /// Says that no load or store traps, as if all were `notrap`.
+    pub fn accesses_never_trap(&mut self) -> &mut Self {
+        Arc::make_mut(&mut self.0).never_traps = true;
+        self
+    }
+
+    /// Says that the data symbol `name` can always be read, and never changes.
+    pub fn constant(&mut self, name: impl Into<Name>) -> &mut Self {
+        self.constant_bytes(name, 0, &[])
+    }
+
+    /// Says that `name` is [constant](Self::constant), and has `bytes` from `offset` on. Leave out
+    /// those that a relocation fills in.
+    pub fn constant_bytes(
+        &mut self,
+        name: impl Into<Name>,
+        offset: u64,
+        bytes: &[u8],
+    ) -> &mut Self {
+        let constant = Arc::make_mut(&mut self.0).constants.entry(name.into()).or_default();
+        Arc::make_mut(constant).add(offset, bytes);
         self
     }
 
@@ -94,6 +123,11 @@ impl ModuleTables {
         (signature == called_as).then_some(behaviour)
     }
 
+    /// What is known of the bytes of a symbol, if it is constant.
+    pub fn constant(&self, name: NameRef<'_>) -> Option<&Arc<Constant>> {
+        if self.constants.is_empty() { None } else { self.constants.get(&name) }
+    }
+
     /// Whether anything was declared by signature.
     pub fn describes_signatures(&self) -> bool {
         !self.signatures.is_empty()
@@ -134,6 +168,10 @@ pub struct FunctionTables {
     pub replaceable: bool,
     /// Whether calls to this function are to be inlined.
     pub inlining: Inlining,
+    /// None of its own loads and stores traps.
+    pub never_traps: bool,
+    /// The arguments whose memory is reached through no other pointer.
+    pub exclusive_arguments: BTreeSet<usize>,
 }
 
 impl FunctionTables {
@@ -213,6 +251,19 @@ impl FunctionFacts {
         self
     }
 
+    /// Like [`Facts::accesses_never_trap`], for this function's own accesses.
+    pub fn accesses_never_trap(&mut self) -> &mut Self {
+        self.0.never_traps = true;
+        self
+    }
+
+    /// Says that until the function returns, memory that is accessed through argument `index`, and
+    /// written at all, is accessed through no pointer that was not derived from it.
+    pub fn exclusive_argument(&mut self, index: usize) -> &mut Self {
+        self.0.exclusive_arguments.insert(index);
+        self
+    }
+
     /// Has the `inline` pass inline every call to this function that it can, whatever that costs.
     pub fn always_inline(&mut self) -> &mut Self {
         self.0.inlining = self.0.inlining.max(Inlining::Always);
@@ -234,6 +285,11 @@ pub fn module_tables(facts: &Facts) -> &ModuleTables {
 /// Reads a function's facts.
 pub fn function_tables(facts: &FunctionFacts) -> &FunctionTables {
     &facts.0
+}
+
+/// A function's facts, for changing.
+pub fn function_tables_mut(facts: &mut FunctionFacts) -> &mut FunctionTables {
+    &mut facts.0
 }
 
 /// What is kept for the inliner, for changing.

@@ -2,6 +2,7 @@
 
 #![expect(clippy::result_large_err, reason = "`Module` fixes the error type")]
 
+mod data;
 mod group;
 
 use crate::{CallFacts, Error, Facts, FunctionFacts, Optimizer, Options, Remark, Stats, infer};
@@ -33,6 +34,10 @@ use memssa_ir::facts::{NameRef, bodies_mut, function_tables, set_inferred};
 /// [`ModuleError::DuplicateDefinition`] even if the inner module would allow it, and declaring it
 /// preemptible is a [`ModuleError::IncompatibleDeclaration`].
 ///
+/// From [`O2`](crate::Level::O2), data that is defined through it is taken to be
+/// [constant](Facts::constant) if it is read-only, final and not thread-local. Declaring that
+/// writable or preemptible afterwards is the same error.
+///
 /// # Errors
 ///
 /// A function that does not verify gives the same [`ModuleError::Compilation`] as it does without
@@ -47,6 +52,8 @@ pub struct OptimizingModule<M> {
     /// The functions that are declared here and not imported, and those that have been defined.
     declared: EntitySet<FuncId>,
     defined: EntitySet<FuncId>,
+    /// The data whose bytes functions may rely on.
+    constants: EntitySet<DataId>,
 }
 
 impl<M: Module> OptimizingModule<M> {
@@ -59,7 +66,15 @@ impl<M: Module> OptimizingModule<M> {
     pub fn with_options(inner: M, options: Options) -> Self {
         let optimizer = Optimizer::new(options);
         let [learnt, declared, defined] = Default::default();
-        Self { inner, optimizer, stats: Stats::default(), learnt, declared, defined }
+        Self {
+            inner,
+            optimizer,
+            stats: Stats::default(),
+            learnt,
+            declared,
+            defined,
+            constants: EntitySet::new(),
+        }
     }
 
     /// The wrapped module.
@@ -230,6 +245,21 @@ impl<M: Module> Module for OptimizingModule<M> {
         self.inner.declare_anonymous_function(signature).inspect(|&id| _ = self.declared.insert(id))
     }
 
+    fn declare_data(
+        &mut self,
+        name: &str,
+        linkage: Linkage,
+        writable: bool,
+        tls: bool,
+    ) -> ModuleResult<DataId> {
+        self.check_stays_constant(name, linkage, writable)?;
+        self.inner.declare_data(name, linkage, writable, tls)
+    }
+
+    fn define_data(&mut self, id: DataId, data: &DataDescription) -> ModuleResult<()> {
+        self.inner.define_data(id, data).inspect(|()| self.learn_data(id, data))
+    }
+
     fn define_function(&mut self, id: FuncId, ctx: &mut Context) -> ModuleResult<()> {
         self.define_function_with_facts(id, ctx, &FunctionFacts::default())
     }
@@ -272,10 +302,7 @@ impl<M: Module> Module for OptimizingModule<M> {
     }
 
     forward! { &mut self:
-        declare_data(name: &str, linkage: Linkage, writable: bool, tls: bool)
-            -> ModuleResult<DataId>;
         declare_anonymous_data(writable: bool, tls: bool) -> ModuleResult<DataId>;
         declare_func_in_func(id: FuncId, func: &mut Function) -> FuncRef;
-        define_data(id: DataId, data: &DataDescription) -> ModuleResult<()>;
     }
 }

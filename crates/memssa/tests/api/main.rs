@@ -1,6 +1,7 @@
 //! Tests of the public API. What each pass does to each shape of CLIF is tested in `filetests/`.
 
 mod analysis;
+mod data;
 mod editor;
 mod inference;
 mod inlining;

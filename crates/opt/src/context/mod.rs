@@ -5,7 +5,7 @@ mod log;
 mod stats;
 mod survey;
 
-pub use level::{InlineSettings, Level};
+pub use level::Level;
 pub use log::{Log, Note};
 use memssa_ssa::Editor;
 pub(crate) use stats::Counter;
@@ -18,5 +18,7 @@ pub(crate) struct Context<'a> {
     pub log: &'a mut Log,
     pub survey: &'a Survey,
     pub self_checks: bool,
-    pub inlining: InlineSettings,
+    pub level: Level,
+    /// The function may come to call itself, so its frame must not grow much.
+    pub may_recurse: bool,
 }

@@ -20,6 +20,9 @@ pub struct Survey {
     pub loads: usize,
     pub stores: usize,
     pub calls: usize,
+    /// How many instructions may trap on their operands, and how many read the pinned register.
+    pub traps: usize,
+    pub pinned_reads: usize,
     barriers: usize,
     pub has_libcalls: bool,
     /// Some address is guarded against speculation.
@@ -72,6 +75,7 @@ impl Survey {
             (counts.iter().sum(), count(Effect::Load), count(Effect::Store));
         (self.calls, self.has_libcalls) =
             (count(Effect::Call) + count(Effect::Bulk), count(Effect::Bulk) > 0);
+        (self.traps, self.pinned_reads) = (count(Effect::Trap), count(Effect::Unstable));
         self.barriers = count(Effect::Volatile) + count(Effect::Barrier);
 
         let has_more_than = |sets: usize| dfg.mem_flags.is_valid(MemFlags::new(sets));

@@ -5,8 +5,8 @@
 //! are inside a slot. They go first, and a libcall this small spans at most two pages, so the
 //! chunks between them cannot fault. As with the libcall, a fault may leave a partial result.
 
-use crate::edit::coerce;
 use crate::edit::emit::{Code, Emit};
+use crate::edit::{coerce, libcalls};
 use cranelift_codegen::ir::{Inst, InstBuilder, Type, Value};
 use memssa_ir::{BulkKind, Format, flags};
 use memssa_ssa::Editor;
@@ -45,14 +45,5 @@ pub fn expand(editor: &mut Editor<'_>, call: Inst, chunks: &[(u32, Type)]) {
     for (at, value) in sequence().zip(values) {
         editor.ins(call).store(flags(1, at), value, bulk.to, chunks[at].0 as i32);
     }
-    remove(editor, call, bulk.to);
-}
-
-/// Deletes a copy or a fill, whose result, if it has one, is `to`.
-pub fn remove(editor: &mut Editor<'_>, call: Inst, to: Value) {
-    if editor.func().dfg.has_results(call) {
-        editor.replace(call, &[to])
-    } else {
-        editor.remove(call)
-    }
+    libcalls::remove(editor, call);
 }

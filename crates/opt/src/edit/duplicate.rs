@@ -112,6 +112,11 @@ impl Duplicator {
         block
     }
 
+    /// The copy of `value`, which the block that was copied last defines.
+    pub fn copy_of(&self, value: Value) -> Value {
+        self.copies[&value]
+    }
+
     /// Points each use of a copied value at the definition that reaches it, and deletes the blocks
     /// that no longer can be reached.
     pub fn mend(&mut self, editor: &mut Editor<'_>) {

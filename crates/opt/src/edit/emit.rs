@@ -75,6 +75,7 @@ impl Emit for Code<'_, '_> {
             (Opcode::Insertlane, &[x, y]) => return ins.insertlane(x, y, lane),
             (_, &[x]) => ins.Unary(opcode, ty, x),
             (_, &[x, y]) => ins.Binary(opcode, first, x, y),
+            (Opcode::Select, &[condition, x, y]) => return ins.select(condition, x, y),
             _ => unreachable!("{opcode} is never emitted"),
         };
         dfg.first_result(inst)

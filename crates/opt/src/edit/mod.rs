@@ -6,6 +6,9 @@ pub mod divide;
 pub mod duplicate;
 pub mod emit;
 pub mod fold;
+pub mod libcalls;
+pub mod rebase;
+pub mod recipe;
 pub mod variables;
 pub mod veil;
 

@@ -1,5 +1,7 @@
 //! A module for each pass. None imports another: what two share is in `edit` or `cost`.
 
+pub mod checks;
+pub mod coalesce;
 pub mod copies;
 pub mod dce;
 pub mod dse;

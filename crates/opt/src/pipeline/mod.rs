@@ -6,7 +6,7 @@ mod table;
 
 use crate::context::{Context, Counter, Log, Survey};
 use crate::passes::inline::summary;
-use crate::{InlineSettings, Stats};
+use crate::{Level, Stats};
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -15,8 +15,9 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
 use memssa_alias::infer::Inference;
 use memssa_ir::facts::{Behaviour, FunctionFacts, Inlinable, Refusal};
-use memssa_ir::{Environment, Map};
-use memssa_ssa::{Analysis, Budget, Editor, verify};
+use memssa_ir::flags::Change;
+use memssa_ir::{Effect, Environment, Map, flags};
+use memssa_ssa::{Analysis, Budget, Editor, Graph, verify};
 pub use remarks::{Outcome, Remark};
 pub use summary::Keeping;
 use table::{Buffers, Pass, Role};
@@ -26,8 +27,12 @@ pub use table::{Passes, UnknownPass, inlines, passes_for};
 pub struct Settings<'a> {
     /// The passes, in order.
     pub passes: &'a Passes,
-    /// How to inline, unless nothing may be.
-    pub inlining: Option<InlineSettings>,
+    /// The level.
+    pub level: Level,
+    /// Whether anything may be inlined.
+    pub inlines: bool,
+    /// The function may come to call itself.
+    pub may_recurse: bool,
     /// The budget, as a percentage of the usual one.
     pub budget: u32,
     /// The most rewrites to make.
@@ -182,15 +187,16 @@ impl Pipeline {
         settings: &Settings<'_>,
     ) -> (Context<'a>, &'a mut Buffers, &'a mut bool) {
         let Self { survey, analysis, buffers, log, is_prepared, .. } = self;
-        let (self_checks, inlining) =
-            (settings.self_checks.is_some(), settings.inlining.unwrap_or_default());
+        let (self_checks, &Settings { level, may_recurse, .. }) =
+            (settings.self_checks.is_some(), settings);
         (
             Context {
                 editor: Editor::new(func, analysis, env),
                 log,
                 survey,
                 self_checks,
-                inlining,
+                level,
+                may_recurse,
             },
             buffers,
             is_prepared,
@@ -215,7 +221,7 @@ impl Pipeline {
             }
             let is_barred = cx.survey.is_untouchable
                 || (cx.survey.is_short_of_flags && pass.makes_flags)
-                || (pass.role == Role::Inlines && settings.inlining.is_none());
+                || (pass.role == Role::Inlines && !settings.inlines);
             if pass.role == Role::Shields {
                 release(&mut cx, is_prepared);
                 is_shielded = true;
@@ -282,9 +288,25 @@ fn prepare(cx: &mut Context<'_>, first: Role) {
     if editor.flow().order().len() != cx.survey.blocks {
         editor.remove_unreachable_blocks();
     }
+    if editor.env().never_traps() && !cx.survey.is_short_of_flags {
+        mark_accesses_notrap(editor);
+    }
     editor.watch_movable_loads(&cx.survey.movable_loads);
     if first != Role::Inlines {
         editor.require_escapes();
+    }
+}
+
+/// Puts the fact that no access traps into the flags, which go with each access wherever it is inlined.
+fn mark_accesses_notrap(editor: &mut Editor<'_>) {
+    let Graph { body, flow, .. } = editor.graph();
+    let ops = flow.order().iter().flat_map(|&block| body.ops(block));
+    let accesses = ops.filter(|(_, op)| matches!(op.effect, Effect::Load | Effect::Store));
+    let trapping = accesses
+        .map(|(inst, _)| (inst, body.transfer(inst).flags))
+        .filter(|(_, flags)| !flags.notrap());
+    for (access, old) in trapping.collect::<Vec<_>>() {
+        editor.set_flags(access, flags::surviving(old, Change::Moved).with_notrap());
     }
 }
 

@@ -129,7 +129,7 @@ fn why_store_stays(graph: Graph<'_>, walker: &mut Walker, store: Inst) -> Why {
         });
         if is_read || wide.meets(stored.mask()) {
             return ("these bytes may be read later", Some(inst));
-        } else if stored.mask().meets(Mask::SHARED) && oracle.may_stop(inst) {
+        } else if stored.mask().meets(Mask::VISIBLE) && oracle.may_stop(inst) {
             return ("these bytes are visible where the function may end", Some(inst));
         }
         last = inst;

@@ -4,8 +4,8 @@ use super::long_blocks::cut_during;
 use crate::Level;
 use crate::context::Context;
 use crate::passes::{
-    copies, dce, dse, gvn, inline, layout, licm, place, pre, rotate, shield, slots, spill, thread,
-    widen,
+    checks, coalesce, copies, dce, dse, gvn, inline, layout, licm, place, pre, rotate, shield,
+    slots, spill, thread, widen,
 };
 use Role::*;
 use alloc::format;
@@ -34,10 +34,12 @@ pub(crate) struct Buffers {
     thread: thread::Threader,
     rotate: rotate::Rotator,
     gvn: gvn::Gvn,
+    checks: checks::Checks,
     copies: copies::Copies,
     licm: licm::Licm,
     pre: pre::Pre,
     dse: dse::Dse,
+    coalesce: coalesce::Coalescer,
     dce: dce::Dce,
     widen: widen::Widener,
     layout: layout::Layout,
@@ -76,10 +78,12 @@ static TABLE: &[Pass] = &[
     Pass::new("thread", Optimises, |b, cx| b.thread.run(cx)),
     Pass::new("rotate", Optimises, |b, cx| b.rotate.run(cx)),
     Pass::new("gvn", Optimises, |b, cx| cut_during(cx, |cx| b.gvn.run(cx))),
+    Pass::new("checks", Optimises, |b, cx| b.checks.run(cx)),
     Pass::new("copies", Optimises, |b, cx| b.copies.run(cx)).making_flags(),
     Pass::new("licm", Optimises, |b, cx| b.licm.run(cx)).making_flags(),
     Pass::new("pre", Optimises, |b, cx| b.pre.run(cx)).making_flags(),
     Pass::new("dse", Optimises, |b, cx| b.dse.run(cx)),
+    Pass::new("coalesce", Optimises, |b, cx| b.coalesce.run(cx)).making_flags(),
     Pass::new("dce", Optimises, |b, cx| b.dce.run(cx)),
     Pass::new("widen", Optimises, |b, cx| cut_during(cx, |cx| b.widen.run(cx))).making_flags(),
     Pass::new("layout", Finishes, |b, cx| b.layout.run(cx)),
@@ -88,8 +92,7 @@ static TABLE: &[Pass] = &[
     Pass::new("shield", Shields, |_, cx| shield::run(cx)),
 ];
 
-const DEFAULT: &str =
-    "slots,thread,rotate,gvn,copies,slots,licm,pre,dse,dce,widen,layout,place,spill,shield";
+const DEFAULT: &str = "slots,thread,rotate,gvn,checks,copies,slots,licm,pre,dse,coalesce,dce,widen,layout,place,spill,shield";
 
 /// The passes to run, in order.
 ///

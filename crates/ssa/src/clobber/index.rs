@@ -34,6 +34,7 @@ enum Group {
     /// Those of them that may be to a slot.
     Unknown,
     Untagged,
+    Exclusive,
     Region(u32),
     Slot(u32),
     Symbol(u32),
@@ -48,9 +49,10 @@ impl Group {
             Self::Unnamed => 2,
             Self::Unknown => 3,
             Self::Untagged => 4,
-            Self::Region(index) => 5 + 3 * index as usize,
-            Self::Slot(index) => 6 + 3 * index as usize,
-            Self::Symbol(index) => 7 + 3 * index as usize,
+            Self::Exclusive => 5,
+            Self::Region(index) => 6 + 3 * index as usize,
+            Self::Slot(index) => 7 + 3 * index as usize,
+            Self::Symbol(index) => 8 + 3 * index as usize,
         }
     }
 
@@ -59,6 +61,7 @@ impl Group {
     fn joined_by(location: &Location, mut visit: impl FnMut(Self)) {
         let region = match location.class {
             Class::Private(slot) => return visit(Self::Slot(slot.as_u32())),
+            Class::Exclusive(_) => return visit(Self::Exclusive),
             Class::Region(region) => Self::Region(region.as_u32()),
             Class::Untagged => Self::Untagged,
         };
@@ -78,6 +81,7 @@ impl Group {
     fn meeting(location: &Location, mut visit: impl FnMut(Self)) {
         let both = match (location.class, location.object) {
             (Class::Private(slot), _) => return visit(Self::Slot(slot.as_u32())),
+            (Class::Exclusive(_), _) => return visit(Self::Exclusive),
             (_, Object::Slot(slot)) => [Self::Slot(slot.as_u32()), Self::Unknown],
             (_, Object::Symbol(symbol)) => [Self::Symbol(symbol), Self::Unnamed],
             (Class::Untagged, _) => [Self::Unnamed, Self::Symbols],

@@ -143,8 +143,19 @@ impl Walker {
         if replacements.is_empty() {
             return Some(*location);
         }
+        self.substitute(graph, view, location, &replacements)
+    }
+
+    /// `location` with some leaves of its address replaced, if the result can be expressed.
+    pub fn substitute(
+        &mut self,
+        graph: Graph<'_>,
+        view: &impl View,
+        location: &Location,
+        replacements: &[(Term, Term)],
+    ) -> Option<Location> {
         let mut address =
-            self.addresses.substitute(graph.oracle, view, location.base, &replacements)?;
+            self.addresses.substitute(graph.oracle, view, location.base, replacements)?;
         address.offset = address.offset.wrapping_add(location.offset);
         Some(self.addresses.locate(graph.oracle, address, location.size, location.class))
     }

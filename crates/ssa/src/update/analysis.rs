@@ -45,14 +45,14 @@ impl Analysis {
         self.movable.clear();
         self.walker.queries = 0;
         self.body.read(func, env);
-        self.symbols.compute(func, env.distinct_symbols);
+        self.symbols.compute(func, env);
     }
 
     /// Starts again on the same function, after edits that the analyses were not told of.
     pub fn restart(&mut self, func: &Function, env: &Environment<'_>) {
         self.current = Current::default();
         self.body.reread(func, env);
-        self.symbols.compute(func, env.distinct_symbols);
+        self.symbols.compute(func, env);
     }
 
     /// Sets what is left to spend on the function.

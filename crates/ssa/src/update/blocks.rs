@@ -223,7 +223,8 @@ impl Editor<'_> {
         }
     }
 
-    fn retarget(&mut self, from: Block, index: usize, to: Block) {
+    /// Points successor `index` of `from` at `to`, with the arguments that it has.
+    pub fn retarget(&mut self, from: Block, index: usize, to: Block) {
         let arguments: Arguments =
             branches(self.func, from)[index].args(&self.func.dfg.value_lists).collect();
         self.redirect_edge(from, index, to, &arguments);

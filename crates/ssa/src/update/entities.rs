@@ -19,6 +19,12 @@ impl Editor<'_> {
         (data.size, data.align_shift) = (0, 0);
     }
 
+    /// Aligns `slot` to at least two to the power of `shift`.
+    pub fn align_slot(&mut self, slot: StackSlot, shift: u8) {
+        let data = &mut self.func.sized_stack_slots[slot];
+        data.align_shift = data.align_shift.max(shift);
+    }
+
     /// The handle of a vector's or an `f128`'s bytes.
     pub fn intern_constant(&mut self, bytes: ConstantData) -> Constant {
         intern_constant(&mut self.func.dfg.constants, bytes)

@@ -7,7 +7,7 @@ use crate::{ClifFunction, Comment, Result};
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::instructions::CallInfo;
 use cranelift_codegen::ir::{
-    AliasRegion, ExternalName, Function, Inst, InstructionData, LibCall, SigRef,
+    AliasRegion, ExternalName, Function, Inst, InstructionData, LibCall, SigRef, types,
 };
 use memssa::{CallFacts, FunctionFacts};
 use memssa_ir::facts::{Inlining, function_tables};
@@ -46,13 +46,15 @@ impl Reader<'_> {
         let func = &self.function.func;
         let known = function_tables(&self.facts);
         let facts = match (subject, word) {
+            (Subject::Inst, Word::Libcall(_)) => None,
             (Subject::Inst, _) => return self.add_to_inst(inst_before(comment)?, word),
             (&Subject::Callee(callee), _) => {
                 let signature = func.dfg.ext_funcs[callee].signature;
                 let call = self.call(known.callees.get(&callee), signature, word)?;
                 call.map(|call| self.facts.callee(callee, call))
             }
-            (Subject::Signature(_), Word::AlwaysInline | Word::NeverInline) => None,
+            (Subject::Signature(_), Word::AlwaysInline | Word::NeverInline)
+            | (Subject::Signature(_), Word::Libcall(_)) => None,
             (&Subject::Signature(signature), _) => {
                 let call = self.call(known.signatures.get(&signature), signature, word)?;
                 call.map(|call| self.facts.signature(signature, call))
@@ -61,6 +63,26 @@ impl Reader<'_> {
             (&Subject::Slot(slot), Word::Exposed) => Some(self.facts.exposed_slot(slot)),
             (Subject::Function, Word::AllSlotsExposed) => Some(self.facts.all_slots_exposed()),
             (Subject::Function, Word::CallsCanCollect) => Some(self.facts.calls_can_collect()),
+            (Subject::Function, Word::AccessesNeverTrap) => Some(self.facts.accesses_never_trap()),
+            (Subject::Function, Word::Exclusive(indices)) => {
+                let is_pointer = |index: usize| {
+                    func.signature
+                        .params
+                        .get(index)
+                        .is_some_and(|param| [types::I64, types::I32].contains(&param.value_type))
+                };
+                if let Some(index) = indices.iter().find(|&&index| !is_pointer(index)) {
+                    return Err(format!(
+                        "{} has no pointer as argument {index}, counted from 0",
+                        func.name
+                    ));
+                }
+                Some(
+                    indices
+                        .iter()
+                        .fold(&mut self.facts, |facts, &index| facts.exclusive_argument(index)),
+                )
+            }
             (Subject::Function, Word::Replaceable) if known.inlining == Inlining::Always => {
                 return Err("`always-inline` contradicts `replaceable`".into());
             }
@@ -115,8 +137,12 @@ impl Reader<'_> {
             self.check_declared(&Subject::Region(region))?;
             Ok(dfg.alias_regions[region].user_id)
         };
-        let shape =
-            CallShape { arguments: dfg.signatures[signature].params.len(), user_id: &user_id };
+        let signature = &dfg.signatures[signature];
+        let shape = CallShape {
+            arguments: signature.params.len(),
+            signatures: &[signature],
+            user_id: &user_id,
+        };
         shape.add(known.cloned().unwrap_or_default(), word)
     }
 
@@ -169,6 +195,9 @@ pub(crate) fn preamble_facts(func: &Function, facts: &FunctionFacts) -> Vec<Stri
         facts.collects.then_some(Word::CallsCanCollect),
         facts.replaceable.then_some(Word::Replaceable),
         Word::for_inlining(facts.inlining),
+        facts.never_traps.then_some(Word::AccessesNeverTrap),
+        (!facts.exclusive_arguments.is_empty())
+            .then(|| Word::Exclusive(facts.exclusive_arguments.iter().copied().collect())),
     ];
     let mut lines = vec![spell("function", &whole.into_iter().flatten().collect::<Vec<_>>())];
     lines.extend(facts.exposed_slots.iter().map(|slot| spell(slot, &[Word::Exposed])));

@@ -1,7 +1,8 @@
 //! The words of a fact, and how those that describe a call add up.
 
-use cranelift_codegen::ir::AliasRegion;
+use cranelift_codegen::ir::{AliasRegion, LibCall, Signature, types};
 use memssa::CallFacts;
+use memssa_ir::bulk_kind;
 use memssa_ir::facts::{Inlining, declared};
 use std::fmt;
 
@@ -24,6 +25,12 @@ pub(super) enum Word {
     AlwaysInline,
     NeverInline,
     ModuleWideRegions,
+    AccessesNeverTrap,
+    Exclusive(Vec<usize>),
+    Constant,
+    /// An offset, and the bytes from there on.
+    Bytes(u64, Vec<u8>),
+    Libcall(LibCall),
 }
 
 /// An argument of `only-regions`.
@@ -35,7 +42,7 @@ pub(super) enum Region {
     UserId(u32),
 }
 
-static WORDS: [(&str, Word); 16] = [
+static WORDS: [(&str, Word); 24] = [
     ("pure", Word::Pure),
     ("only-reads", Word::OnlyReads),
     ("only-arguments", Word::OnlyArguments),
@@ -52,6 +59,14 @@ static WORDS: [(&str, Word); 16] = [
     ("always-inline", Word::AlwaysInline),
     ("never-inline", Word::NeverInline),
     ("module-wide-regions", Word::ModuleWideRegions),
+    ("accesses-never-trap", Word::AccessesNeverTrap),
+    ("exclusive", Word::Exclusive(Vec::new())),
+    ("constant", Word::Constant),
+    ("bytes", Word::Bytes(0, Vec::new())),
+    ("memcpy", Word::Libcall(LibCall::Memcpy)),
+    ("memmove", Word::Libcall(LibCall::Memmove)),
+    ("memset", Word::Libcall(LibCall::Memset)),
+    ("memcmp", Word::Libcall(LibCall::Memcmp)),
 ];
 
 impl Word {
@@ -65,14 +80,29 @@ impl Word {
             let nearest = nearest.map_or("", |(known, _)| known);
             return Err(format!("unknown fact `{name}`; the nearest is `{nearest}`"));
         };
+        let indices = |word: fn(Vec<usize>) -> Self| {
+            let found = arguments(rest, |index| index.parse().ok())
+                .filter(|(indices, _)| !indices.is_empty());
+            found
+                .map(|(indices, rest)| (word(indices), rest))
+                .ok_or_else(|| format!("write the arguments as in `{name}(0, 2)`"))
+        };
         match word {
             Self::OnlyRegions(_) => arguments(rest, Region::parse)
                 .map(|(regions, rest)| (Self::OnlyRegions(regions), rest))
                 .ok_or_else(|| "write the regions as in `only-regions(region0, region1)`".into()),
-            Self::DoesNotKeep(_) => arguments(rest, |index| index.parse().ok())
-                .filter(|(indices, _)| !indices.is_empty())
-                .map(|(indices, rest)| (Self::DoesNotKeep(indices), rest))
-                .ok_or_else(|| "write the arguments as in `does-not-keep(0, 2)`".into()),
+            Self::DoesNotKeep(_) => indices(Self::DoesNotKeep),
+            Self::Exclusive(_) => indices(Self::Exclusive),
+            Self::Bytes(..) => arguments(rest, |item| Some(item.to_owned()))
+                .and_then(|(items, rest)| match &items[..] {
+                    [offset, digits] => {
+                        Some((Self::Bytes(offset.parse().ok()?, hex::decode(digits).ok()?), rest))
+                    }
+                    _ => None,
+                })
+                .ok_or_else(|| {
+                    "write an offset and pairs of hex digits, as in `bytes(8, 01ff)`".into()
+                }),
             _ if rest.trim_start().starts_with('(') => Err(format!("`{name}` takes no arguments")),
             _ => Ok((word.clone(), rest)),
         }
@@ -100,8 +130,12 @@ impl Word {
         match self {
             Self::Volatile => "a region, a load, a store or a memory libcall",
             Self::Exposed => "a stack slot",
-            Self::AllSlotsExposed | Self::CallsCanCollect => "`function` or `module`",
-            Self::Replaceable => "`function`",
+            Self::AllSlotsExposed | Self::CallsCanCollect | Self::AccessesNeverTrap => {
+                "`function` or `module`"
+            }
+            Self::Replaceable | Self::Exclusive(_) => "`function`",
+            Self::Constant | Self::Bytes(..) => "a data symbol, before the first function",
+            Self::Libcall(_) => "a callee",
             Self::AlwaysInline | Self::NeverInline => "`function`, a callee or a call",
             Self::ModuleWideRegions => "`module`",
             _ => "a callee, a signature or a call",
@@ -137,11 +171,17 @@ impl fmt::Display for Region {
 impl fmt::Display for Word {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = std::mem::discriminant(self);
-        let entry = WORDS.iter().find(|(_, word)| std::mem::discriminant(word) == kind);
+        let entry = WORDS
+            .iter()
+            .find(|(_, word)| word == self)
+            .or_else(|| WORDS.iter().find(|(_, word)| std::mem::discriminant(word) == kind));
         f.write_str(entry.ok_or(fmt::Error)?.0)?;
         let arguments: Vec<_> = match self {
             Self::OnlyRegions(regions) => regions.iter().map(ToString::to_string).collect(),
-            Self::DoesNotKeep(indices) => indices.iter().map(ToString::to_string).collect(),
+            Self::DoesNotKeep(indices) | Self::Exclusive(indices) => {
+                indices.iter().map(ToString::to_string).collect()
+            }
+            Self::Bytes(offset, bytes) => vec![offset.to_string(), hex::encode(bytes)],
             _ => return Ok(()),
         };
         write!(f, "({})", arguments.join(", "))
@@ -152,6 +192,8 @@ impl fmt::Display for Word {
 pub(super) struct CallShape<'a> {
     /// How many arguments it takes.
     pub arguments: usize,
+    /// The signatures that it is declared with.
+    pub signatures: &'a [&'a Signature],
     /// Gives the `user_id` of a declared region.
     pub user_id: &'a dyn Fn(AliasRegion) -> Result<u32, String>,
 }
@@ -190,6 +232,26 @@ impl CallShape<'_> {
                     facts.never_inline()
                 }
             }
+            &Word::Libcall(libcall) => {
+                let fits = |signature: &&Signature| {
+                    [types::I64, types::I32]
+                        .into_iter()
+                        .any(|pointer| bulk_kind(libcall, signature, pointer).is_some())
+                };
+                if let Some(earlier) =
+                    declared(&facts).libcall.filter(|&earlier| earlier != libcall)
+                {
+                    return Err(format!("`{}` contradicts `{word}`", Word::Libcall(earlier)));
+                } else if !self.signatures.iter().all(fits) {
+                    return Err(format!("this callee does not have the signature of `{word}`"));
+                }
+                match libcall {
+                    LibCall::Memcpy => facts.memcpy(),
+                    LibCall::Memmove => facts.memmove(),
+                    LibCall::Memset => facts.memset(),
+                    _ => facts.memcmp(),
+                }
+            }
             _ => return Ok(None),
         };
         check_consistent(&facts)?;
@@ -200,7 +262,10 @@ impl CallShape<'_> {
 fn check_consistent(facts: &CallFacts) -> Result<(), String> {
     let contradicts = |first: &Word, second: &Word| match first {
         Word::ReturnsTwice => !matches!(second, Word::ReturnsTwice | Word::NeverInline),
-        Word::Pure => matches!(second, Word::OnlyArguments | Word::OnlyRegions(_)),
+        Word::Pure => {
+            matches!(second, Word::OnlyArguments | Word::OnlyRegions(_) | Word::Libcall(_))
+        }
+        Word::OnlyReads => matches!(second, Word::Libcall(libcall) if *libcall != LibCall::Memcmp),
         _ => false,
     };
     let words = call_words(facts, Region::UserId);
@@ -227,6 +292,7 @@ pub(super) fn call_words(facts: &CallFacts, region: impl Fn(u32) -> Region) -> V
         facts.cannot_collect.then_some(Word::CannotCollect),
         facts.returns_twice.then_some(Word::ReturnsTwice),
         Word::for_inlining(facts.inlining),
+        facts.libcall.map(Word::Libcall),
     ];
     words.into_iter().flatten().collect()
 }

@@ -6,7 +6,7 @@
 //! ```
 //!
 //! The reader may be another copy, a load, or a callee that only reads through a pointer. A copy
-//! of a fill becomes a fill. `dse` then removes the temporaries.
+//! of a fill becomes a fill, and a fill inside an equal one goes. `dse` then removes the temporaries.
 //!
 //! **Soundness.** The [origin](mod@origin) of the bytes is found by clobber queries, and is unchanged from
 //! the copy to the reader, and by the reader. It was read then and no barrier has come since, so
@@ -20,15 +20,14 @@ mod origin;
 
 use crate::context::{Context, Counter};
 use crate::edit::emit::{Code, Emit};
+use crate::edit::libcalls;
+use crate::edit::rebase::Displacement;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{
-    AbiParam, DataFlowGraph, ExtFuncData, ExternalName, FuncRef, Inst, InstBuilder,
-    InstructionData, LibCall, Value,
-};
+use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, LibCall, Value};
 use cranelift_entity::EntitySet;
 use memssa_alias::{Alias, Class, Place};
 use memssa_ir::flags::Change;
-use memssa_ir::{BulkKind, Effect, Size, access_offset, flags};
+use memssa_ir::{BulkKind, Effect, Form, Size, access_offset, flags};
 use memssa_ssa::{Editor, Graph, Kind, RawView};
 use origin::{Origin, origin};
 
@@ -58,15 +57,18 @@ impl Copies {
         for at in 0..self.readers.len() {
             let reader = self.readers[at];
             match cx.editor.body()[reader].effect {
+                Effect::Bulk if cx.editor.body().bulk(reader).kind == BulkKind::Fill => {
+                    drop_repeated_fill(cx, reader)
+                }
                 Effect::Bulk => self.forward_to_copy(cx, reader),
-                Effect::Load => forward_to_load(cx, reader),
+                Effect::Load => _ = forward_to_load(cx, reader),
                 _ => forward_to_callee(cx, reader),
             }
         }
         if !self.changes.is_empty() {
             cx.editor.change(|func| {
                 for (call, libcall, second) in self.changes.drain(..) {
-                    call_instead(&mut func.dfg, call, libcall, second);
+                    libcalls::call_instead(&mut func.dfg, call, libcall, second);
                 }
             });
         }
@@ -75,13 +77,16 @@ impl Copies {
     fn find_readers(&mut self, graph: Graph<'_>, has_libcalls: bool) {
         let Graph { func, body, flow, oracle, .. } = graph;
         self.readers.clear();
-        let mut filled = EntitySet::new();
+        let (mut filled, mut has_fill) = (EntitySet::new(), false);
         let mut consider = |inst| {
             let is_reader = match body[inst].effect {
                 Effect::Bulk => {
                     let bulk = body.bulk(inst);
                     filled.extend(oracle.derived(bulk.to).map(|to| to.slot));
-                    matches!(bulk.kind, BulkKind::Copy | BulkKind::Move)
+                    match bulk.kind {
+                        BulkKind::Fill => core::mem::replace(&mut has_fill, true),
+                        kind => kind != BulkKind::Compare,
+                    }
                 }
                 Effect::Load if !filled.is_empty() => {
                     let address = oracle.derived(body.transfer(inst).address);
@@ -135,20 +140,50 @@ impl Copies {
     }
 }
 
-fn forward_to_load(cx: &mut Context<'_>, load: Inst) {
-    let (graph, walker) = cx.editor.memory();
-    let (opcode, transfer) = (graph.body[load].opcode, graph.body.transfer(load));
-    let flags = flags::surviving(transfer.flags, Change::Speculated).with_notrap();
-    if let Some(Origin::Copy(place)) =
-        origin(graph, walker, load, &graph.oracle.place_of(&transfer))
-        && let Some(offset) = access_offset(place.offset)
-        && let Some(flags) = cx.editor.intern_flags(flags)
-        && cx.log.allow(Counter::LoadOfCopy)
+fn drop_repeated_fill(cx: &mut Context<'_>, fill: Inst) {
+    let (graph @ Graph { body, oracle, .. }, walker) = cx.editor.memory();
+    let bulk = body.bulk(fill);
+    let byte = |value| body.constant(value).map(|bits| bits as u8).ok_or(body.resolve(value));
+    if let Some(Origin::Fill(earlier)) =
+        origin(graph, walker, fill, &oracle.place(bulk.to, 0, bulk.size))
+        && byte(earlier) == byte(bulk.from)
+        && cx.log.allow(Counter::RepeatedFill)
     {
-        let data =
-            InstructionData::Load { opcode, arg: place.address, flags, offset: offset.into() };
-        cx.editor.overwrite(load, data);
+        libcalls::remove(&mut cx.editor, fill);
     }
+}
+
+fn forward_to_load(cx: &mut Context<'_>, load: Inst) -> Option<()> {
+    let (graph @ Graph { body, oracle, .. }, walker) = cx.editor.memory();
+    let (opcode, transfer) = (body[load].opcode, body.transfer(load));
+    let mut read = oracle.place_of(&transfer);
+    // With a variable index, all the bytes that it may read must have one origin.
+    let extent = oracle.extent(&read)?;
+    let mut index = None;
+    if !extent.is_exact {
+        let (displacement, root) = Displacement::of(graph, transfer.address)?;
+        let Form::Slot(_, offset) = body.producer(root).form else { return None };
+        read = oracle.place(
+            root,
+            i64::from(extent.start) - i64::from(offset),
+            Size::of((extent.end - extent.start).into()),
+        );
+        index = Some(displacement);
+    }
+    let Origin::Copy(place) = origin(graph, walker, load, &read)? else { return None };
+    let offset = if index.is_some() { transfer.offset } else { access_offset(place.offset)? };
+    let flags = cx
+        .editor
+        .intern_flags(flags::surviving(transfer.flags, Change::Speculated).with_notrap())?;
+    cx.log.allow(Counter::LoadOfCopy).then(|| {
+        let (code, start) = (
+            &mut Code { editor: &mut cx.editor, before: load },
+            place.offset.wrapping_sub(extent.start.into()),
+        );
+        let arg = index.map_or(place.address, |index| index.from(code, place.address, start));
+        cx.editor
+            .overwrite(load, InstructionData::Load { opcode, arg, flags, offset: offset.into() });
+    })
 }
 
 /// The bytes of a private slot that `call` reads through an argument, if it would do the same with
@@ -199,27 +234,4 @@ fn address_of(editor: &mut Editor<'_>, place: &Place, before: Inst) -> Value {
     let pointer = editor.target().pointer;
     let offset = Code { editor, before }.constant(pointer, place.offset as u128);
     editor.ins(before).iadd(place.address, offset)
-}
-
-/// Makes the copy `call` a call to `libcall`, with `second` as its second argument.
-fn call_instead(dfg: &mut DataFlowGraph, call: Inst, libcall: LibCall, second: Value) {
-    let InstructionData::Call { func_ref: old, .. } = dfg.insts[call] else {
-        unreachable!("a libcall is a call")
-    };
-    let mut signature = dfg.signatures[dfg.ext_funcs[old].signature].clone();
-    signature.params[1] = AbiParam::new(dfg.value_type(second));
-    let name = ExternalName::LibCall(libcall);
-    let is_same = |(_, callee): &(FuncRef, &ExtFuncData)| {
-        callee.name == name && !callee.patchable && dfg.signatures[callee.signature] == signature
-    };
-    // What was declared for the last such change is at the end.
-    let known = dfg.ext_funcs.iter().rev().take(8).find(is_same).map(|(callee, _)| callee);
-    let new = known.unwrap_or_else(|| {
-        let (signature, colocated) = (dfg.signatures.push(signature), dfg.ext_funcs[old].colocated);
-        dfg.ext_funcs.push(ExtFuncData { name, signature, colocated, patchable: false })
-    });
-    if let InstructionData::Call { func_ref, .. } = &mut dfg.insts[call] {
-        *func_ref = new;
-    }
-    dfg.inst_args_mut(call)[1] = second;
 }

@@ -57,12 +57,12 @@ pub fn origin(graph: Graph<'_>, walker: &mut Walker, reader: Inst, read: &Place)
             &Place { offset, size: Size::of((end - done).into()), ..source },
         );
         let latest = walker.clobber_of(graph, view, state, &piece).state();
-        if latest == copier || !ssa.dominates(func, flow, latest, copier) {
+        let has_changed = latest == copier || !ssa.dominates(func, flow, latest, copier);
+        if has_changed && walker.addresses.constant(oracle, &piece).is_none() {
             return None;
         }
 
-        let class =
-            if let Class::Private(_) = source.class { source.class } else { Class::Untagged };
+        let class = if source.class.is_traced() { source.class } else { Class::Untagged };
         let place =
             Place { offset: offset.wrapping_sub(done.into()), size: read.size, class, ..source };
         let location = walker.locate(graph, view, &place);

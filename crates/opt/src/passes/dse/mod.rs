@@ -7,7 +7,8 @@
 //! ```
 //!
 //! Private slots use plain [`liveness`]. For the rest, one backward pass carries the bytes that
-//! will be [`overwritten`] before anything can see them, intersected at branches.
+//! will be [`overwritten`] before anything can see them, intersected at branches. A store that only a
+//! [`rare`] path sees moves there, and one that is left [`restoring`] what was there goes too.
 //!
 //! **Soundness.** Whatever may trap, call out or return sees all shared memory, and empties the
 //! set. So does a retreating edge, since a cycle may never end: post-dominance is not used. Along
@@ -20,22 +21,19 @@
 
 mod liveness;
 mod overwritten;
+mod rare;
+mod restoring;
 
 use crate::context::{Context, Counter};
-use crate::edit::chunks;
+use crate::edit::libcalls::{self, MAX_PROBED, MIN_TRIM};
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::ir::{Block, Inst, InstBuilder, TrapCode, types};
+use cranelift_codegen::ir::{Block, Inst, InstBuilder, TrapCode};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Alias, Direction, Location, Mask, Object};
-use memssa_ir::{BulkKind, Effect, Size, flags};
+use memssa_ir::{BulkKind, Effect, Size};
 use memssa_ssa::{Editor, Graph, RawView, Walker};
 use overwritten::{Extra, Overwritten};
-
-/// Two loads show that a range no longer than the smallest page can be read.
-const MAX_PROBED: u32 = 4096;
-/// Trimming less than this from a libcall saves nothing.
-const MIN_TRIM: u32 = 8;
 
 /// A write to cut down.
 struct Verdict {
@@ -64,6 +62,10 @@ pub struct Dse {
     tops: SecondaryMap<Block, (Range<u32>, Extra)>,
     saved: Vec<Location>,
     verdicts: Vec<Verdict>,
+    /// Stores to move, last first, each with the cold block that is to start with it.
+    rare: Vec<(Inst, Block)>,
+    /// The stores of values that were loaded through the same address.
+    restoring: Vec<Inst>,
 }
 
 impl Dse {
@@ -80,24 +82,35 @@ impl Dse {
         for &block in graph.flow.order().iter().rev() {
             self.block(graph, walker, block);
         }
+        let has_removed = !self.verdicts.is_empty();
         for verdict in self.verdicts.drain(..) {
             if cx.log.allow_at(verdict.counter, verdict.inst) {
                 apply(&mut cx.editor, &verdict);
             }
         }
+        self.rare.drain(..).for_each(|(store, cold)| rare::sink(cx, store, cold));
+        self.restoring
+            .drain(..)
+            .filter(|_| has_removed)
+            .for_each(|store| restoring::remove(cx, store));
     }
 
     fn block(&mut self, graph: Graph<'_>, walker: &mut Walker, block: Block) {
         let Graph { body, flow, oracle, .. } = graph;
         self.set.clear();
         if !flow.successors(block).any(|edge| flow.retreats(edge)) {
+            if let Some([hot, cold]) = rare::arms(graph, block) {
+                let (range, extra) = self.tops[hot].clone();
+                self.set.assign(&self.saved[range.start as usize..range.end as usize], extra);
+                rare::find(graph, walker, block, &self.set, |store| self.rare.push((store, cold)));
+            }
             for (index, edge) in flow.successors(block).enumerate() {
                 let (range, extra) = self.tops[flow.target(edge)].clone();
                 let theirs = &self.saved[range.start as usize..range.end as usize];
                 if index == 0 {
                     self.set.assign(theirs, extra)
                 } else {
-                    self.set.intersect(oracle.target(), theirs, extra)
+                    self.set.intersect(oracle, theirs, extra)
                 }
             }
         }
@@ -127,7 +140,7 @@ impl Dse {
     #[inline]
     fn observe(&mut self, graph: Graph<'_>, walker: &mut Walker, inst: Inst, may_stop: bool) {
         if may_stop {
-            self.set.expose(Mask::SHARED);
+            self.set.expose(Mask::VISIBLE);
         }
         if !self.set.is_empty() {
             let wide = graph.oracle.footprint(inst, Direction::Read, |place| {
@@ -144,7 +157,7 @@ impl Dse {
         let location = walker.locate(graph, &mut RawView(graph), &oracle.place_of(&transfer));
         let is_unread = self.liveness.needed(store).is_some_and(|bytes| bytes.is_empty());
         let (counter, after) = if oracle.may_trap(&transfer) {
-            self.set.expose(Mask::SHARED);
+            self.set.expose(Mask::VISIBLE);
             // A later store that claims less alignment might not trap where this one would.
             let this = Next::TrappingStore(location, transfer.flags.trap_code());
             let is_repeated =
@@ -156,9 +169,10 @@ impl Dse {
                 needed => needed.is_empty().then_some(Counter::OverwrittenStore),
             };
             self.set.write(oracle.target(), &location);
-            let is_hidden = counter.is_some() || !location.mask().meets(Mask::SHARED);
+            let is_hidden = counter.is_some() || !location.mask().meets(Mask::VISIBLE);
             (counter, if is_hidden { next } else { Next::Unknown })
         };
+        self.restoring.extend(restoring::source(body, &transfer).map(|_| store));
         self.verdicts.extend(counter.map(|counter| Verdict {
             inst: store,
             counter,
@@ -212,7 +226,7 @@ impl Dse {
         }
         // If it faults, it leaves its own destination unspecified, and everything else visible.
         if may_stop {
-            self.set.expose(Mask::SHARED);
+            self.set.expose(Mask::VISIBLE);
         }
         if bulk.kind != BulkKind::Compare && bulk.size != Size::ONWARD {
             self.set.write(oracle.target(), &written);
@@ -246,28 +260,8 @@ fn apply(editor: &mut Editor<'_>, verdict: &Verdict) {
     }
     let bulk = editor.body().bulk(inst);
     let size = bulk.size.bytes().expect("only a libcall of known size is judged");
-    let lost_ends =
-        [(0, needed.is_empty() || needed.start > 0), (size.wrapping_sub(1), needed.end < size)];
-    for (offset, _) in
-        lost_ends.into_iter().filter(|&(_, is_lost)| is_lost && must_probe && size > 0)
-    {
-        editor.ins(inst).load(types::I8, flags::plain(true), bulk.from, offset as i32);
+    if must_probe {
+        libcalls::probe(editor, inst, bulk.from, size, needed);
     }
-    if needed.is_empty() {
-        return chunks::remove(editor, inst, bulk.to);
-    }
-
-    let pointer = editor.target().pointer;
-    if editor.body()[inst].result.is_some() {
-        editor.replace_result(inst, bulk.to);
-    }
-    let length = editor.ins(inst).iconst(pointer, needed.len() as i64);
-    editor.set_operand(inst, 2, length);
-    let addresses =
-        if bulk.kind == BulkKind::Fill { &[bulk.to][..] } else { &[bulk.to, bulk.from] };
-    for (index, &address) in addresses.iter().enumerate().filter(|_| needed.start > 0) {
-        let skipped = editor.ins(inst).iconst(pointer, i64::from(needed.start));
-        let moved = editor.ins(inst).iadd(address, skipped);
-        editor.set_operand(inst, index, moved);
-    }
+    libcalls::trim(editor, inst, needed);
 }

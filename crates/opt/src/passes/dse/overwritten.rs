@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::StackSlot;
-use memssa_alias::{Addresses, Alias, Location, Mask, Object, Oracle};
+use memssa_alias::{Addresses, Alias, Class, Location, Mask, Object, Oracle};
 use memssa_ir::{Size, Target};
 
 /// When the set is full, the range that is overwritten furthest off is forgotten.
@@ -47,6 +47,14 @@ fn slice(target: &Target, origin: &Location, part: Range<i64>) -> Location {
     Location { offset, size: Size::of((part.end - part.start) as u64), ..*origin }
 }
 
+/// `range` without a region, which was claimed on only some paths.
+fn untagged(range: &Location) -> Location {
+    Location {
+        class: if range.class.is_traced() { range.class } else { Class::Untagged },
+        ..*range
+    }
+}
+
 impl Overwritten {
     #[inline]
     pub fn clear(&mut self) {
@@ -74,10 +82,17 @@ impl Overwritten {
     }
 
     #[inline]
-    pub fn intersect(&mut self, target: &Target, theirs: &[Location], extra: Extra) {
+    pub fn intersect(&mut self, oracle: Oracle<'_>, theirs: &[Location], extra: Extra) {
+        // Bytes that are overwritten on one side and die on the other are unseen on both.
+        let dies = |range: &Location, dying: u64| matches!(range.object, Object::Slot(slot) if dying & bit(slot) != 0 && !oracle.escapes.is_exposed(slot));
+        let (target, dying) = (oracle.target(), self.extra.dying);
         self.extra.dying &= extra.dying;
         self.extra.is_unproven |= extra.is_unproven;
         self.ranges.retain_mut(|ours| {
+            if dies(ours, extra.dying) {
+                *ours = untagged(ours);
+                return true;
+            }
             let common = theirs.iter().find_map(|other| {
                 let bytes = relative(target, ours, other)?;
                 let part = bytes.start.max(0)..bytes.end.min(length(ours));
@@ -85,6 +100,10 @@ impl Overwritten {
             });
             common.inspect(|common| *ours = *common).is_some()
         });
+        theirs
+            .iter()
+            .filter(|range| dies(range, dying))
+            .for_each(|range| self.write(target, &untagged(range)));
     }
 
     /// Takes out everything in these classes.
@@ -93,7 +112,7 @@ impl Overwritten {
         if classes != Mask::NONE {
             self.ranges.retain(|range| !range.mask().meets(classes));
             self.extra.dying = 0;
-            self.extra.is_unproven &= !classes.covers(Mask::SHARED);
+            self.extra.is_unproven &= !classes.covers(Mask::VISIBLE);
         }
     }
 

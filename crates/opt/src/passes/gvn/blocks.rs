@@ -152,18 +152,12 @@ impl Numberer<'_> {
 
     /// Takes in that control came along `edge`.
     fn learn_from(&mut self, edge: Edge) {
-        let Graph { body, flow, oracle, .. } = self.view.graph;
+        let Graph { body, flow, .. } = self.view.graph;
         let branch = &body[body.terminator(flow.source(edge))];
         match (branch.opcode, flow.index(edge)) {
             (Opcode::Brif, index) => {
                 let condition = self.view.operand(body.operand(branch, 0));
-                let numbering = &mut *self.view.numbering;
-                numbering.predicates.learn(
-                    &mut numbering.table,
-                    oracle.target().pointer,
-                    condition,
-                    index == 0,
-                );
+                self.learn(condition, index == 0);
             }
             (Opcode::BrTable, index @ 1..) => {
                 let selector = self.view.operand(body.operand(branch, 0));

@@ -318,6 +318,9 @@ impl Eliminator {
             Expr::Op(Extractlane | Insertlane, _, operands)
             | Expr::Op(Uextend | Sextend | Ireduce | Bitcast | Bswap | Splat, 0, operands)
             | Expr::Op(Ushr | Ishl | Bor | Iconcat, _, operands) => (1, operands),
+            Expr::Op(Select, _, operands) if table.target.lowers(Select, table[term].ty) => {
+                (1, operands)
+            }
             // Arithmetic is repeated only where a value does not dominate, and then just once.
             Expr::Op(Iadd | Isub | Imul | Band | Bxor, _, operands) => (MAX_COST / 2 + 1, operands),
             _ => return None,

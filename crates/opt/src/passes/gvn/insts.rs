@@ -113,11 +113,14 @@ impl Numberer<'_> {
     #[inline(never)]
     fn number_operation(&mut self, inst: Inst, result: Value) -> Option<Term> {
         let term = self.view.evaluate(inst, result, |view, value| view.operand(value))?;
-        let super::Numbering { table, predicates, .. } = &mut *self.view.numbering;
+        let super::Numbering { table, predicates, .. } = &*self.view.numbering;
         Some(match table.parts(term) {
-            Some((Opcode::Icmp, _)) if table[term].ty == types::I8 => predicates
-                .truth(table, term)
-                .map_or(term, |holds| table.constant(types::I8, holds.into())),
+            Some((Opcode::Icmp, _)) if table[term].ty == types::I8 => {
+                let truth = predicates.truth(table, term).or_else(|| self.implied(term));
+                truth.map_or(term, |holds| {
+                    self.view.numbering.table.constant(types::I8, holds.into())
+                })
+            }
             Some((Opcode::Select, [condition, yes, no])) => predicates
                 .truth(table, condition)
                 .map_or(term, |holds| if holds { yes } else { no }),
@@ -127,31 +130,36 @@ impl Numberer<'_> {
 
     /// Finds the dead edges of a branch, or whether a conditional trap can fire.
     fn number_test(&mut self, block: Block, inst: Inst) {
-        let Graph { body, flow, oracle, .. } = self.view.graph;
-        let tested = self.view.operand(body.operand(&body[inst], 0));
-        let super::Numbering { table, predicates, dead_edges, steps, .. } =
-            &mut *self.view.numbering;
+        let Graph { body, flow, .. } = self.view.graph;
+        let condition = body.operand(&body[inst], 0);
+        let tested = self.view.operand(condition);
+        let super::Numbering { table, predicates, .. } = &*self.view.numbering;
+        // A comparison just before its test has been looked into already.
+        let is_fresh = body.def(condition).inst() == body.previous(inst)
+            && body.producer(condition).opcode == Opcode::Icmp;
+        let truth = || {
+            predicates.truth(table, tested).or_else(|| (!is_fresh).then(|| self.implied(tested))?)
+        };
         let edges = flow.successors(block);
         let taken = match body[inst].opcode {
-            Opcode::Brif => predicates.truth(table, tested).map(|holds| usize::from(!holds)),
+            Opcode::Brif => truth().map(|holds| usize::from(!holds)),
             Opcode::BrTable => table
                 .int(tested)
                 .map(|case| (case as usize).saturating_add(1).min(edges.len()) % edges.len()),
             opcode => {
                 let passes_if = opcode == Opcode::Trapz;
-                match predicates.truth(table, tested) {
+                match truth() {
                     Some(holds) if holds == passes_if => {
-                        steps.push(Step::Idle(inst, Counter::RedundantTrap))
+                        self.view.numbering.steps.push(Step::Idle(inst, Counter::RedundantTrap))
                     }
-                    None if self.learns => {
-                        predicates.learn(table, oracle.target().pointer, tested, passes_if)
-                    }
+                    None if self.learns => self.learn(tested, passes_if),
                     _ => {}
                 }
                 None
             }
         };
         if let Some(taken) = taken {
+            let dead_edges = &mut self.view.numbering.dead_edges;
             edges.enumerate().for_each(|(index, edge)| dead_edges[edge] = index != taken);
         }
     }

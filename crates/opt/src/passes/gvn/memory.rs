@@ -14,7 +14,8 @@ use super::table::Expr;
 use super::{Numberer, Step};
 use crate::context::Counter;
 use crate::edit::coerce;
-use cranelift_codegen::ir::{Inst, types};
+use crate::edit::emit::Emit;
+use cranelift_codegen::ir::{Endianness, Inst, Opcode, types};
 use memssa_alias::{Address, Location, Object, Term};
 use memssa_ir::{BulkKind, Effect, Extension, Format, Size};
 use memssa_ssa::{Access, Clobber, Graph, View};
@@ -114,6 +115,9 @@ impl Numberer<'_> {
     #[inline]
     fn content_here(&mut self, state: Access, location: &Location, format: Format) -> Term {
         let graph = self.view.graph;
+        if let Some(content) = self.constant_content(location, format) {
+            return content;
+        }
         let clobber = self.walker.nearest(graph, &mut self.view, state, location);
         let mut content = self.content(clobber, location, format, MAX_DEPTH);
         if let Clobber::Def(def) = clobber
@@ -122,11 +126,56 @@ impl Numberer<'_> {
             content = self.note_copied(def, location, format, content);
         }
         let numbering = &self.view.numbering;
-        if numbering.predicates.equal_pointers.is_empty() || numbering.table[content].was_in_memory
-        {
+        if numbering.table[content].was_in_memory {
             return content;
         }
-        self.content_by_equal_pointer(state, location, format).unwrap_or(content)
+        let found = self.content_by_equal_pointer(state, location, format);
+        found.or_else(|| self.content_by_choice(state, location, format)).unwrap_or(content)
+    }
+
+    /// What `location` always holds, if it is in a constant symbol.
+    #[inline]
+    fn constant_content(&mut self, location: &Location, format: Format) -> Option<Term> {
+        let oracle = self.view.graph.oracle;
+        let bytes = self.walker.addresses.constant(oracle, location)?;
+        let is_plain =
+            format.order == Endianness::Little && coerce::is_coercible(oracle.target(), format);
+        Some(match bytes.filter(|_| is_plain) {
+            Some(bytes) => {
+                let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte));
+                self.view.numbering.table.constant(format.ty, bits)
+            }
+            None => self.unknown_content(location, format, None),
+        })
+    }
+
+    /// If the address depends on a `select`, and the content is known either way, the choice of those.
+    #[inline]
+    fn content_by_choice(
+        &mut self,
+        state: Access,
+        location: &Location,
+        format: Format,
+    ) -> Option<Term> {
+        let (oracle, table) = (self.view.graph.oracle, &self.view.numbering.table);
+        let (leaf, [condition, yes, no]) =
+            self.walker.addresses.leaves(location.base).find_map(|leaf| {
+                table
+                    .parts(leaf)
+                    .filter(|parts| parts.0 == Opcode::Select)
+                    .map(|parts| (leaf, parts.1))
+            })?;
+        if !oracle.target().lowers(Opcode::Select, format.ty) {
+            return None;
+        }
+        let mut content_if = |arm| {
+            let chosen =
+                self.walker.substitute(self.view.graph, &self.view, location, &[(leaf, arm)])?;
+            let content = self.content_at(state, &chosen, format, 0);
+            self.view.numbering.table[content].was_in_memory.then_some(content)
+        };
+        let operands = [condition, content_if(yes)?, content_if(no)?];
+        Some(self.view.numbering.table.op(Opcode::Select, format.ty, &operands, 0))
     }
 
     /// Notes what `copy` left in `location`, for a load that runs out of depth there. A chain of
@@ -219,6 +268,9 @@ impl Numberer<'_> {
         format: Format,
         depth: u32,
     ) -> Term {
+        if let Some(content) = self.constant_content(location, format) {
+            return content;
+        }
         let clobber = self.walker.clobber_of(self.view.graph, &mut self.view, state, location);
         self.content(clobber, location, format, depth)
     }

@@ -28,6 +28,7 @@
 
 mod assume;
 mod blocks;
+mod conditions;
 mod eliminate;
 mod insts;
 mod memory;

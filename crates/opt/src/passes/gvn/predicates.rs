@@ -4,15 +4,16 @@
 //! An equality of narrow integers maps the newer number to the older or to a constant. An equality of two
 //! pointer-width variables rewrites nothing, since the end of one object may equal the start of
 //! the next; it only offers a load a second address to look under. `fcmp` teaches nothing but its
-//! own result.
+//! own result. Each comparison of integers is also kept as a fact about [order](crate::proof::order).
 
 use super::table::Table;
 use crate::edit::emit::Emit;
+use crate::proof::order::Fact;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, Type};
-use cranelift_entity::EntityRef;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use memssa_alias::Term;
 use memssa_ir::{Scopes, Undoable};
 
@@ -25,10 +26,17 @@ pub enum Predicate {
     NonZero,
 }
 
+/// An index into the facts, plus one, or zero.
+type Link = u32;
+
 #[derive(Default)]
 pub struct Predicates {
     known: Undoable<Predicate>,
-    scopes: Scopes<u32>,
+    scopes: Scopes<(u32, usize)>,
+    /// Each fact, and for either side the fact before it about the same term.
+    facts: Vec<(Fact, [Link; 2])>,
+    /// The newest fact about each term.
+    newest: SecondaryMap<Term, Link>,
     /// Pairs of equal pointers, newest last, each with the number of the change that taught it.
     pub equal_pointers: Vec<(u32, Term, Term)>,
 }
@@ -37,16 +45,49 @@ impl Predicates {
     pub fn clear(&mut self) {
         self.known.clear();
         self.scopes.clear();
+        self.forget_facts(0);
         self.equal_pointers.clear();
     }
 
     /// Forgets what does not hold at the top of the block with this subtree.
     #[inline]
     pub fn enter(&mut self, subtree: Range<u32>) {
-        if let Some(changes) = self.scopes.enter(subtree, self.known.changes()) {
+        if let Some((changes, facts)) =
+            self.scopes.enter(subtree, (self.known.changes(), self.facts.len()))
+        {
+            self.forget_facts(facts);
             self.known.roll_back(changes);
             while self.equal_pointers.pop_if(|(since, ..)| *since >= changes).is_some() {}
         }
+    }
+
+    #[inline]
+    fn forget_facts(&mut self, kept: usize) {
+        for (fact, links) in self.facts.drain(kept..).rev() {
+            for (side, link) in fact.sides.into_iter().zip(links) {
+                side.base.into_iter().for_each(|term| self.newest[term] = link);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn add_fact(&mut self, fact: Fact) {
+        let links = fact.sides.map(|side| side.base.map_or(0, |term| self.newest[term]));
+        self.facts.push((fact, links));
+        for term in fact.sides.iter().filter_map(|side| side.base) {
+            self.newest[term] = self.facts.len() as Link;
+        }
+    }
+
+    /// The facts that have `term` on one side, newest first.
+    #[inline]
+    pub fn about(&self, term: Term) -> impl Iterator<Item = Fact> {
+        let mut link = self.newest[term];
+        core::iter::from_fn(move || {
+            let (fact, links) = self.facts[link.checked_sub(1)? as usize];
+            link = links[usize::from(fact.sides[1].base == Some(term))];
+            Some(fact)
+        })
     }
 
     /// `term`, or what it is known to be.

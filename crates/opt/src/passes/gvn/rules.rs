@@ -133,11 +133,33 @@ pub fn binary(t: &mut Table, opcode: Opcode, ty: Type, x: Term, y: Term) -> Opti
         (Bor, With(Ishl, a, up), With(Ushr, b, down)) | (Bor, With(Ushr, b, down), With(Ishl, a, up))
             if a == b && up + down == bits && t.target.lowers(Rotl, ty) => with(t, Rotl, a, up),
 
+        // A word that was taken apart, and is put together again.
+        (Bor, ..) if let (Some((a, 0, low)), Some((b, 0, high))) = (field(t, x, 5), field(t, y, 5))
+            && a == b && a != x && a != y && t[a].ty == ty => with(t, Band, a, low | high),
+
         // A shift reads only the low bits of its amount, whatever type that has.
         (Ishl | Ushr | Sshr, _, Unary(Uextend | Sextend | Ireduce, b)) => t.op(opcode, ty, &[x, b], 0),
         (Ishl | Ushr | Sshr, _, With(Band, b, c)) if c % bits == bits - 1 => t.op(opcode, ty, &[x, b], 0),
         _ => return None,
     })
+}
+
+/// `x` as another number, moved left by some bits, of which a mask keeps some.
+fn field(t: &Table, x: Term, depth: u32) -> Option<(Term, i32, u64)> {
+    let depth = depth.checked_sub(1)?;
+    let inner = |y| field(t, y, depth).or(Some((y, 0, mask(t[y].ty))));
+    let (whole, shift, kept) = match shape(t, x) {
+        Unary(Uextend | Ireduce, y) => inner(y)?,
+        With(Band, y, c) => inner(y).map(|(whole, shift, kept)| (whole, shift, kept & c))?,
+        With(Ishl, y, c) => {
+            inner(y).map(|(whole, shift, kept)| (whole, shift + c as i32, kept << c))?
+        }
+        With(Ushr, y, c) => {
+            inner(y).map(|(whole, shift, kept)| (whole, shift - c as i32, kept >> c))?
+        }
+        _ => return None,
+    };
+    Some((whole, shift, kept & mask(t[x].ty)))
 }
 
 /// `opcode` on `x`, with a result of type `ty`.

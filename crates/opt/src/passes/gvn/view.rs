@@ -6,11 +6,12 @@
 use super::Numbering;
 use super::table::Expr;
 use crate::edit::emit::Emit;
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
-    Block, Endianness, Inst, InstructionData, Opcode, Type, Value, ValueDef,
+    Block, Endianness, Inst, InstructionData, Opcode, Type, Value, ValueDef, types,
 };
 use memssa_alias::{Mask, Shape, Term, Terms};
-use memssa_ir::{Edge, Effect, Form, flags, is_word};
+use memssa_ir::{Edge, Effect, Form, flags, is_word, signed};
 use memssa_ssa::{Access, Graph, View};
 
 /// How many instructions deep to evaluate an address that this pass has not reached.
@@ -84,6 +85,7 @@ impl NumberedView<'_> {
             Form::Symbol(symbol) => self.numbering.table.intern(Expr::Symbol(symbol), ty, 0),
             Form::Compare(condition) => {
                 let (x, y) = (nth(0), nth(1));
+                let [x, y] = self.offsets_in_one_slot(condition, [x, y]).unwrap_or([x, y]);
                 self.numbering.table.compare(condition, ty, x, y)
             }
             Form::Binary if !op.has_more_results => {
@@ -105,7 +107,27 @@ impl NumberedView<'_> {
         })
     }
 
-    /// The same for the less common instructions, given the numbers of their operands.
+    /// The offsets of two addresses in one slot, which compare as the addresses do.
+    #[inline]
+    fn offsets_in_one_slot(&mut self, condition: IntCC, addresses: [Term; 2]) -> Option<[Term; 2]> {
+        let table = &mut self.numbering.table;
+        let place = |address: Term| {
+            let (base, more) = match table.parts(address) {
+                Some((Opcode::Iadd, [base, more, _])) => {
+                    (base, signed(table.int(more)?, table[more].ty))
+                }
+                _ => (address, 0),
+            };
+            let Expr::Slot(slot, offset) = table[base].expr else { return None };
+            let offset = u32::try_from(more.checked_add(offset.into())?).ok()?;
+            (offset <= self.graph.func.sized_stack_slots[slot].size).then_some((slot, offset))
+        };
+        let [first, second] = [place(addresses[0])?, place(addresses[1])?];
+        let is_decided = first.0 == second.0 && condition == condition.unsigned();
+        is_decided.then(|| [first, second].map(|(_, offset)| table.word(types::I32, offset.into())))
+    }
+
+    /// The number of a less common instruction, given the numbers of their operands.
     fn evaluate_on(&mut self, inst: Inst, ty: Type, operands: &[Term]) -> Option<Term> {
         use InstructionData::*;
         let Graph { func, body, oracle, .. } = self.graph;

@@ -24,7 +24,9 @@ use crate::context::{Context, Note};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{FuncRef, Function, Inst, InstructionData, Opcode, Value};
-use memssa_ir::facts::{FunctionFacts, Inlinable, NameRef, Refusal, module_tables};
+use memssa_ir::facts::{
+    FunctionFacts, Inlinable, NameRef, Refusal, function_tables_mut, module_tables,
+};
 use memssa_ir::{Body, Effect, Environment, direct_callee};
 use memssa_ssa::Graph;
 use policy::Allowance;
@@ -76,6 +78,8 @@ impl Inliner {
             cx.editor.release_movable_loads(true);
             let env = *cx.editor.env();
             let facts = facts.get_or_insert_with(|| env.function.clone());
+            // The caller's own accesses are `notrap` by now, and the callees' are not covered.
+            function_tables_mut(facts).never_traps = false;
             if cx.editor.body().has_stack_maps() {
                 // The calls that have them may all go.
                 facts.calls_can_collect();
@@ -106,9 +110,8 @@ impl Inliner {
             let is_new =
                 call.as_u32() as usize >= first_new && (first_new == 0 || op.is_indirect());
             if op.effect == Effect::Call && is_new {
-                let site = kept_callee(graph, &env, call).and_then(|(callee, body)| {
-                    policy::assess(graph, &env, cx.inlining, call, callee, body)
-                });
+                let site = kept_callee(graph, &env, call)
+                    .and_then(|(callee, body)| policy::assess(cx, &env, call, callee, body));
                 match site {
                     Ok(site) => self.sites.push(Site { rank: self.sites.len(), ..site }),
                     Err(reason) => cx.log.note(call, Note::Refused(reason)),

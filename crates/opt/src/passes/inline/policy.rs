@@ -1,7 +1,7 @@
 //! Which calls can be inlined where they stand, and which of those are worth it.
 
 use super::{Site, gains};
-use crate::context::{Context, Counter, InlineSettings, Level, Note};
+use crate::context::{Context, Counter, Level, Note};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
@@ -66,7 +66,7 @@ impl Allowance {
         let size = BASE_GROWTH + GROWTH_FACTOR * cx.survey.insts as u32;
         let Graph { body, flow, .. } = cx.editor.graph();
         let mut ops = flow.order().iter().flat_map(|&block| body.ops(block));
-        let frame = match cx.inlining.may_recurse {
+        let frame = match cx.may_recurse {
             true => own / 2 + RECURSIVE_FRAME_GROWTH,
             // It may be recursive, for all that we can see.
             false if ops.any(|(_, op)| op.is_indirect()) => own.saturating_add(OPEN_FRAME_GROWTH),
@@ -89,21 +89,19 @@ impl Allowance {
 
 /// Sums up inlining `body` at `call`, unless it cannot be done or is not worth it.
 pub fn assess(
-    graph @ Graph { func, body: caller, flow, .. }: Graph<'_>,
+    cx: &Context<'_>,
     env: &Environment<'_>,
-    settings: InlineSettings,
     call: Inst,
     callee: FuncRef,
     body: Arc<Inlinable>,
 ) -> Result<Site, Refusal> {
+    let graph @ Graph { func, body: caller, flow, .. } = cx.editor.graph();
     let wish = wish(func, env, call, callee)?.max(body.wish);
     if wish == Inlining::Never {
         return Err("a fact forbids it");
     }
     // Most calls are settled without a look at the callee, which is not in the cache.
-    if wish != Inlining::Always
-        && !could_pay(settings.level, body.least_growth)
-        && settings.level != Level::O1
+    if wish != Inlining::Always && !could_pay(cx.level, body.least_growth) && cx.level != Level::O1
     {
         return Err("its callee is too large");
     }
@@ -116,11 +114,11 @@ pub fn assess(
     let block = caller.block(call).expect("the call is in a block");
     let (depth, is_forced) = (flow.depth(block), wish == Inlining::Always);
     // A loop pays for the call that leads to it, and needs the registers for itself.
-    let limit = limits(settings.level)[usize::from(depth > 0)] / if body.has_loop { 2 } else { 1 };
+    let limit = limits(cx.level)[usize::from(depth > 0)] / if body.has_loop { 2 } else { 1 };
     let comes_back = |&inner: &Inst| !body.func.dfg.insts[inner].opcode().is_return();
     match () {
         _ if is_forced => {}
-        _ if settings.level == Level::O1 => {
+        _ if cx.level == Level::O1 => {
             return Err("at this level only a fact has a call inlined");
         }
         _ if body.may_recurse => return Err("its callee is recursive"),
@@ -129,7 +127,7 @@ pub fn assess(
             return Err("its caller's frame would outlive a tail call");
         }
         _ if growth > limit => return Err("its callee is too large"),
-        _ if settings.may_recurse && body.size > MAX_SIZE_IN_RECURSION => {
+        _ if cx.may_recurse && body.size > MAX_SIZE_IN_RECURSION => {
             return Err("the frame of a recursive function would grow");
         }
         _ => {}

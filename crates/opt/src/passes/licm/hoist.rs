@@ -1,37 +1,52 @@
-//! Hoists loads, in block order, so that one which yields an address goes before those that use it.
+//! Hoists loads and conditional traps, in block order, so that one which yields an address goes before those that use it.
 
 use super::preheader;
+use super::safety::is_accessible;
 use super::summary::Summaries;
 use crate::context::{Context, Counter, Note};
-use cranelift_codegen::ir::{Block, Inst, Opcode, Value, ValueDef};
-use memssa_alias::Location;
+use crate::edit::recipe::{move_recipe, recipe};
+use cranelift_codegen::ir::{Block, Inst, Opcode};
 use memssa_ir::flags::Change;
-use memssa_ir::{Effect, Loop, Transfer, flags};
-use memssa_ssa::{Above, Editor, Graph, Kind, RawView, Walker};
+use memssa_ir::{Effect, Loop, flags};
+use memssa_ssa::{Graph, Kind, RawView};
 use smallvec::SmallVec;
-
-/// The most instructions that move with a load to compute its address.
-const MAX_ADDRESS_INSTS: usize = 12;
-/// How many accesses before a loop are searched for one that shows the bytes to be there.
-const MAX_WITNESSES: usize = 16;
-
-/// Instructions, each after those that it uses.
-pub type Recipe = SmallVec<[Inst; 8]>;
 
 pub fn run(cx: &mut Context<'_>, summaries: &mut Summaries) {
     for position in 0..cx.editor.flow().order().len() {
         let block = cx.editor.flow().order()[position];
-        let Graph { flow, ssa, .. } = cx.editor.graph();
+        let Graph { body, flow, oracle, ssa, .. } = cx.editor.memory().0;
         let Some(inner) = flow.innermost(block) else { continue };
         let written = summaries.loops[inner].written.wide;
-        let uses = ssa
-            .accesses(block)
-            .filter(|&access| ssa.kind(access) == Kind::Use && !written.meets(ssa.mask(access)));
-        for load in uses.map(|access| ssa.inst(access)).collect::<SmallVec<[Inst; 16]>>() {
-            if cx.editor.body()[load].effect == Effect::Load {
-                hoist(cx, summaries, load, block);
+        let may_stay = |inst| {
+            let is_unwritten =
+                |access| ssa.kind(access) == Kind::Use && !written.meets(ssa.mask(access));
+            oracle.symbols.has_constants() || ssa.access(inst).is_some_and(is_unwritten)
+        };
+        let candidates = body.ops(block).filter(|&(inst, op)| match op.effect {
+            Effect::Load => may_stay(inst),
+            _ => matches!(op.opcode, Opcode::Trapz | Opcode::Trapnz),
+        });
+        for inst in candidates.map(|(inst, _)| inst).collect::<SmallVec<[Inst; 16]>>() {
+            match cx.editor.body()[inst].effect {
+                Effect::Load => hoist(cx, summaries, inst, block),
+                _ => hoist_trap(cx, summaries, inst, inner),
             }
         }
+    }
+}
+
+/// A trap whose condition never changes goes before `this`, if it would be the first thing noticed.
+fn hoist_trap(cx: &mut Context<'_>, summaries: &mut Summaries, trap: Inst, this: Loop) {
+    let graph @ Graph { body, .. } = cx.editor.graph();
+    if let Some(before) = preheader(graph, this).map(|block| body.terminator(block))
+        && let Some(recipe) = recipe(graph, this, body.operand(&body[trap], 0))
+        && summaries.is_certain(graph, trap, true)
+        && cx.log.allow(Counter::HoistedTrap)
+    {
+        move_recipe(&mut cx.editor, &recipe, before);
+        cx.editor.move_before(trap, before);
+        let graph = cx.editor.memory().0;
+        summaries.find_certain(graph, this);
     }
 }
 
@@ -39,9 +54,11 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
     let (graph, walker) = cx.editor.memory();
     let Graph { func, body, flow, oracle, .. } = graph;
     let transfer = body.transfer(load);
-    // Cranelift hoists a constant load from an argument by itself, and a cold one is better left.
+    // A plain constant load from an argument is placed as pure code is, and a cold one is better left.
     let is_constant = flags::is_constant(transfer.flags);
-    if (is_constant && body.is_argument(transfer.address)) || func.is_effectively_cold(block) {
+    if (is_constant && body[load].opcode == Opcode::Load && body.is_argument(transfer.address))
+        || func.is_effectively_cold(block)
+    {
         return;
     }
     let (mut at, mut flags, mut best) = (load, transfer.flags, None);
@@ -84,75 +101,4 @@ fn hoist(cx: &mut Context<'_>, summaries: &mut Summaries, load: Inst, block: Blo
         cx.editor.set_flags(load, flags);
         cx.editor.move_before(load, before);
     }
-}
-
-/// Moves the instructions of `recipe`, which may then run where they did not.
-pub fn move_recipe(editor: &mut Editor<'_>, recipe: &[Inst], before: Inst) {
-    for &inst in recipe {
-        if editor.body()[inst].effect == Effect::Load {
-            editor.set_flags(inst, flags::relocated(editor.body().transfer(inst).flags));
-        }
-        editor.move_before(inst, before);
-    }
-}
-
-/// The instructions in `this` that compute `value`, if it is the same in every iteration.
-pub fn recipe(graph: Graph<'_>, this: Loop, value: Value) -> Option<Recipe> {
-    let mut recipe = Recipe::new();
-    add_to_recipe(graph, this, value, MAX_ADDRESS_INSTS, &mut recipe).map(|()| recipe)
-}
-
-fn add_to_recipe(
-    graph: Graph<'_>,
-    this: Loop,
-    value: Value,
-    depth: usize,
-    recipe: &mut Recipe,
-) -> Option<()> {
-    let Graph { func, body, flow, .. } = graph;
-    let inst = match body.def(value) {
-        ValueDef::Param(block, _) => return (!flow.contains(this, block)).then_some(()),
-        def => def.inst()?,
-    };
-    if !flow.contains(this, body.block(inst)?) || recipe.contains(&inst) {
-        return Some(());
-    }
-    let is_movable = match body[inst].effect {
-        Effect::Load => flags::is_constant(body.transfer(inst).flags),
-        effect => effect == Effect::Pure && body[inst].opcode != Opcode::SelectSpectreGuard,
-    };
-    let depth = depth.checked_sub(1).filter(|_| is_movable)?;
-    body.operands(func, inst)
-        .try_for_each(|operand| add_to_recipe(graph, this, operand, depth, recipe))?;
-    recipe.push(inst);
-    (recipe.len() <= MAX_ADDRESS_INSTS).then_some(())
-}
-
-/// Whether `location` can be read at the end of `block`: it is inside a slot, or was just accessed.
-pub fn is_accessible(
-    graph: Graph<'_>,
-    walker: &mut Walker,
-    transfer: &Transfer,
-    location: &Location,
-    block: Block,
-) -> bool {
-    let Graph { body, oracle, ssa, .. } = graph;
-    if oracle.is_in_bounds(&oracle.place_of(transfer)) {
-        return true;
-    }
-    for met in graph.above(block, ssa.last(block)).take(MAX_WITNESSES) {
-        let Above::Access(access) = met else { continue };
-        let inst = ssa.inst(access);
-        if !matches!(body[inst].effect, Effect::Load | Effect::Store) {
-            return false;
-        }
-        let place = oracle.place_of(&body.transfer(inst));
-        let witness = walker.locate(graph, &mut RawView(graph), &place);
-        if let Some(start @ 0..) = walker.addresses.alias(oracle, &witness, location).distance()
-            && location.size.bytes().map(|size| start as u32 + size) <= witness.size.bytes()
-        {
-            return true;
-        }
-    }
-    false
 }

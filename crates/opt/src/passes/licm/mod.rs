@@ -7,7 +7,8 @@
 //!
 //! A load is [`hoist`]ed out of as many loops as leave its bytes alone. A location that a loop
 //! writes, and that every access there either matches or misses, is [`promote`]d to a parameter, and
-//! its stores sink to the exits if nothing can tell.
+//! its stores sink to the exits if nothing can tell. A trap on a condition that never changes is
+//! hoisted too. At `O3`, a small loop is [copied](copy) where that frees what is left.
 //!
 //! **Soundness.** What a loop writes comes from its [`summary`], never from a clobber query, whose
 //! answer may be outside the loop although the two meet on the first iteration. A load goes before
@@ -18,12 +19,13 @@
 //! Each level that a load climbs, and each loop that is searched for promotion, is paid for from
 //! the budget.
 
-mod finite;
+mod copy;
 mod hoist;
 mod promote;
+mod safety;
 mod summary;
 
-use crate::context::{Context, Counter};
+use crate::context::{Context, Counter, Level};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Opcode};
 use memssa_ir::{Effect, Loop};
@@ -34,6 +36,7 @@ use smallvec::SmallVec;
 pub struct Licm {
     summaries: summary::Summaries,
     promoter: promote::Promoter,
+    copier: copy::Copier,
 }
 
 impl Licm {
@@ -42,12 +45,20 @@ impl Licm {
         if cx.editor.flow().loops().len() == 0 {
             return;
         }
+        self.summarise(cx);
+        hoist::run(cx, &mut self.summaries);
+        if cx.level == Level::O3 && self.copier.run(cx, &mut self.summaries) {
+            self.summarise(cx);
+            hoist::run(cx, &mut self.summaries);
+        }
+        self.promoter.run(cx, &mut self.summaries);
+    }
+
+    fn summarise(&mut self, cx: &mut Context<'_>) {
         make_preheaders(cx);
         cx.editor.require_ssa();
         let (graph, walker) = cx.editor.memory();
         self.summaries.compute(graph, walker);
-        hoist::run(cx, &mut self.summaries);
-        self.promoter.run(cx, &mut self.summaries);
     }
 }
 
@@ -65,7 +76,7 @@ fn make_preheaders(cx: &mut Context<'_>) {
     let has_accesses = |this: Loop| {
         let mut insts = flow.blocks(this).flat_map(|block| body.ops(block));
         !flow.is_innermost(this)
-            || insts.any(|(_, op)| matches!(op.effect, Effect::Load | Effect::Store))
+            || insts.any(|(_, op)| matches!(op.effect, Effect::Load | Effect::Store | Effect::Trap))
     };
     let lacking = flow.loops().filter(|&this| {
         !flow.is_irreducible_entry(flow.header(this))

@@ -1,23 +1,26 @@
 //! Keeps a location that a loop writes in a parameter, outer loops first.
 //!
 //! The loads always go. The stores sink to the exits only if nothing in the loop can see them:
-//! either the location is in a private slot, or nothing in the loop may stop, a store comes before
-//! every exit, and the loop provably ends.
+//! either the location is in a private slot, or nothing in the loop may stop and it provably ends.
+//! An exit that can be reached with no store made stores only if the value has changed.
 
-use super::hoist::Recipe;
+use super::preheader;
+use super::safety::{is_accessible, is_anticipated};
 use super::summary::Summaries;
-use super::{finite, hoist, preheader};
 use crate::context::{Context, Counter};
 use crate::cost::growth;
 use crate::edit::coerce;
 use crate::edit::emit::Code;
+use crate::edit::recipe::{Recipe, move_recipe, recipe};
 use crate::edit::variables::{Mention, Variables};
+use crate::proof::finite;
 use alloc::vec::Vec;
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Inst, InstBuilder, MemFlagsData, Value};
 use memssa_alias::{Alias, Class, Direction, Location};
 use memssa_ir::flags::Change;
-use memssa_ir::{Effect, Loop, Transfer, flags};
-use memssa_ssa::{Graph, Kind, RawView, Walker};
+use memssa_ir::{Effect, Loop, Transfer, branches, flags, is_word};
+use memssa_ssa::{Editor, Graph, Kind, RawView, Walker};
 use smallvec::SmallVec;
 
 /// More exits than this would each get a store.
@@ -31,6 +34,31 @@ struct Sunk {
     offset: i32,
     flags: MemFlagsData,
     original: Inst,
+    /// If the loop may not have stored, the value from before it.
+    unless: Option<Value>,
+}
+
+#[derive(Clone, Copy)]
+struct Exit {
+    edge: (Block, usize),
+    is_conditional: bool,
+}
+
+impl Sunk {
+    fn make(self, editor: &mut Editor<'_>) {
+        let Self { edge: (from, index), value, address, offset, flags, original, unless } = self;
+        let mut block = editor.split_edge(from, index);
+        if let Some(old) = unless {
+            let (test, call) = (editor.terminator(block), branches(editor.func(), block)[0]);
+            let pool = &editor.func().dfg.value_lists;
+            let (to, arguments) = (call.block(pool), call.args(pool).collect::<SmallVec<[_; 8]>>());
+            let is_same = editor.ins(test).icmp(IntCC::Equal, old, value);
+            let storing = editor.split_edge(block, 0);
+            editor.add_edge(block, is_same, to, &arguments);
+            block = storing;
+        }
+        editor.ins_like(editor.terminator(block), original).store(flags, value, address, offset);
+    }
 }
 
 struct Plan {
@@ -43,7 +71,7 @@ struct Plan {
     /// Whether the new accesses run only where the loop was sure to touch these bytes.
     change: Change,
     /// Set if the stores sink.
-    exits: Option<SmallVec<[(Block, usize); MAX_EXITS]>>,
+    exits: Option<SmallVec<[Exit; MAX_EXITS]>>,
 }
 
 #[derive(Default)]
@@ -53,26 +81,31 @@ pub struct Promoter {
     mentions: Vec<Mention>,
     variables: Variables,
     sunk: Vec<Sunk>,
+    /// The locations of the loop in hand that have a register already.
+    carried: Vec<usize>,
 }
 
 impl Promoter {
     pub fn run(&mut self, cx: &mut Context<'_>, summaries: &mut Summaries) {
         for this in cx.editor.flow().loops().rev() {
-            for at in 0..summaries.loops[this].written.locations.len() {
-                let (graph, walker) = cx.editor.memory();
-                if let Some(plan) = self.plan(graph, walker, summaries, this, at) {
-                    self.apply(cx, &plan);
+            self.carried.clear();
+            // A counter that has left memory may show that the loop ends, so that stores can sink.
+            for _ in 0..2 {
+                let mut has_left_stores = false;
+                for at in 0..summaries.loops[this].written.locations.len() {
+                    let (graph, walker) = cx.editor.memory();
+                    if let Some(plan) = self.plan(graph, walker, summaries, this, at) {
+                        has_left_stores |= plan.exits.is_none();
+                        self.apply(cx, &plan);
+                    }
+                }
+                if !has_left_stores {
+                    break;
                 }
             }
         }
         // Each store has the edge to itself or shares it with others that it cannot alias.
-        for Sunk { edge: (from, index), value, address, offset, flags, original } in
-            self.sunk.drain(..)
-        {
-            let block = cx.editor.split_edge(from, index);
-            let jump = cx.editor.terminator(block);
-            cx.editor.ins_like(jump, original).store(flags, value, address, offset);
-        }
+        self.sunk.drain(..).for_each(|sunk| sunk.make(&mut cx.editor));
     }
 
     fn plan(
@@ -94,18 +127,18 @@ impl Promoter {
         if !coerce::is_coercible(oracle.target(), model.format) {
             return None;
         }
-        let (before, recipe) =
-            (preheader(graph, this)?, hoist::recipe(graph, this, model.address)?);
+        let (before, recipe) = (preheader(graph, this)?, recipe(graph, this, model.address)?);
         let mut others = written.locations.iter().filter(|other| other.0 != location);
         if !others.all(|other| walker.addresses.alias(oracle, &other.0, &location) == Alias::No) {
             return None;
         }
-        if !summaries.pressure.has_room(graph, graph.budget, this, model.format.ty) {
+        let is_carried = self.carried.contains(&at);
+        if !is_carried && !summaries.pressure.has_room(graph, graph.budget, this, model.format.ty) {
             return None;
         }
         let is_seen = self.collect(graph, walker, this, &location)?;
         let first = self.accesses.first()?.0;
-        let exits = (!is_seen).then(|| self.exits(graph, this, &location)).flatten();
+        let exits = (!is_seen).then(|| self.exits(graph, walker, this, &location)).flatten();
         let has_loads = self.accesses.iter().any(|access| !access.2);
         if !has_loads && exits.is_none() {
             return None;
@@ -118,12 +151,17 @@ impl Promoter {
         let is_certain = !(leader.writes && may_trap)
             && graph.flow.innermost(self.accesses[0].1) == Some(this)
             && summaries.is_certain(graph, first, may_trap);
-        let is_safe = is_certain || hoist::is_accessible(graph, walker, &model, &location, before);
-        if !is_safe || !summaries.pressure.claim(graph, graph.budget, this, model.format.ty) {
+        let is_safe = is_certain
+            || is_accessible(graph, walker, &model, &location, before)
+            || is_anticipated(graph, walker, (this, graph.flow.header(this)), &location, false);
+        if !is_safe
+            || !(is_carried || summaries.pressure.claim(graph, graph.budget, this, model.format.ty))
+        {
             return None;
         }
+        self.carried.push(at);
         // The accesses to a private slot are matched whatever regions they name.
-        let is_alike = !matches!(location.class, Class::Private(_));
+        let is_alike = !location.class.is_traced();
         let change = if is_certain && is_alike { Change::Regrouped } else { Change::Speculated };
         Some(Plan { model: (store, model), recipe, before, first, change, exits })
     }
@@ -182,25 +220,36 @@ impl Promoter {
     fn exits(
         &self,
         graph: Graph<'_>,
+        walker: &mut Walker,
         this: Loop,
         location: &Location,
-    ) -> Option<SmallVec<[(Block, usize); MAX_EXITS]>> {
+    ) -> Option<SmallVec<[Exit; MAX_EXITS]>> {
         let Graph { body, flow, oracle, .. } = graph;
         let stores = || self.accesses.iter().filter(|access| access.2);
-        if !stores().all(|store| !oracle.may_trap(&body.transfer(store.0))) {
+        let is_private = matches!(location.class, Class::Private(_));
+        let mut insts = flow.blocks(this).flat_map(|block| body.ops(block));
+        let is_unseen = stores().all(|store| !oracle.may_trap(&body.transfer(store.0)))
+            && (is_private
+                || (finite::provably_ends(graph, this)
+                    && !insts.any(|(inst, _)| oracle.may_stop_or_remap(inst))));
+        if !is_unseen {
             return None;
         }
+        let mut exits = SmallVec::new();
         let edges = flow.blocks(this).flat_map(|block| flow.successors(block));
-        let exits = edges.filter(|&edge| !flow.contains(this, flow.target(edge)));
-        let exits: SmallVec<_> =
-            exits.take(MAX_EXITS + 1).map(|edge| (flow.source(edge), flow.index(edge))).collect();
-        let is_unseen = matches!(location.class, Class::Private(_)) || {
-            let mut insts = flow.blocks(this).flat_map(|block| body.ops(block));
-            exits.iter().all(|&(exit, _)| stores().any(|store| flow.dominates(store.1, exit)))
-                && finite::provably_ends(graph, this)
-                && !insts.any(|(inst, _)| graph.oracle.may_stop_or_remap(inst))
-        };
-        (is_unseen && exits.len() <= MAX_EXITS).then_some(exits)
+        for edge in edges.filter(|&edge| !flow.contains(this, flow.target(edge))) {
+            let from = flow.source(edge);
+            let is_conditional = !is_private
+                && !stores().any(|store| flow.dominates(store.1, from))
+                && (flow.retreats(edge)
+                    || !is_anticipated(graph, walker, (this, flow.target(edge)), location, true));
+            let can_compare = || stores().all(|store| is_word(body.transfer(store.0).format.ty));
+            if exits.len() == MAX_EXITS || (is_conditional && !can_compare()) {
+                return None;
+            }
+            exits.push(Exit { edge: (from, flow.index(edge)), is_conditional });
+        }
+        Some(exits)
     }
 
     fn apply(&mut self, cx: &mut Context<'_>, plan: &Plan) {
@@ -218,7 +267,7 @@ impl Promoter {
         let find = |mentions: &[Mention], block| {
             mentions.binary_search_by_key(&flow.position(block), |at| flow.position(at.block))
         };
-        for &(exit, _) in plan.exits.iter().flatten() {
+        for &Exit { edge: (exit, _), .. } in plan.exits.iter().flatten() {
             if let Err(at) = find(&self.mentions, exit) {
                 self.mentions.insert(at, Mention::new(exit, true, false));
             }
@@ -236,7 +285,7 @@ impl Promoter {
         editor.budget().grow(added, removed);
 
         let jump = editor.terminator(plan.before);
-        hoist::move_recipe(editor, &plan.recipe, jump);
+        move_recipe(editor, &plan.recipe, jump);
         let trap = editor.body().transfer(plan.first).flags.trap_code();
         let flags = flags::surviving(model.flags, plan.change);
         let initial = editor.ins_like(jump, plan.first).load(
@@ -275,10 +324,20 @@ impl Promoter {
                     editor.remove(inst);
                 }
             }
-            for &edge in plan.exits.iter().flatten().filter(|exit| exit.0 == mention.block) {
+            for &Exit { edge, is_conditional } in
+                plan.exits.iter().flatten().filter(|exit| exit.edge.0 == mention.block)
+            {
                 let (value, Transfer { address, offset, .. }) =
                     (current.expect("an exit reads or defines"), model);
-                self.sunk.push(Sunk { edge, value, address, offset, flags, original });
+                self.sunk.push(Sunk {
+                    edge,
+                    value,
+                    address,
+                    offset,
+                    flags: flags.with_notrap(),
+                    original,
+                    unless: is_conditional.then_some(initial),
+                });
             }
         }
         self.variables.pass_arguments(editor);

@@ -33,11 +33,10 @@ impl Touched {
 
     /// Whether it may share a byte with `location`, whose address is the same in every iteration.
     pub fn meets(&self, oracle: Oracle<'_>, addresses: &Addresses, location: &Location) -> bool {
-        self.wide.meets(location.mask())
-            || self
-                .locations
-                .iter()
-                .any(|(other, _)| addresses.alias(oracle, other, location) != Alias::No)
+        let may_alias =
+            |(other, _): &(Location, Inst)| addresses.alias(oracle, other, location) != Alias::No;
+        (self.wide.meets(location.mask()) || self.locations.iter().any(may_alias))
+            && addresses.constant(oracle, location).is_none()
     }
 }
 
@@ -94,7 +93,7 @@ impl Summaries {
     }
 
     /// Marks the blocks that every path passes before it can stop, leave or go round any cycle.
-    fn find_certain(&mut self, graph: Graph<'_>, this: Loop) {
+    pub fn find_certain(&mut self, graph: Graph<'_>, this: Loop) {
         let Graph { flow, ssa, .. } = graph;
         let (mut open_edges, mut is_clean) = (0, true);
         for block in flow.blocks(this) {

@@ -106,14 +106,8 @@ impl Pre {
             join.param = Some(param);
             search.made.insert((join.block, join.location, format), param);
         }
-        let value_of = |editor: &mut Editor<'_>, source| match search.resolve(source) {
-            Source::Access(inst, offset) => provide(editor, inst, offset, format),
-            Source::Value(value) => value,
-            Source::Inserted(index) => inserted[index],
-            Source::Join(index) => {
-                search.joins[index].param.expect("a join that remains has a parameter")
-            }
-        };
+        let value_of =
+            |editor: &mut Editor<'_>, source| value_of(editor, search, &inserted, format, source);
         for &(join, edge, source) in search.inputs.iter() {
             if search.joins[join].same_as.is_none() {
                 let value = value_of(editor, source);
@@ -153,6 +147,29 @@ impl Pre {
             self.waiting.extend(new.take_while(|&inst| inst != branch).map(|inst| (edge, inst)));
         }
         value
+    }
+}
+
+/// The value that `source` stands for, now that the plan's loads and parameters are there.
+fn value_of(
+    editor: &mut Editor<'_>,
+    search: &Search,
+    inserted: &[Value],
+    format: Format,
+    source: Source,
+) -> Value {
+    match search.resolve(source) {
+        Source::Access(inst, offset) => provide(editor, inst, offset, format),
+        Source::Value(value) => value,
+        Source::Inserted(index) => inserted[index],
+        Source::Join(index) => {
+            search.joins[index].param.expect("a join that remains has a parameter")
+        }
+        Source::Choice(index) => {
+            let (condition, arms, block) = search.choices[index];
+            let [yes, no] = arms.map(|arm| value_of(editor, search, inserted, format, arm));
+            editor.ins(editor.terminator(block)).select(condition, yes, no)
+        }
     }
 }
 

@@ -5,9 +5,9 @@ use crate::cost::growth::Passed;
 use crate::cost::pressure::LoopPressure;
 use crate::edit::coerce;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Inst, Value};
+use cranelift_codegen::ir::{Block, Inst, Opcode, Value};
 use cranelift_entity::SecondaryMap;
-use memssa_alias::{Alias, Base, Location, Mask};
+use memssa_alias::{Alias, Base, Location, Mask, Raw, Term};
 use memssa_ir::{Edge, Effect, Extension, Format, Loop, Map, flags, recycle};
 use memssa_ssa::{Above, Access, Graph, Kind, RawView, View, Walker};
 use smallvec::SmallVec;
@@ -30,6 +30,8 @@ pub enum Source {
     Join(usize),
     /// An index into its insertions.
     Inserted(usize),
+    /// An index into its choices.
+    Choice(usize),
 }
 
 pub struct Join {
@@ -64,6 +66,8 @@ pub struct Search {
     /// What each edge brings to each join.
     pub inputs: Vec<(usize, Edge, Source)>,
     pub insertions: Vec<(Edge, Location)>,
+    /// A condition, what is brought if it holds and if not, and the block at whose end that is known.
+    pub choices: Vec<(Value, [Source; 2], Block)>,
     /// The parameters made for earlier loads.
     pub made: Map<(Block, Location, Format), Value>,
     /// The location of each plain load and store that the function had at the start.
@@ -130,6 +134,7 @@ impl Search {
         let wanted =
             Wanted { load, block, format: transfer.format, may_trap: oracle.may_trap(&transfer) };
         self.truncate(Mark::default());
+        self.choices.clear();
         let allowance = graph.budget.draw_at_least(FREE_STEPS, STEPS_PER_LOAD);
         self.steps = allowance;
         let source =
@@ -318,8 +323,12 @@ impl Search {
             let translated = walker.translate(graph, &mut RawView(graph), edge, &location)?;
             let (from, mark) = (flow.source(edge), self.mark());
             let goes_on = is_sure && flow.successors(from).len() == 1 && from != wanted.block;
-            let source =
-                self.upwards(graph, walker, wanted, (from, ssa.last(from)), translated, goes_on);
+            let source = self
+                .upwards(graph, walker, wanted, (from, ssa.last(from)), translated, goes_on)
+                .or_else(|| {
+                    self.truncate(mark);
+                    self.choose(graph, walker, wanted, from, &translated)
+                });
             // If all that the path leads to is new loads, one load here is better.
             let only_inserts = self.found == mark.found && self.insertions.len() > mark.insertions;
             let source = match source {
@@ -344,6 +353,33 @@ impl Search {
         let same_as = others.next().filter(|&first| others.all(|source| source == first));
         self.joins[index].same_as = same_as;
         Some(Source::Join(index))
+    }
+
+    /// If the address depends on a `select`, searches from the end of `from` for both of its arms.
+    fn choose(
+        &mut self,
+        graph: Graph<'_>,
+        walker: &mut Walker,
+        wanted: &Wanted,
+        from: Block,
+        location: &Location,
+    ) -> Option<Source> {
+        let (Graph { body, ssa, .. }, raw) = (graph, Raw(graph.body));
+        let is_select = |&leaf: &Term| body.producer(Raw::value(leaf)).opcode == Opcode::Select;
+        let leaf = walker
+            .addresses
+            .leaves(location.base)
+            .find(is_select)
+            .filter(|_| body.target().lowers(Opcode::Select, wanted.format.ty))?;
+        let [condition, yes, no] = body.first_operands(body.producer(Raw::value(leaf)));
+        let mut source_if = |arm| {
+            let chosen =
+                walker.substitute(graph, &RawView(graph), location, &[(leaf, raw.term(arm))])?;
+            self.upwards(graph, walker, wanted, (from, ssa.last(from)), chosen, false)
+        };
+        let sources = [source_if(yes)?, source_if(no)?];
+        self.choices.push((condition, sources, from));
+        Some(Source::Choice(self.choices.len() - 1))
     }
 
     /// One new load is allowed, so that the code does not grow, and one more before the loop.
@@ -373,7 +409,7 @@ fn is_quiet(graph: Graph<'_>, wanted: &Wanted, bottom: Block, top: Block) -> boo
     });
     let writes = |inst| {
         ssa.access(inst)
-            .is_some_and(|def| ssa.kind(def) == Kind::Def && ssa.mask(def).meets(Mask::SHARED))
+            .is_some_and(|def| ssa.kind(def) == Kind::Def && ssa.mask(def).meets(Mask::VISIBLE))
     };
     let mut count = 0;
     insts.all(|inst| {

@@ -5,14 +5,14 @@
 //! copying it to the old one. Nothing has seen the address before that, and control never comes
 //! back, so nothing can tell.
 
+use super::stand_in::{StandIns, copy, repoint};
 use crate::context::{Context, Counter};
-use crate::edit::coerce;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, Opcode, StackSlot};
+use cranelift_codegen::ir::{InstBuilder, StackSlot};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::is_dead_end;
-use memssa_ir::{Effect, Form, flags};
-use memssa_ssa::{Editor, Graph};
+use memssa_ir::{Effect, Form};
+use memssa_ssa::Graph;
 
 /// The copy is made of words, in every dead end that uses the slot.
 const MAX_SIZE: u32 = 32;
@@ -42,8 +42,7 @@ pub fn run(cx: &mut Context<'_>) -> bool {
         let is_dead_end = is_dead_end(body, block);
         for (inst, op) in body.ops(block) {
             if let Form::Slot(stack_slot, _) = op.form {
-                addresses
-                    .extend((is_late(stack_slot) && !is_dead_end).then_some((stack_slot, inst)));
+                addresses.extend((is_late(stack_slot) && !is_dead_end).then_some(inst));
                 operands.extend(
                     (is_late(stack_slot) && is_dead_end).then_some((stack_slot, block, None)),
                 );
@@ -70,7 +69,7 @@ pub fn run(cx: &mut Context<'_>) -> bool {
         }
     }
 
-    let mut stand_ins = SecondaryMap::<StackSlot, Option<StackSlot>>::new();
+    let mut stand_ins = StandIns::new();
     for (slot, _) in verdicts
         .iter()
         .filter(|&(_, &verdict)| verdict == Verdict::Splits && cx.log.allow(Counter::LateEscape))
@@ -82,14 +81,7 @@ pub fn run(cx: &mut Context<'_>) -> bool {
         return false;
     }
     let editor = &mut cx.editor;
-    for (slot, inst) in addresses {
-        if let (Some(stack_slot), Form::Slot(_, offset)) =
-            (stand_ins[slot], editor.body()[inst].form)
-        {
-            let (opcode, offset) = (Opcode::StackAddr, offset.into());
-            editor.overwrite(inst, InstructionData::StackAddr { opcode, stack_slot, offset });
-        }
-    }
+    addresses.into_iter().for_each(|inst| repoint(editor, inst, &stand_ins));
     operands.sort_by_key(|&(slot, block, _)| (slot, block));
     for operands in operands.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
         let (slot, block, _) = operands[0];
@@ -103,16 +95,4 @@ pub fn run(cx: &mut Context<'_>) -> bool {
         }
     }
     true
-}
-
-fn copy(editor: &mut Editor<'_>, from: StackSlot, to: StackSlot, before: Inst) {
-    let (pointer, size) = (editor.target().pointer, editor.func().sized_stack_slots[to].size);
-    let ends = [from, to].map(|slot| editor.ins(before).stack_addr(pointer, slot, 0));
-    let mut offset = 0;
-    while offset < size {
-        let ty = coerce::int_of(1 << (size - offset).min(8).ilog2());
-        let word = editor.ins(before).load(ty, flags::plain(false), ends[0], offset as i32);
-        editor.ins(before).store(flags::plain(false), word, ends[1], offset as i32);
-        offset += ty.bytes();
-    }
 }

@@ -10,8 +10,9 @@
 //! along the fields that are used at either end, so that they hold no field in memory. Each slot is
 //! then cut into [`pieces`], and the accesses to those are [`rewrite`]n. Bytes that are indexed by
 //! a variable or passed to a callee stay in memory, and the slot's other bytes still go. A slot
-//! that escapes only in [`dead_ends`] is first parted from them, and one that is emptied loses its
-//! addresses.
+//! that escapes only in [`dead_ends`] is first parted from them, as is one that only [`rare`] paths
+//! lend. [`choices`] between addresses become choices between values. A slot that is emptied loses
+//! its addresses. The [`pinned`] register is read once for as long as nothing changes it.
 //!
 //! **Soundness.** Every access to a private slot is known, with a constant offset or a range, and
 //! no trap or call can see the slot. An access inside a slot cannot trap, whatever its flags. Bytes
@@ -23,11 +24,15 @@
 //! where there is no room for what would replace them. Long [`chains`] of such slots are followed in one step.
 
 mod chains;
+mod choices;
 mod dead_ends;
 mod marks;
 mod pieces;
+mod pinned;
+mod rare;
 mod rewrite;
 mod split;
+mod stand_in;
 mod uses;
 
 use crate::context::Context;
@@ -49,8 +54,12 @@ pub struct Promotion {
 
 impl Promotion {
     pub fn run(&mut self, cx: &mut Context<'_>) {
+        pinned::run(cx);
         for round in 0.. {
             cx.editor.require_escapes();
+            if cx.editor.oracle().escapes.scans() != self.settled {
+                choices::run(cx);
+            }
             let slots = cx.editor.oracle().escapes;
             if slots.users().is_empty() || slots.scans() == self.settled {
                 return;
@@ -61,6 +70,10 @@ impl Promotion {
             self.settled = cx.editor.oracle().escapes.scans();
             if !self.uses.collect(cx.editor.graph()) {
                 return;
+            }
+            if rare::run(cx, &self.uses) {
+                cx.editor.require_escapes();
+                self.uses.collect(cx.editor.graph());
             }
             let old_insts = cx.editor.func().dfg.num_insts();
             if self.splitter.run(cx, &self.uses) {
@@ -99,7 +112,8 @@ impl Promotion {
         for at in 0..oracle.escapes.definitions().len() {
             let slots = editor.oracle().escapes;
             let (inst, slot) = slots.definitions()[at];
-            if slots.is_private(slot) && !self.in_use[slot] && editor.body().block(inst).is_some() {
+            let is_needed = !slots.is_private(slot) || self.in_use[slot] || slots.is_compared(slot);
+            if !is_needed && editor.body().block(inst).is_some() {
                 editor.remove(inst);
             }
         }

@@ -6,7 +6,8 @@
 //! ```
 //!
 //! A small copy or fill of constant size becomes loads and stores. Then neighbouring stores become
-//! one, if they store constants, a value and its zero padding, or loads that are neighbours too.
+//! one, if they store constants, a value and its zero padding, [`parts`] of one value, or loads that
+//! are neighbours too. Neighbouring [`loads`] that are put together into a word become one as well.
 //! It comes late, because the other passes see more in the narrow form.
 //!
 //! **Soundness.** Only accesses that cannot trap are merged. Nothing but pure instructions and
@@ -14,6 +15,9 @@
 //! writes or stops lies between two merged loads.
 //!
 //! **Termination and cost.** A run of stores has a bounded length, and each merge shortens it.
+
+mod loads;
+mod parts;
 
 use crate::context::{Context, Counter, Note};
 use crate::edit::chunks::Chunks;
@@ -38,12 +42,14 @@ pub struct Widener {
     /// For each load, a number that it shares with those that see the same memory in its block.
     stretches: SecondaryMap<Inst, u32>,
     uses: SecondaryMap<Value, u8>,
+    /// The `bor`s of shifted values, which may put a word together.
+    unions: Vec<Inst>,
 }
 
 impl Widener {
     pub fn run(&mut self, cx: &mut Context<'_>) {
         if cx.editor.target().order != Endianness::Little
-            || (cx.survey.stores < 2 && !cx.survey.has_libcalls)
+            || (cx.survey.stores < 2 && cx.survey.loads < 2 && !cx.survey.has_libcalls)
         {
             return;
         }
@@ -76,6 +82,7 @@ impl Widener {
             }
         }
         self.stores = stores;
+        loads::run(cx, &mut self.unions);
     }
 
     fn scan(&mut self, graph: Graph<'_>) {
@@ -88,7 +95,10 @@ impl Widener {
             let mut open: Option<(Value, usize)> = None;
             for (inst, op) in body.ops(block) {
                 match op.effect {
-                    Effect::Pure => continue,
+                    Effect::Pure => {
+                        self.unions.extend(loads::may_join(body, op).then_some(inst));
+                        continue;
+                    }
                     Effect::Load if body.transfer(inst).flags.notrap() => {
                         self.stretches[inst] = stretch + 1;
                         open = None;
@@ -165,6 +175,12 @@ impl Widener {
                 let narrow = coerce::truncate(code, low.value, whole, low.format);
                 code.op(Opcode::Uextend, ty, &[narrow], 0)
             }
+            _ if let Some(part) = parts::join(body, &low, &high) => {
+                counter = Counter::MergedParts;
+                cx.log
+                    .allow_at(counter, first)
+                    .then(|| part.emit(&mut Code { editor: &mut cx.editor, before: later }, ty))?
+            }
             _ => {
                 let loads = self.neighbouring_loads(cx.editor.graph(), [&low, &high])?;
                 if !cx.log.allow_at(Counter::MergedCopy, first) {
@@ -192,7 +208,7 @@ impl Widener {
         graph: Graph<'_>,
         stores: [&Transfer; 2],
     ) -> Option<[Inst; 2]> {
-        let Graph { func, body, flow, oracle, .. } = graph;
+        let Graph { body, oracle, .. } = graph;
         let loads = stores
             .map(|store| body.def(store.value).inst().filter(|&load| self.stretches[load] > 0));
         let loads = [loads[0]?, loads[1]?];
@@ -206,12 +222,7 @@ impl Widener {
             return None;
         }
         if self.uses.is_empty() {
-            self.uses.resize(func.dfg.num_values());
-            for (inst, _) in flow.order().iter().flat_map(|&block| body.ops(block)) {
-                body.for_each_use(func, inst, |value| {
-                    self.uses[value] = self.uses[value].saturating_add(1)
-                });
-            }
+            count_uses(graph, &mut self.uses);
         }
         (self.uses[low.value] <= 1 && self.uses[high.value] <= 1).then_some(loads)
     }
@@ -228,6 +239,15 @@ impl Widener {
         self.stretches[editor.func().dfg.value_def(value).unwrap_inst()] = self.stretches[later];
         loads.into_iter().for_each(|load| editor.remove(load));
         value
+    }
+}
+
+/// Counts the uses of each value, up to many.
+fn count_uses(Graph { func, body, flow, .. }: Graph<'_>, uses: &mut SecondaryMap<Value, u8>) {
+    uses.clear();
+    uses.resize(func.dfg.num_values());
+    for (inst, _) in flow.order().iter().flat_map(|&block| body.ops(block)) {
+        body.for_each_use(func, inst, |value| uses[value] = uses[value].saturating_add(1));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Proves that a loop ends, from a counter that every iteration steps and tests.
 
+use crate::edit::recipe::recipe;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Block, Value, ValueDef};
 use memssa_ir::{Form, Loop};
@@ -29,7 +30,7 @@ fn must_exit(graph: Graph<'_>, this: Loop, block: Block) -> bool {
         _ => (IntCC::NotEqual, body.operand(branch, 0), None),
     };
     let stays_if = if exit == 1 { condition } else { condition.complement() };
-    let is_invariant = |value| super::hoist::recipe(graph, this, value).is_some();
+    let is_invariant = |value| recipe(graph, this, value).is_some();
     let ends = |stays_if, counter, limit: Option<Value>| {
         // An odd step visits every value. A step of one cannot leap a strict bound and wrap.
         let ends = step(graph, this, counter).is_some_and(|step| match stays_if {

@@ -1,0 +1,105 @@
+//! Words that are moved a byte at a time, or read from a constant symbol or the pinned register.
+
+use super::arena::{self, DATA};
+use super::body::Body;
+use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+use cranelift_codegen::ir::{ExternalName, GlobalValueData, InstBuilder, MemFlagsData};
+
+impl Body<'_, '_, '_> {
+    /// Where each of some bytes lies in a word: in either order, and now and then with a slip.
+    fn shifts(&mut self) -> Vec<i64> {
+        let (count, first) = (self.dice.pick(&[2, 4, 4]), self.dice.pick(&[0, 0, 0, 8]));
+        let mut shifts: Vec<i64> = (0..count).map(|byte| first + 8 * byte).collect();
+        if self.dice.percent(40) {
+            shifts.reverse();
+        }
+        shifts[1] += self.dice.pick(&[0, 0, 0, 0, 1, 8]);
+        shifts
+    }
+
+    pub fn store_by_parts(&mut self) {
+        let Some(start) = self.block_start(true).filter(|&start| self.room(start) >= 4) else {
+            return;
+        };
+        let ty = self.dice.pick(&[I32, I32, I64, I16]);
+        let (address, word) = (self.whole_address(start), self.value(ty));
+        for (offset, shift) in (0..).zip(self.shifts()) {
+            let part = match self.dice.percent(20) {
+                true => self.b.ins().sshr_imm_u(word, shift),
+                false => self.b.ins().ushr_imm_u(word, shift),
+            };
+            self.b.ins().istore8(MemFlagsData::new().with_notrap(), part, address, offset);
+        }
+    }
+
+    pub fn load_by_parts(&mut self) {
+        let Some(start) = self.block_start(false).filter(|&start| self.room(start) >= 4) else {
+            return;
+        };
+        let (address, ty) = (self.whole_address(start), self.dice.pick(&[I32, I32, I64, I16]));
+        let flags = if self.powers.stops && self.dice.percent(40) {
+            MemFlagsData::new()
+        } else {
+            MemFlagsData::new().with_notrap()
+        };
+        let source = self.dice.percent(25).then(|| self.value(ty));
+        let mut parts = Vec::new();
+        for (offset, shift) in (0..).zip(self.shifts()) {
+            let byte = match source {
+                Some(whole) => {
+                    let moved = self.b.ins().ushr_imm_u(whole, 8 * i64::from(offset));
+                    self.b.ins().band_imm_u(moved, 0xff)
+                }
+                None if self.dice.percent(5) => self.b.ins().sload8(ty, flags, address, offset),
+                None => self.b.ins().uload8(ty, flags, address, offset),
+            };
+            parts.push(self.b.ins().ishl_imm_u(byte, shift));
+            if self.dice.percent(8) {
+                self.store_statement();
+            }
+        }
+        let word = parts.into_iter().reduce(|low, high| self.b.ins().bor(low, high));
+        self.observe(word.expect("there are parts"));
+    }
+
+    /// Points the pinned register at data, and reads through it before and after other statements.
+    pub fn use_pinned_register(&mut self) {
+        if !self.isa.flags().enable_pinned_reg() || !self.powers.acts() || !self.can_nest() {
+            return;
+        }
+        let data = self.b.ins().iadd_imm_s(self.params.arena, i64::from(DATA));
+        self.b.ins().set_pinned_reg(data);
+        let read = |body: &mut Self| {
+            let value = body.b.ins().get_pinned_reg(I64);
+            body.observe(value);
+            body.statements(2);
+        };
+        if self.dice.percent(50) {
+            self.repeat(read)
+        } else {
+            self.scoped(read)
+        }
+        self.scoped(read);
+    }
+
+    pub fn read_constant_symbol(&mut self) {
+        if !self.is_open() || !self.powers.anything {
+            return;
+        }
+        let (name, offset) = (ExternalName::testcase(arena::TABLE), self.dice.pick(&[0, 4]).into());
+        let symbol = self.b.create_global_value(GlobalValueData::Symbol {
+            name,
+            offset,
+            colocated: true,
+            tls: false,
+        });
+        let mut address = self.b.ins().symbol_value(I64, symbol);
+        if self.dice.percent(30) {
+            let index = self.masked(I64, 7);
+            address = self.b.ins().iadd(address, index);
+        }
+        let (ty, offset) = (self.dice.pick(&[I8, I32, I64]), self.dice.pick(&[0, 3, 8, 12]));
+        let value = self.b.ins().load(ty, MemFlagsData::new().with_notrap(), address, offset);
+        self.observe(value);
+    }
+}
