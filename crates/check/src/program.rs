@@ -2,7 +2,6 @@
 
 use crate::Map;
 use cranelift_codegen::ir::{Function, InstructionData};
-use cranelift_codegen::isa::TargetIsa;
 use memssa::{Facts, FunctionFacts, Name};
 use memssa_clif::{ClifFile, write_function};
 use memssa_ir::facts::NameRef;

@@ -1,7 +1,8 @@
-//! Memory SSA for Cranelift, and the optimisations that it makes possible.
+//! A mid-end for Cranelift, built on memory SSA.
 //!
-//! memssa sits between a frontend and an unmodified Cranelift 0.135. It removes loads and stores,
-//! turns stack slots into values and takes memory accesses out of loops.
+//! memssa sits between a frontend and an unmodified Cranelift, and takes the place of Cranelift's
+//! own optimiser. Leave `opt_level` at `none`, its default: the output is right at every level, but
+//! fastest at that one, to compile and to run. A higher [`Level`] also inlines.
 //!
 //! # With a `Module`
 //!
@@ -35,7 +36,7 @@
 //! # With a `Context`
 //!
 //! Keep an [`Optimizer`] for each thread, and run it just before `Context::compile`: after any
-//! inlining, and never on a function that will be inlined later.
+//! inlining of your own, and never on a function that will be inlined later.
 //!
 //! ```
 //! # use memssa::cranelift_codegen::{Context, settings};
@@ -76,7 +77,7 @@
 //!
 //! | To | See |
 //! | --- | --- |
-//! | choose passes, or bisect a wrong rewrite | [`Options`] |
+//! | choose a level or passes, or bisect a wrong rewrite | [`Options`] |
 //! | count what was done | [`Stats`] |
 //! | learn why a load or store stayed | [`Remark`] |
 //! | write a pass on the memory SSA | [`analysis`] |

@@ -65,7 +65,8 @@ impl Optimizer {
     /// Optimises `ctx.func` like [`run`](Self::run), and learns what calling it by `name` does, for
     /// callers optimised later. It must not be replaced afterwards, unless its facts say so.
     ///
-    /// If the passes include `inline`, its body is kept for them too. This learns more than [`infer`](Self::infer) can from the finished function.
+    /// If the passes include `inline`, its body is kept for them too. This learns more than
+    /// [`infer`](Self::infer) can from the finished function.
     pub fn run_and_learn(
         &mut self,
         name: impl Into<Name>,

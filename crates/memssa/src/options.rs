@@ -101,9 +101,9 @@ impl Options {
         Self { distinct_symbols: distinct, ..self }
     }
 
-    /// Whether [`Optimizer::infer`](crate::Optimizer::infer) learns anything, and whether anything is
-    /// inlined. On by default; turn
-    /// it off if functions may be replaced after their callers are compiled.
+    /// Whether [`Optimizer::infer`](crate::Optimizer::infer) learns anything, and whether anything
+    /// is inlined. On by default; turn it off if functions may be replaced after their callers are
+    /// compiled.
     #[must_use]
     pub fn with_inference(self, inference: bool) -> Self {
         Self { inference, ..self }

@@ -47,6 +47,7 @@ pub const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.check_a_counter(), 3, 20),
     (|b| b.load_behind_checks(), 3, 20),
     (|b| b.build_then_move(), 4, 25),
+    (|b| b.read_between_copies(), 4, 25),
     (|b| b.lend_on_a_rare_path(), 3, 15),
     (|b| b.store_for_a_rare_path(), 3, 15),
     (|b| b.choose_a_local(), 3, 20),

@@ -72,6 +72,19 @@ impl Body<'_, '_, '_> {
         self.observe(value);
     }
 
+    /// Copies through a temporary, and reads it on the way. Nothing has shown the source to be mapped.
+    pub fn read_between_copies(&mut self) {
+        let fits = |body: &Self, place| body.room(place) >= ROOM;
+        let Some(source) = self.block_start(false).filter(|&at| fits(self, at)) else { return };
+        let Some(to) = self.block_start(true).filter(|&at| fits(self, at)) else { return };
+        let (local, length) = (self.local(ROOM, false), self.integer(I64, ROOM.into()));
+        let addresses = [source, local, to].map(|place| self.whole_address(place));
+        self.libcall(LibCall::Memcpy, [addresses[1], addresses[0], length]);
+        let value = self.load(Place { ty: I32, ..local }.skewed());
+        self.libcall(LibCall::Memcpy, [addresses[2], addresses[1], length]);
+        self.observe(value);
+    }
+
     /// A branch with one arm, which is cold.
     fn in_cold_arm(&mut self, emit: impl FnOnce(&mut Self)) {
         let condition = self.condition();

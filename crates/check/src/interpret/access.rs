@@ -69,12 +69,17 @@ impl<'a> Machine<'a> {
         dfg.insts[inst].memflags_data(dfg).unwrap_or(MemFlagsData::new())
     }
 
+    /// Whether a fact keeps this recording's accesses from trapping.
+    pub fn never_traps(&self) -> bool {
+        let program = self.subject.program;
+        self.past.is_none()
+            && (module_tables(&program.facts).never_traps
+                || function_tables(&program.function_facts[self.frame().index]).never_traps)
+    }
+
     /// The flags of a load or store, with what the facts add to them.
     fn flags_in_force(&self, inst: Inst) -> MemFlagsData {
-        let (program, flags) = (self.subject.program, self.flags(inst));
-        let never_traps = module_tables(&program.facts).never_traps
-            || function_tables(&program.function_facts[self.frame().index]).never_traps;
-        if never_traps && self.past.is_none() { flags.with_notrap() } else { flags }
+        if self.never_traps() { self.flags(inst).with_notrap() } else { self.flags(inst) }
     }
 
     /// Ends a recording that is about to depend on garbage.

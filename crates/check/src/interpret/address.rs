@@ -36,8 +36,8 @@ impl Window {
     }
 
     /// The window of the data symbol with this number.
-    pub fn symbol(number: u32) -> Self {
-        Self(SYMBOL_TAG << 24 | u64::from(number))
+    pub fn symbol(number: u32, is_thread_local: bool) -> Self {
+        Self(SYMBOL_TAG << 24 | u64::from(number) << 1 | u64::from(is_thread_local))
     }
 
     /// The window of the function with this number.

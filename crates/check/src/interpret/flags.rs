@@ -85,7 +85,8 @@ impl Machine<'_> {
             if mode == Mode::Write && !cell.written {
                 return Err(Stop::Undefined("a byte is written that may be read-only or shared"));
             } else if !cell.read && !cell.written {
-                return Err(Stop::Undefined("a byte is read that may be unmapped"));
+                let stop = Stop::Undefined("a byte is read that may be unmapped");
+                return Err(if flags.notrap() { stop } else { self.after_a_fault(stop) });
             } else if !past.memory.was_mapped(address, self.epoch) && !self.is_sheltered(address) {
                 return Err(Stop::Undefined("an access has crossed a call that may map it"));
             } else if flags.readonly() && !cell.was_frozen {

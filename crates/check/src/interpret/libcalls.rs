@@ -24,16 +24,16 @@ impl Machine<'_> {
         }
         let ends = if routine == Memset { [first; 2] } else { [first, second] };
         if ends.iter().any(|start| start.checked_add(size).is_none()) {
-            return Err(Stop::Undefined("a libcall wraps round the address space"));
+            return Err(
+                self.after_a_fault(Stop::Undefined("a libcall wraps round the address space"))
+            );
         }
         // Native code would not survive a fault in the C library, nor would a caller's promise.
-        let may_fault = self.world == World::Open && !self.frames.iter().any(|f| f.must_return);
+        let may_fault = self.world == World::Open
+            && !self.frames.iter().any(|f| f.must_return)
+            && !self.never_traps();
         // A recording meets its fault here, and a replay wherever it touches that page.
         let trap = Some(TrapCode::HEAP_OUT_OF_BOUNDS).filter(|_| may_fault && self.past.is_some());
-        if may_fault && self.past.is_none() && size > 0 {
-            let sides = [(first, routine != Memcmp), (second, false)];
-            self.meet_fault(&sides[..if routine == Memset { 1 } else { 2 }], size)?;
-        }
         let is_garbage = |address| {
             let cell = self.memory.peek(address);
             cell.is_garbage || (Window::of(address).is_slot() && !cell.is_written())
@@ -41,6 +41,10 @@ impl Machine<'_> {
         let tracks_garbage = routine != Memset && self.past.is_none() && self.world == World::Open;
         let garbage: Vec<u64> =
             (0..size).filter(|&offset| tracks_garbage && is_garbage(second + offset)).collect();
+        if may_fault && self.past.is_none() && size > 0 {
+            let sides = [(first, routine != Memcmp), (second, false)];
+            self.meet_fault(&sides[..if routine == Memset { 1 } else { 2 }], size, &garbage)?;
+        }
         if routine == Memcmp {
             [first, second].into_iter().try_for_each(|side| self.refuse_garbage(side, size))?;
         }
@@ -69,14 +73,16 @@ impl Machine<'_> {
 
     /// Decides whether a libcall faults on one of its `sides`, each an address and whether it is
     /// written. If so, it may have touched any of their other bytes first.
-    fn meet_fault(&mut self, sides: &[(u64, bool)], size: u64) -> Step {
+    fn meet_fault(&mut self, sides: &[(u64, bool)], size: u64, garbage: &[u64]) -> Step {
         sides.iter().try_for_each(|&(address, _)| self.hold_to_object(address, size))?;
         let mut faults = false;
         for &(address, writes) in sides.iter().filter(|side| !Window::of(side.0).is_slot()) {
-            let mode = if writes { Mode::Write } else { Mode::Read };
             // Real pages are so large that a range has no hole between its ends.
-            for end in [address, address.wrapping_add(size - 1)] {
-                faults = faults || self.faults(end, 1, MemFlagsData::new(), mode)?;
+            for end in [0, size - 1] {
+                // Garbage need not be copied, so its place need not be writable.
+                let mode = if writes && !garbage.contains(&end) { Mode::Write } else { Mode::Read };
+                faults = faults
+                    || self.faults(address.wrapping_add(end), 1, MemFlagsData::new(), mode)?;
             }
         }
         if !faults {
@@ -93,6 +99,12 @@ impl Machine<'_> {
             }
         }
         self.finish(What::Trap(TrapCode::HEAP_OUT_OF_BOUNDS), Vec::new())
+    }
+
+    /// A libcall that faults may leave that to a later one, which the recording never reached. So a
+    /// replay of such a run ends quietly where it would otherwise `stop` in an access that may trap.
+    pub fn after_a_fault(&self, stop: Stop) -> Stop {
+        if self.past.is_some() && !self.spoilt.is_empty() { Stop::Finished } else { stop }
     }
 
     fn admit_bytes(&mut self, address: u64, size: u64, trap: Option<TrapCode>, mode: Mode) -> Step {

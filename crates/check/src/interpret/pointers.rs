@@ -103,7 +103,7 @@ impl Machine<'_> {
         if self.temper.merges_symbols && foreign.contains(&number) {
             number = foreign.first().copied().unwrap_or(number);
         }
-        let base = Window::symbol(number * 2 + u32::from(opcode == Opcode::TlsValue)).base();
+        let base = Window::symbol(number, opcode == Opcode::TlsValue).base();
         if !self.pointers.contains(&base) {
             self.pointers.push(base);
         }

@@ -72,11 +72,11 @@ impl<'a> Subject<'a> {
         }
         let notes = (0..program.functions.len()).map(|index| Notes::new(program, index)).collect();
         let constant = |(&name, &number)| {
-            Some((Window::symbol(number), &**module_tables(&program.facts).constant(name)?))
+            Some((Window::symbol(number, false), &**module_tables(&program.facts).constant(name)?))
         };
         let constants: Map<_, _> = numbers.iter().filter_map(constant).collect();
         let mut foreign_symbols = &symbols - &colocated_symbols;
-        foreign_symbols.retain(|&number| !constants.contains_key(&Window::symbol(number)));
+        foreign_symbols.retain(|&number| !constants.contains_key(&Window::symbol(number, false)));
         let shares_regions = module_tables(&program.facts).has_module_wide_regions
             || program.functions.iter().any(|func| names_regions(program, func));
         Self {

@@ -125,3 +125,27 @@ fn remarks_and_stats_say_what_happened() {
     assert!(line("in.clif:12: ").ends_with("`fence` at @0017 on line 11"), "{}", run.stderr);
     assert!(run.stderr.contains(" 1  gvn.forwarded-load\n"), "{}", run.stderr);
 }
+
+#[test]
+fn the_optimiser_prepares_for_the_level_that_is_set() {
+    let divide = "function %f(i32) -> i32 {\nblock0(v0: i32):\nv1 = iconst.i32 7\n\
+                  v2 = udiv v0, v1\nreturn v2\n}\n";
+    let folder = Folder::with(divide);
+    folder.write("speed.clif", format!("set opt_level=speed\n{divide}"));
+    let divides = |rest: &str| folder.run(&format!("opt {rest}")).ok().contains("udiv");
+    assert!(!divides("in.clif") && !divides("speed.clif --set opt_level=none"));
+    assert!(divides("speed.clif") && divides("in.clif --set opt_level=speed"));
+    folder.run("opt in.clif --set opt_level=fast").fails(2, "opt_level");
+    folder.run("opt in.clif --set no_such_setting=1").fails(1, "no_such_setting");
+}
+
+#[test]
+fn a_function_that_compiles_only_at_speed_gets_it_unless_none_was_asked_for() {
+    let folder = Folder::with(
+        "target x86_64\nfunction %f(i8, i8) -> i8x16 {\nblock0(v0: i8, v1: i8):\n\
+         v2 = splat.i8x16 v0\nv3 = splat.i8x16 v1\nv4 = imul v2, v3\nreturn v4\n}\n",
+    );
+    assert!(folder.run("compile in.clif -S").ok().contains("mul"));
+    folder.run("compare in.clif").ok();
+    folder.run("compile in.clif -S --set opt_level=none").fails(1, "in.clif:2: ");
+}

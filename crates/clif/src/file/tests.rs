@@ -107,6 +107,15 @@ fn a_wrong_fact_is_refused_with_its_line() {
         ("; memssa: fn1 does-not-keep", "write the arguments"),
         ("; memssa: fn1 pure only-arguments", "`pure` contradicts `only-arguments`"),
         ("; memssa: fn1 always-returns returns-twice", "contradicts"),
+        ("; memssa: fn1 always-inline never-inline", "contradicts"),
+        ("; memssa: ss0 always-inline", "not ss0"),
+        ("; memssa: function module-wide-regions", "describes `module`"),
+        ("; memssa: fn1 accesses-never-trap", "not fn1"),
+        ("; memssa: function exclusive(1)", "argument 1"),
+        ("; memssa: function exclusive", "write the arguments"),
+        ("; memssa: fn1 exclusive(0)", "not fn1"),
+        ("; memssa: fn1 constant", "a data symbol"),
+        ("; memssa: fn1 memcpy", "does not have the signature of `memcpy`"),
         ("; memssa: fn1", "says nothing"),
         ("; memssa: volatile", "no subject"),
         ("; memssa: %g pure", "before the first function"),
@@ -122,6 +131,19 @@ fn a_wrong_fact_is_refused_with_its_line() {
     assert_refused(&with_facts("", "", "; memssa: fn1 pure"), 11, "between functions");
     for (fact, cause) in [("%h pure", "declares %h"), ("fn1 pure", "inside its function")] {
         assert_refused(&format!("; memssa: {fact}\n{}", with_facts("", "", "")), 1, cause);
+    }
+}
+
+#[test]
+fn a_wrong_fact_about_data_is_refused() {
+    let function = with_facts("gv0 = symbol %table", "", "");
+    for (fact, cause) in [
+        ("%g constant", "declares %g as a symbol"),
+        ("%table bytes(0, 1)", "pairs of hex digits"),
+        ("%table bytes(0, 0102) bytes(1, 02)", "were given before"),
+        ("%table bytes(18446744073709551615, 0102)", "past the last offset"),
+    ] {
+        assert_refused(&format!("; memssa: {fact}\n{function}"), 1, cause);
     }
 }
 

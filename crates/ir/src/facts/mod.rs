@@ -53,7 +53,7 @@ impl Facts {
         self
     }
 
-    /// Says that no load or store traps, as if all were `notrap`.
+    /// Says that no load or store traps, as if all were `notrap`, and that no memory libcall faults.
     pub fn accesses_never_trap(&mut self) -> &mut Self {
         Arc::make_mut(&mut self.0).never_traps = true;
         self
@@ -258,7 +258,8 @@ impl FunctionFacts {
     }
 
     /// Says that until the function returns, memory that is accessed through argument `index`, and
-    /// written at all, is accessed through no pointer that was not derived from it.
+    /// written at all, is accessed through no pointer that was not derived from it. To free or
+    /// unmap memory is to write it.
     pub fn exclusive_argument(&mut self, index: usize) -> &mut Self {
         self.0.exclusive_arguments.insert(index);
         self

@@ -23,9 +23,10 @@ use memssa_ir::facts::{NameRef, bodies_mut, function_tables, set_inferred};
 ///
 /// # Inference
 ///
-/// Callers learn what a function reads, writes and keeps if it was defined before them, and at a higher
-/// [`Level`](crate::Level) may inline it. So define callees first, or all together with
+/// Callers learn what a function reads, writes and keeps if it was defined before them, and at a
+/// higher [`Level`](crate::Level) may inline it. So define callees first, or all together with
 /// [`define_functions`](Self::define_functions).
+///
 /// Nothing is learnt from a function that is [`Linkage::Preemptible`],
 /// [replaceable](FunctionFacts::replaceable), defined as bytes or defined through
 /// [`inner_mut`](Self::inner_mut), nor with [inference off](Options::with_inference).

@@ -95,6 +95,7 @@ impl Survey {
         oracle.target().has_mid_end
             && self.blocks == 1
             && self.loads + self.stores + self.barriers == 0
+            && self.traps < 2
             && !self.has_libcalls
             && func.sized_stack_slots.is_empty()
             && !oracle.body.ops(entry).any(may_change)

@@ -2,10 +2,11 @@
 
 use core::ops::Range;
 use cranelift_codegen::ir::{
-    AbiParam, DataFlowGraph, ExtFuncData, ExternalName, FuncRef, Inst, InstBuilder,
+    AbiParam, DataFlowGraph, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder,
     InstructionData, LibCall, Value, types,
 };
-use memssa_ir::{BulkKind, flags};
+use memssa_alias::Direction;
+use memssa_ir::{BulkKind, direct_callee, flags};
 use memssa_ssa::Editor;
 
 /// Two loads show that a range no longer than the smallest page can be read.
@@ -21,19 +22,23 @@ pub fn remove(editor: &mut Editor<'_>, call: Inst) {
     }
 }
 
-/// Leaves loads before `before` that fault if either end of the `size` bytes at `address` cannot be
-/// read. An end that is in `touched` needs none.
+/// Leaves accesses before `before` that fault if either end of the `size` bytes at `address` cannot
+/// be read, or written. An end that is in `touched` needs none.
 pub fn probe(
     editor: &mut Editor<'_>,
     before: Inst,
-    address: Value,
+    (address, direction): (Value, Direction),
     size: u32,
     touched: &Range<u32>,
 ) {
+    let is_needed = size > 0 && !editor.env().never_traps();
     for end in
-        [0, size.wrapping_sub(1)].into_iter().filter(|end| size > 0 && !touched.contains(end))
+        [0, size.wrapping_sub(1)].into_iter().filter(|end| is_needed && !touched.contains(end))
     {
-        editor.ins(before).load(types::I8, flags::plain(true), address, end as i32);
+        let byte = editor.ins(before).load(types::I8, flags::plain(true), address, end as i32);
+        if direction == Direction::Write {
+            editor.ins(before).store(flags::plain(true), byte, address, end as i32);
+        }
     }
 }
 
@@ -56,7 +61,14 @@ pub fn trim(editor: &mut Editor<'_>, call: Inst, needed: &Range<u32>) {
     }
 }
 
-/// Makes the copy `call` a call to `libcall`, with `second` as its second argument.
+/// Whether `call` may become another libcall. An embedder that has a routine of its own may have no
+/// C library, or one with another convention.
+pub fn is_exchangeable(func: &Function, call: Inst) -> bool {
+    direct_callee(func, call)
+        .is_some_and(|callee| matches!(func.dfg.ext_funcs[callee].name, ExternalName::LibCall(_)))
+}
+
+/// Makes the [exchangeable](is_exchangeable) copy `call` a call to `libcall`, with `second` as its second argument.
 pub fn call_instead(dfg: &mut DataFlowGraph, call: Inst, libcall: LibCall, second: Value) {
     let InstructionData::Call { func_ref: old, .. } = dfg.insts[call] else {
         unreachable!("a libcall is a call")
@@ -70,9 +82,7 @@ pub fn call_instead(dfg: &mut DataFlowGraph, call: Inst, libcall: LibCall, secon
     // What was declared for the last such change is at the end.
     let known = dfg.ext_funcs.iter().rev().take(8).find(is_same).map(|(callee, _)| callee);
     let new = known.unwrap_or_else(|| {
-        // A routine of the embedder's own may be near, although the library is not.
-        let ExtFuncData { name: ref old_name, colocated, .. } = dfg.ext_funcs[old];
-        let colocated = colocated && matches!(old_name, ExternalName::LibCall(_));
+        let colocated = dfg.ext_funcs[old].colocated;
         let signature = dfg.signatures.push(signature);
         dfg.ext_funcs.push(ExtFuncData { name, signature, colocated, patchable: false })
     });

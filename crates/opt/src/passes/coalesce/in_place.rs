@@ -92,10 +92,9 @@ pub fn plan(graph: Graph<'_>, walker: &mut Walker, copy: &Copy, touches: &[Touch
     };
     let mut window = Window { graph, walker, from, destination, plan };
     let blocks = flow.order().get(flow.position(first) as usize..=flow.position(last) as usize)?;
-    let insts = blocks.iter().flat_map(|&block| body.ops(block)).map(|(inst, _)| inst);
-    for (count, inst) in
-        insts.skip_while(|&inst| inst != start).take_while(|&inst| inst != copy.call).enumerate()
-    {
+    let opening = core::iter::successors(Some(start), |&inst| body.next(inst));
+    let later = blocks[1..].iter().flat_map(|&block| body.ops(block)).map(|(inst, _)| inst);
+    for (count, inst) in opening.chain(later).take_while(|&inst| inst != copy.call).enumerate() {
         (count < MAX_INSTS && graph.budget.try_spend(1)).then(|| window.admit(inst))??;
     }
     is_passed_through(graph, blocks).then_some(window.plan)
@@ -157,7 +156,10 @@ impl Window<'_> {
                     && self.plan.may_fault
                     && place.class.mask().meets(Mask::VISIBLE);
                 match is_opening {
-                    true => self.plan.source = (faults, overlaps),
+                    true => {
+                        self.plan.source = (faults, overlaps);
+                        is_harmless &= !overlaps || libcalls::is_exchangeable(func, inst);
+                    }
                     false => is_harmless &= !overlaps && !faults && !shows,
                 }
             });
@@ -173,12 +175,17 @@ impl Plan {
         let Self { start, to: (base, offset), source: (source_faults, overlaps), .. } = self;
         editor.batch();
         if source_faults {
-            libcalls::probe(editor, start, editor.body().bulk(start).from, copy.size, &(0..0));
+            let from = editor.body().bulk(start).from;
+            libcalls::probe(editor, start, (from, Direction::Read), copy.size, &(0..0));
         }
         if self.may_fault && !self.is_filled {
             let to =
                 Displacement::default().from(&mut Code { editor, before: start }, base, offset);
-            libcalls::probe(editor, start, to, copy.size, &(0..0));
+            // A callee's store would trap with a code of its own.
+            let has_callee =
+                self.operands.iter().any(|user| editor.body()[user.0].effect == Effect::Call);
+            let direction = if has_callee { Direction::Write } else { Direction::Read };
+            libcalls::probe(editor, start, (to, direction), copy.size, &(0..0));
         }
         let offset = offset.wrapping_sub(copy.ends[0].map_or(0, |from| from.start).into());
         for (inst, index, displacement) in self.operands {

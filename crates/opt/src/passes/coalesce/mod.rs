@@ -10,7 +10,7 @@
 //!
 //! **Soundness.** Every use of the slot that goes is known. Merged slots are never live with
 //! different contents, and what is built in place cannot be seen half built. Where a copy might have
-//! faulted, loads are left that do.
+//! faulted, accesses are left that do.
 //!
 //! **Termination and cost.** Each slot takes part in one rewrite in a round, and there are at most
 //! [`MAX_ROUNDS`]. The budget pays for each use and each instruction that a candidate looks at.
@@ -91,14 +91,10 @@ impl Coalescer {
                         moves.extend(plan.apply(&mut cx.editor, &copy))
                     }
                     Plan::Trim(written, may_fault) if cx.log.allow(Counter::UnwrittenBytes) => {
-                        let to = cx.editor.body().bulk(copy.call).to;
-                        libcalls::probe(
-                            &mut cx.editor,
-                            copy.call,
-                            to,
-                            if may_fault { copy.size } else { 0 },
-                            &written,
-                        );
+                        let to = (cx.editor.body().bulk(copy.call).to, Direction::Read);
+                        if may_fault {
+                            libcalls::probe(&mut cx.editor, copy.call, to, copy.size, &written);
+                        }
                         libcalls::trim(&mut cx.editor, copy.call, &written);
                     }
                     _ => {}
@@ -226,7 +222,7 @@ fn plan_trim(
         parts.filter(|part| !part.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
     let written = hull.map_or(0..0, |hull| hull.start - from.start..hull.end - from.start);
     let may_fault = !oracle.is_in_bounds(&oracle.place(bulk.to, 0, bulk.size));
-    // The loads that are left must cost less than what is saved.
+    // The accesses that are left must cost less than what is saved.
     let least = if may_fault { 4 * MIN_TRIM } else { MIN_TRIM };
     (copy.size - written.len() as u32 >= least && (copy.size <= MAX_PROBED || !may_fault))
         .then_some(Plan::Trim(written, may_fault))

@@ -118,8 +118,9 @@ impl Copies {
         let Graph { body, oracle, .. } = graph;
         let bulk = body.bulk(call);
         let read = oracle.place(bulk.from, 0, bulk.size);
+        let is_exchangeable = libcalls::is_exchangeable(graph.func, call);
         match origin(graph, walker, call, &read) {
-            Some(Origin::Fill(byte)) if cx.log.allow(Counter::CopyOfFill) => {
+            Some(Origin::Fill(byte)) if is_exchangeable && cx.log.allow(Counter::CopyOfFill) => {
                 self.changes.push((call, LibCall::Memset, byte));
             }
             Some(Origin::Copy(place)) => {
@@ -128,7 +129,8 @@ impl Copies {
                 let may_overlap = bulk.kind == BulkKind::Copy
                     && walker.addresses.alias(oracle, &from, &to) != Alias::No;
                 // A `Memmove` is only worth it if the first copy may die.
-                let is_worthwhile = !may_overlap || matches!(read.class, Class::Private(_));
+                let is_worthwhile =
+                    !may_overlap || (is_exchangeable && matches!(read.class, Class::Private(_)));
                 if is_worthwhile && cx.log.allow(Counter::CopyOfCopy) {
                     let from = address_of(&mut cx.editor, &place, call);
                     cx.editor.set_operand(call, 1, from);

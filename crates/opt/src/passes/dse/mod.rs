@@ -28,7 +28,7 @@ use crate::context::{Context, Counter};
 use crate::edit::libcalls::{self, MAX_PROBED, MIN_TRIM};
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::ir::{Block, Inst, InstBuilder, TrapCode};
+use cranelift_codegen::ir::{Block, Inst, TrapCode};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::{Alias, Direction, Location, Mask, Object};
 use memssa_ir::{BulkKind, Effect, Size};
@@ -124,7 +124,10 @@ impl Dse {
                 Effect::Return => self.set.leave_function(),
                 effect => {
                     let may_stop = oracle.may_stop(inst);
-                    if may_stop || effect != Effect::Load || !matches!(next, Next::Libcall(_)) {
+                    // Any other `notrap` load may rely on an earlier libcall not having faulted.
+                    let is_in_slot = || oracle.is_in_bounds(&oracle.place_of(&body.transfer(inst)));
+                    if !(effect == Effect::Load && matches!(next, Next::Libcall(_)) && is_in_slot())
+                    {
                         next = Next::Unknown;
                     }
                     self.observe(graph, walker, inst, may_stop);
@@ -261,7 +264,7 @@ fn apply(editor: &mut Editor<'_>, verdict: &Verdict) {
     let bulk = editor.body().bulk(inst);
     let size = bulk.size.bytes().expect("only a libcall of known size is judged");
     if must_probe {
-        libcalls::probe(editor, inst, bulk.from, size, needed);
+        libcalls::probe(editor, inst, (bulk.from, Direction::Read), size, needed);
     }
     libcalls::trim(editor, inst, needed);
 }

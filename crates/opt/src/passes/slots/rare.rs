@@ -24,6 +24,15 @@ pub fn run(cx: &mut Context<'_>, uses: &Uses) -> bool {
     }
     let use_at = |&at: &u32| &uses.all[at as usize];
     let is_cold = |found: &Use| func.is_effectively_cold(found.block);
+    // A callee that touches none of a slot may still tell its two addresses apart.
+    let users = oracle.escapes.users().iter().filter(|&&inst| body.block(inst).is_some());
+    let calls = users.filter(|&&inst| body[inst].effect == Effect::Call);
+    let slots_of = |&call: &Inst| {
+        body.operands(func, call).filter_map(move |value| Some((oracle.derived(value)?.slot, call)))
+    };
+    let mut passed: Vec<_> = calls.flat_map(slots_of).collect();
+    passed.sort_unstable();
+    passed.dedup();
     let (mut chosen, mut loans) = (Vec::new(), Vec::new());
     for group in uses.sorted.chunk_by(|a, b| use_at(a).slot == use_at(b).slot) {
         let (all, slot) = (group.iter().map(use_at), use_at(&group[0]).slot);
@@ -63,6 +72,9 @@ pub fn run(cx: &mut Context<'_>, uses: &Uses) -> bool {
         let added = calls.len() * size.div_ceil(8) as usize * growth::ACCESS;
         if (1..=MAX_CALLS).contains(&calls.len())
             && own.len() == calls.len()
+            && own.len()
+                == passed.partition_point(|loan| loan.0 <= slot)
+                    - passed.partition_point(|loan| loan.0 < slot)
             && budget.try_grow(added, 0)
         {
             chosen.push(slot);

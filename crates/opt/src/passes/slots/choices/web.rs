@@ -220,13 +220,16 @@ impl Web {
             let number = number(editor, target, select);
             editor.set_operand(select, index, number);
         }
-        for (from, index, at, target) in self.arguments {
-            let number = number(editor, target, editor.terminator(from));
+        self.arguments.sort_unstable();
+        for edge in self.arguments.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+            let (from, index, ..) = edge[0];
             let (call, pool) =
                 (branches(editor.func(), from)[index], &editor.func().dfg.value_lists);
             let (to, mut arguments) =
                 (call.block(pool), call.args(pool).collect::<SmallVec<[BlockArg; 8]>>());
-            arguments[at] = number.into();
+            for &(.., at, target) in edge {
+                arguments[at] = number(editor, target, editor.terminator(from)).into();
+            }
             editor.redirect_edge(from, index, to, &arguments);
         }
         true
