@@ -196,3 +196,49 @@ pub fn parameter_ring(body: &mut Body, count: usize) {
     body.inst(format!("brif {N}, {header}({}, {last}), {exit}", pointers[1..].join(", ")));
     body.enter(exit);
 }
+
+/// One loop of diamonds, each after a trap on a condition that never changes.
+pub fn checked_diamonds(body: &mut Body, count: usize) {
+    let tests: Vec<_> =
+        (0..count).map(|index| body.value(format!("load.i64 {}", field(P, index)))).collect();
+    let [header, exit] = [(); 2].map(|()| body.block());
+    body.jump(body.to(header));
+    body.join(header);
+    for test in tests {
+        body.inst(format!("trapz.i64 {test}, user1"));
+        let [arm, join] = [(); 2].map(|()| body.block());
+        body.branch(arm, body.to(join));
+        body.enter(arm);
+        body.sum = body.value(format!("imul.i64 {0}, {0}", body.sum)).to_string();
+        body.jump(body.to(join));
+        body.join(join);
+    }
+    body.branch(body.to(header), exit);
+    body.enter(exit);
+}
+
+/// A loop round one wide switch, of which a single arm updates some fields.
+pub fn counting_switch(body: &mut Body, count: usize) {
+    let [header, updates, latch, exit] = [(); 4].map(|()| body.block());
+    body.jump(body.to(header));
+    body.join(header);
+    let (arms, sum): (Vec<_>, _) = ((0..count).map(|_| body.block()).collect(), body.sum.clone());
+    let index = body.value(format!("ireduce.i32 {sum}"));
+    let table = arms.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    body.inst(format!("br_table {index}, {updates}, [{table}]"));
+    for (number, arm) in arms.into_iter().enumerate() {
+        body.enter(arm);
+        let value = body.value(format!("iconst.i64 {number}"));
+        let next = body.value(format!("imul.i64 {sum}, {value}"));
+        body.jump(format!("{latch}({next})"));
+    }
+    body.enter(updates);
+    for place in (0..16).map(|index| field(P, index)) {
+        body.read(format!("notrap {place}"));
+        body.inst(format!("store.i64 notrap {}, {place}", body.sum));
+    }
+    body.jump(body.to(latch));
+    body.join(latch);
+    body.branch(body.to(header), exit);
+    body.enter(exit);
+}

@@ -47,6 +47,8 @@ pub const SHAPES: &[Shape] = &[
     Shape { name: "overlapping-fields", write: One(memory::overlapping_fields) },
     Shape { name: "word-diamonds", write: One(flow::word_diamonds) },
     Shape { name: "local-diamonds", write: One(flow::local_diamonds) },
+    Shape { name: "checked-diamonds", write: One(flow::checked_diamonds) },
+    Shape { name: "counting-switch", write: One(flow::counting_switch) },
     Shape { name: "common-exit", write: One(locals::common_exit) },
     Shape { name: "counter-nest", write: One(locals::counter_nest) },
     Shape { name: "interpreter-locals", write: One(locals::interpreter_locals) },

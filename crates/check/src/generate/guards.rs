@@ -59,7 +59,18 @@ impl Body<'_, '_, '_> {
             }
         };
         some_accesses(self);
-        if self.dice.percent(40) {
+        if self.dice.percent(25) {
+            // The store in the first region never runs where the other one is to the same word.
+            access(self, plain, steady, Some(self.params.narrow));
+            self.repeat(|body| {
+                let value = body.value(I32);
+                access(body, second, steady, Some(value));
+                body.when(is_apart, |body| access(body, first, shifting, Some(value)));
+            });
+            let found = self.b.ins().load(I32, plain, steady, 0);
+            access(self, plain, shifting, Some(self.params.narrow));
+            self.observe(found);
+        } else if self.dice.percent(40) {
             // This keeps an earlier access from being forwarded into the loop.
             access(self, plain, steady, Some(self.params.narrow));
             self.repeat(|body| {

@@ -54,6 +54,7 @@ pub const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.load_the_chosen_again(), 3, 15),
     (|b| b.fill_twice(), 2, 15),
     (|b| b.store_by_parts(), 3, 15),
+    (|b| b.copy_by_parts(), 3, 15),
     (|b| b.load_by_parts(), 3, 15),
     (|b| b.use_pinned_register(), 3, 10),
     (|b| b.read_constant_symbol(), 3, 15),

@@ -32,6 +32,26 @@ impl Body<'_, '_, '_> {
         }
     }
 
+    /// Copies neighbouring halves, of which one goes by way of a wider value, in parts.
+    pub fn copy_by_parts(&mut self) {
+        let Some(from) = self.block_start(false).filter(|&at| self.room(at) >= 8) else { return };
+        let Some(to) = self.block_start(true).filter(|&at| self.room(at) >= 8) else { return };
+        let [from, to] = [from, to].map(|place| self.whole_address(place));
+        let flags = MemFlagsData::new().with_notrap();
+        for start in [4, 0] {
+            let [low, high] = [0, 2].map(|at| self.b.ins().load(I16, flags, from, start + at));
+            if self.dice.percent(50) {
+                self.b.ins().store(flags, low, to, start);
+            } else {
+                let wide = self.b.ins().uextend(I32, low);
+                let upper = self.b.ins().ushr_imm_u(wide, 8);
+                self.b.ins().istore8(flags, wide, to, start);
+                self.b.ins().istore8(flags, upper, to, start + 1);
+            }
+            self.b.ins().store(flags, high, to, start + 2);
+        }
+    }
+
     pub fn load_by_parts(&mut self) {
         let Some(start) = self.block_start(false).filter(|&start| self.room(start) >= 4) else {
             return;

@@ -6,6 +6,9 @@ use cranelift_codegen::ir::{Block, Value, ValueDef};
 use memssa_ir::{Form, Loop};
 use memssa_ssa::Graph;
 
+/// The most edges into the header of a loop that is tried.
+const MAX_EDGES: usize = 16;
+
 /// Only a loop with no cycle inside it is tried.
 pub fn provably_ends(graph: Graph<'_>, this: Loop) -> bool {
     let flow = graph.flow;
@@ -13,7 +16,9 @@ pub fn provably_ends(graph: Graph<'_>, this: Loop) -> bool {
     let mut latches = flow.predecessors(header).iter().filter(|&&edge| flow.retreats(edge));
     let is_always_run =
         |block| latches.clone().all(|&edge| flow.dominates(block, flow.source(edge)));
-    flow.blocks(this).all(|block| block == header || !flow.is_cycle_entry(block))
+    let is_plain = |block| block == header || !flow.is_cycle_entry(block);
+    flow.predecessors(header).len() <= MAX_EDGES
+        && flow.blocks(this).all(|block| is_plain(block) && graph.budget.try_spend(1))
         && flow.blocks(this).any(|block| is_always_run(block) && must_exit(graph, this, block))
         && latches.next().is_some()
 }

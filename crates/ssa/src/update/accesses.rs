@@ -8,6 +8,7 @@ use crate::graph::classify;
 use crate::{Access, Analysis, Kind, MemorySsa};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
+use memssa_ir::Effect;
 use memssa_ir::Flow;
 use smallvec::{SmallVec, smallvec};
 
@@ -83,7 +84,11 @@ impl Editor<'_> {
     pub fn set_operand(&mut self, inst: Inst, index: usize, value: Value) {
         self.func.dfg.inst_args_mut(inst)[index] = value;
         self.refresh(inst);
-        self.changed(inst);
+        // A libcall's result is its destination, or else no address.
+        match self.body()[inst].effect == Effect::Bulk && index > 0 {
+            true => self.changed_operands(inst),
+            false => self.changed(inst),
+        }
     }
 
     /// Replaces each value that `inst` uses, on its edges too, by what `map` makes of it.
@@ -106,13 +111,18 @@ impl Editor<'_> {
 
     /// Takes in that `inst` computes, or touches, something else than it did.
     fn changed(&mut self, inst: Inst) {
-        self.after_changing(inst);
         let analysis = &mut *self.analysis;
         let result = analysis.body[inst].result.expand();
         if analysis.current.escapes && result.is_some_and(|value| analysis.escapes.rests_on(value))
         {
             analysis.insts_changed();
         }
+        self.changed_operands(inst);
+    }
+
+    fn changed_operands(&mut self, inst: Inst) {
+        self.after_changing(inst);
+        let analysis = &mut *self.analysis;
         analysis.current.wants_scan |= !analysis.escapes.users().is_empty();
         analysis.scan(self.func, inst);
         if analysis.current.ssa {

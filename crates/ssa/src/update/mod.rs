@@ -167,12 +167,13 @@ impl<'a> Editor<'a> {
         self.analysis.graph(self.func)
     }
 
-    /// The memory SSA, which is rebuilt if an edit has voided it, and the walker. Locations that the
-    /// walker has made stay valid.
+    /// The memory SSA, and the walker. If an edit has voided it, the budget pays for a rebuild.
+    /// Locations that the walker has made stay valid.
     #[inline]
     pub fn memory(&mut self) -> (Graph<'_>, &mut Walker) {
         if !self.analysis.current.ssa {
             self.analysis.rebuild_ssa(self.func, &self.env);
+            self.budget().spend(self.func.dfg.num_insts() as u32);
         }
         self.analysis.repairs = 0;
         self.split()

@@ -55,6 +55,9 @@ impl Copies {
         }
         cx.editor.require_ssa();
         for at in 0..self.readers.len() {
+            if !cx.editor.has_ssa() && !cx.editor.budget().try_spend(1) {
+                break;
+            }
             let reader = self.readers[at];
             match cx.editor.body()[reader].effect {
                 Effect::Bulk if cx.editor.body().bulk(reader).kind == BulkKind::Fill => {

@@ -53,7 +53,8 @@ impl Numberer<'_> {
             }
             None => self.is_known(term, MAX_DEPTH),
         };
-        is_promising.then(|| order::decide(&self.view, self.fact(term)?))?
+        // Even a remainder's bound rests on a branch, so a Spectre guard must not be decided from it.
+        (is_promising && self.learns).then(|| order::decide(&self.view, self.fact(term)?))?
     }
 
     /// What it means for the condition `term` to hold.

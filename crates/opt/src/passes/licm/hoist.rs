@@ -41,6 +41,7 @@ fn hoist_trap(cx: &mut Context<'_>, summaries: &mut Summaries, trap: Inst, this:
     if let Some(before) = preheader(graph, this).map(|block| body.terminator(block))
         && let Some(recipe) = recipe(graph, this, body.operand(&body[trap], 0))
         && summaries.is_certain(graph, trap, true)
+        && graph.budget.try_spend(summaries.loops[this].scanned)
         && cx.log.allow(Counter::HoistedTrap)
     {
         move_recipe(&mut cx.editor, &recipe, before);

@@ -43,7 +43,7 @@ pub fn is_accessible(
 }
 
 /// Whether every path from the top of `start` accesses `location` before anything could be
-/// noticed. With `must_write`, that access is a store.
+/// noticed. With `must_write`, that access is a store, and makes the same claim of a region.
 ///
 /// The address must be the same all along. The only cycle on the way may be `this`, if it ends.
 pub fn is_anticipated(
@@ -68,7 +68,8 @@ pub fn is_anticipated(
                     &oracle.place_of(&body.transfer(inst)),
                 );
                 if walker.addresses.alias(oracle, &other, location) == Alias::Must
-                    && (!must_write || op.effect == Effect::Store)
+                    && (!must_write
+                        || (op.effect == Effect::Store && other.class == location.class))
                 {
                     continue 'blocks;
                 }
@@ -76,9 +77,10 @@ pub fn is_anticipated(
         }
         for edge in flow.successors(block) {
             let to = flow.target(edge);
-            if flow.retreats(edge)
-                && !(to == flow.header(this) && to == start && finite::provably_ends(graph, this))
-            {
+            let may_go_round =
+                || to == flow.header(this) && to == start && finite::provably_ends(graph, this);
+            steps += 1;
+            if steps > MAX_AHEAD || (flow.retreats(edge) && !may_go_round()) {
                 return false;
             } else if !blocks.contains(&to) {
                 blocks.push(to);

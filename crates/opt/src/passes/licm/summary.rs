@@ -43,6 +43,8 @@ impl Touched {
 #[derive(Clone, Default)]
 pub struct Summary {
     pub written: Touched,
+    /// How many instructions the last search for what is certain went through.
+    pub scanned: usize,
 }
 
 /// How far control is sure to get once it has entered the innermost loop round a block.
@@ -96,6 +98,8 @@ impl Summaries {
     pub fn find_certain(&mut self, graph: Graph<'_>, this: Loop) {
         let Graph { flow, ssa, .. } = graph;
         let (mut open_edges, mut is_clean) = (0, true);
+        let scanned = &mut self.loops[this].scanned;
+        *scanned = 0;
         for block in flow.blocks(this) {
             if block != flow.header(this) {
                 if flow.is_cycle_entry(block) {
@@ -106,7 +110,11 @@ impl Summaries {
             self.certainty[block] = Certainty { is_reached: open_edges == 0, is_clean };
             let strays = |edge| flow.retreats(edge) || !flow.contains(this, flow.target(edge));
             if flow.successors(block).any(strays)
-                || graph.body.ops(block).any(|(inst, _)| graph.oracle.may_stop_or_remap(inst))
+                || graph
+                    .body
+                    .ops(block)
+                    .inspect(|_| *scanned += 1)
+                    .any(|(inst, _)| graph.oracle.may_stop_or_remap(inst))
             {
                 return;
             }

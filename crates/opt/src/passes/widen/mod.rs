@@ -177,9 +177,13 @@ impl Widener {
             }
             _ if let Some(part) = parts::join(body, &low, &high) => {
                 counter = Counter::MergedParts;
-                cx.log
-                    .allow_at(counter, first)
-                    .then(|| part.emit(&mut Code { editor: &mut cx.editor, before: later }, ty))?
+                let value = (cx.log.allow_at(counter, first))
+                    .then(|| part.emit(&mut Code { editor: &mut cx.editor, before: later }, ty))?;
+                // It may be a load's own result, which no store has used so far.
+                if !self.uses.is_empty() {
+                    self.uses[value] = self.uses[value].saturating_add(1);
+                }
+                value
             }
             _ => {
                 let loads = self.neighbouring_loads(cx.editor.graph(), [&low, &high])?;
