@@ -6,7 +6,19 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from .host import CLANG, DRIVERS, Failure, Target, cache_root, cached, digest, execute, run, which
+from .host import (
+    CLANG,
+    DRIVERS,
+    Command,
+    Failure,
+    Target,
+    cache_root,
+    cached,
+    digest,
+    execute,
+    run,
+    which,
+)
 
 PLUGIN = DRIVERS / "qemu-count.c"
 SOURCES = [Path(__file__), PLUGIN]
@@ -30,15 +42,29 @@ def _cachegrind(
     target: Target, program: Path, timeout: float, accesses: bool, keep: Path
 ) -> Counted:
     profile = keep / "cachegrind.out"
-    valgrind = [
-        which("valgrind"), "--tool=cachegrind", "--vgdb=no",
-        f"--cache-sim={'yes' if accesses else 'no'}", f"--cachegrind-out-file={profile.name}",
-    ]  # fmt: skip
-    output = execute(target, program, timeout, valgrind)
+    output = execute(target, program, timeout, _valgrind(profile.name, accesses))
     shutil.move(program.with_name(profile.name), profile)
+    return output, _totals(profile)
+
+
+def instructions(command: Command, environment: dict[str, str]) -> int:
+    """How many a command of the host executes."""
+    with tempfile.NamedTemporaryFile() as profile:
+        run([*_valgrind(profile.name, accesses=False), *command], env=environment)
+        return int(_totals(Path(profile.name))["executed"])
+
+
+def _valgrind(profile: str, accesses: bool) -> list[str]:
+    return [
+        which("valgrind"), "--tool=cachegrind", "--vgdb=no",
+        f"--cache-sim={'yes' if accesses else 'no'}", f"--cachegrind-out-file={profile}",
+    ]  # fmt: skip
+
+
+def _totals(profile: Path) -> dict[str, float]:
     lines = dict(line.split(":", 1) for line in profile.read_text().splitlines() if ":" in line)
     events = dict(zip(lines["events"].split(), map(int, lines["summary"].split())))
-    return output, {key: events[event] for event, key in EVENTS.items() if event in events}
+    return {key: events[event] for event, key in EVENTS.items() if event in events}
 
 
 def _qemu(target: Target, program: Path, timeout: float) -> Counted:

@@ -1,6 +1,6 @@
 //! The differential checker: optimises a program, and has an engine compare the two forms.
 
-use crate::interpret::{Subject, World, record, replay};
+use crate::interpret::{Difference, Subject, World, record, replay};
 use crate::native::Native;
 use crate::optimised::Optimised;
 use crate::rng::mix;
@@ -115,8 +115,7 @@ impl Checker {
 
     fn optimise(&mut self, program: &Program) -> Result<Optimised, Finding> {
         self.evidence.functions += program.functions.len() as u64;
-        let optimised = program.optimise(&mut self.optimizer, &*self.isa, &mut self.evidence.stats);
-        optimised.map_err(Finding::failure)
+        program.optimise(&mut self.optimizer, &*self.isa, &mut self.evidence.stats)
     }
 
     fn interpret(
@@ -131,15 +130,17 @@ impl Checker {
         if past.has_events() {
             self.evidence.functions_run.insert(entry);
         }
-        replay(subject, optimised, &past).map_err(|difference| {
+        replay(subject, optimised, &past).map_err(|Difference { cause, place }| {
             let arguments: Vec<_> =
                 past.arguments().iter().map(|bits| format!("{bits:#x}")).collect();
-            let message = format!(
-                "{}({}): {difference}",
-                optimised.functions[entry].name,
-                arguments.join(", ")
-            );
-            Finding { kind: Kind::Difference, message, run: Some((entry, seed)) }
+            let message =
+                format!("{}({}): {cause}", optimised.functions[entry].name, arguments.join(", "));
+            Finding {
+                kind: Kind::Difference,
+                message,
+                place: place.or(Some((entry, None))),
+                run: Some((entry, seed)),
+            }
         })
     }
 }

@@ -1,5 +1,7 @@
 //! What the checker reports.
 
+use crate::interpret::Place;
+use memssa_clif::{ClifFile, Error};
 use std::fmt;
 
 /// The ways in which the optimiser can be wrong.
@@ -18,13 +20,26 @@ pub struct Finding {
     pub kind: Kind,
     /// What went wrong.
     pub message: String,
+    /// The position of the function at fault, and its instruction if that is known.
+    pub(crate) place: Option<Place>,
     /// The position of the function that was called, and the seed of its input.
     pub(crate) run: Option<(usize, u64)>,
 }
 
 impl Finding {
     pub(crate) fn failure(message: impl fmt::Display) -> Self {
-        Self { kind: Kind::Failure, message: message.to_string(), run: None }
+        Self { kind: Kind::Failure, message: message.to_string(), place: None, run: None }
+    }
+
+    /// It as an error in `file`, which was checked, at the lines of its function and instruction.
+    pub fn in_file(&self, file: &ClifFile) -> Error {
+        let Some((index, inst)) = self.place else { return Error::new(self).in_file(&file.name) };
+        let function = &file.functions[index];
+        let detail = inst.and_then(|inst| function.line_of(inst)).map(|line| {
+            format!("\n{}:{line}: that instruction of {} is here", file.name, function.func.name)
+        });
+        let called = self.run.map_or(function, |(entry, _)| &file.functions[entry]);
+        Error::at(called.line, format!("{self}{}", detail.unwrap_or_default())).in_file(&file.name)
     }
 }
 

@@ -89,6 +89,7 @@ impl Native {
             };
             let message = format!("{}, natively: {difference}", optimised[entry].name);
             return Err(Finding {
+                place: Some((entry, None)),
                 kind: Kind::Difference,
                 message,
                 run: Some((entry, input.seed)),

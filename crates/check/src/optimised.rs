@@ -1,9 +1,9 @@
 //! Optimises a program, and keeps what was claimed on the way.
 
-use crate::Program;
 use crate::claims::Snapshot;
 use crate::declared::Declared;
 use crate::placements::{Placements, Sight};
+use crate::{Finding, Program};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
@@ -52,7 +52,7 @@ impl Program {
         optimizer: &mut Optimizer,
         isa: &dyn TargetIsa,
         stats: &mut Stats,
-    ) -> Result<Optimised, String> {
+    ) -> Result<Optimised, Finding> {
         let mut optimised = Optimised::unclaimed(self);
         // Functions that call each other reach the same set, and their callees reach a smaller one.
         let reach = optimised.reach.clone();
@@ -63,10 +63,12 @@ impl Program {
         let outruns_shield =
             optimizer.options().passes().names().skip_while(|&name| name != "shield").count() > 1;
         *optimizer.facts_mut() = self.facts.clone();
+        let mut place = None;
         let outcome = catch_panic(|| {
             for group in order.chunk_by(|&a, &b| reach[a] == reach[b]) {
                 let mut honest = Vec::new();
                 for &index in group {
+                    place = Some((index, None));
                     let (func, snapshots) =
                         (&mut optimised.functions[index], &mut optimised.snapshots[index]);
                     let mut observe = |stage: Stage<'_>| match stage {
@@ -100,10 +102,12 @@ impl Program {
             }
             Ok(())
         });
-        outcome.unwrap_or_else(|panic| {
-            *optimizer = Optimizer::new(optimizer.options().clone());
-            Err(format!("the optimiser panics: {panic}"))
-        })?;
+        outcome
+            .unwrap_or_else(|panic| {
+                *optimizer = Optimizer::new(optimizer.options().clone());
+                Err(format!("the optimiser panics: {panic}"))
+            })
+            .map_err(|cause| Finding { place, ..Finding::failure(cause) })?;
         Ok(optimised)
     }
 

@@ -5,6 +5,7 @@ use cranelift_codegen::ir::{Function, InstructionData};
 use memssa::{Facts, FunctionFacts, Name};
 use memssa_clif::{ClifFile, write_function};
 use memssa_ir::facts::NameRef;
+use memssa_ir::text::{Names, module_facts};
 use std::collections::BTreeSet;
 
 /// Some functions and their facts.
@@ -14,8 +15,6 @@ pub struct Program {
     pub(crate) function_facts: Vec<FunctionFacts>,
     pub(crate) facts: Facts,
     names: Vec<Name>,
-    /// The module's facts as text, if it was generated: each line, and what a function must name for it.
-    pub(crate) fact_lines: Vec<(String, String)>,
 }
 
 impl From<&ClifFile> for Program {
@@ -29,7 +28,7 @@ impl Program {
     pub(crate) fn new(functions: Vec<(Function, FunctionFacts)>) -> Self {
         let names = functions.iter().map(|(func, _)| Name::from(&func.name)).collect();
         let (functions, function_facts) = functions.into_iter().unzip();
-        Self { functions, function_facts, facts: Facts::default(), names, fact_lines: Vec::new() }
+        Self { functions, function_facts, facts: Facts::default(), names }
     }
 
     /// Its functions, in order.
@@ -45,11 +44,7 @@ impl Program {
     pub(crate) fn subset(&self, indices: impl IntoIterator<Item = usize>) -> Self {
         let copy =
             |index: usize| (self.functions[index].clone(), self.function_facts[index].clone());
-        Self {
-            facts: self.facts.clone(),
-            fact_lines: self.fact_lines.clone(),
-            ..Self::new(indices.into_iter().map(copy).collect())
-        }
+        Self { facts: self.facts.clone(), ..Self::new(indices.into_iter().map(copy).collect()) }
     }
 
     /// For each function, itself and all that it names, directly or not.
@@ -78,13 +73,11 @@ impl Program {
         (0..named.len()).map(closure).collect()
     }
 
-    /// The functions as text, with their own facts.
+    /// The functions as text, with their facts.
     pub fn write(&self) -> memssa_clif::Result<String> {
         let pairs = self.functions.iter().zip(&self.function_facts);
         let texts: Result<Vec<_>, _> =
             pairs.map(|(func, facts)| write_function(func, facts)).collect();
-        let text = texts?.join("\n");
-        let lines = self.fact_lines.iter().filter(|(_, subject)| text.contains(subject));
-        Ok(lines.map(|(line, _)| format!("; memssa: {line}\n")).chain([text.clone()]).collect())
+        Ok(module_facts(&self.facts, &Names::of(&self.functions)) + &texts?.join("\n"))
     }
 }

@@ -20,9 +20,9 @@ const TYPES: [Type; 17] = [
 fn what_compiles_still_compiles() {
     let paths: Vec<PathBuf> = match std::env::var_os("MEMSSA_CORPUS") {
         Some(paths) => std::env::split_paths(&paths).collect(),
-        None => vec![concat!(env!("CARGO_MANIFEST_DIR"), "/../../filetests").into()],
+        None => vec![memssa_check::targets::checkout().join("filetests")],
     };
-    let paths = memssa_clif::files(&paths, None).unwrap();
+    let paths = memssa_clif::files(&paths, "tests", None).unwrap();
     let mut failures = Vec::new();
     for back_end in BackEnd::all() {
         let mut compiled = 0;

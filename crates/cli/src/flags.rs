@@ -1,25 +1,9 @@
 //! The arguments that several subcommands share.
 
 use anyhow::Result;
-use cranelift_codegen::isa::OwnedTargetIsa;
 use memssa::{Level, Options, Passes};
-use memssa_clif::{ClifFile, Setting, Target};
-use std::path::PathBuf;
+use memssa_clif::Setting;
 use std::time::Duration;
-
-/// A file and the target to read it for.
-#[derive(clap::Args)]
-pub struct Input {
-    /// The CLIF file, or `-` for standard input
-    #[arg(value_name = "IN")]
-    pub path: PathBuf,
-    /// The target, such as `aarch64` or `x86_64-unknown-linux-gnu` [default: the file's `target`
-    /// line, else the host]
-    #[arg(long, value_name = "TRIPLE", value_parser = supported_target)]
-    pub target: Option<Target>,
-    #[command(flatten)]
-    settings: Settings,
-}
 
 /// Cranelift's settings.
 #[derive(clap::Args)]
@@ -27,28 +11,6 @@ pub struct Settings {
     /// Give Cranelift a setting, such as `opt_level=speed`, in place of the file's; may be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     pub set: Vec<Setting>,
-}
-
-impl Input {
-    /// Parses the file, and chooses its target.
-    pub fn read_with_target(&self) -> Result<(ClifFile, Target)> {
-        let mut file = ClifFile::read(&self.path)?;
-        self.settings.set.iter().for_each(|setting| file.header.set(setting));
-        let target = file.target(self.target.as_ref())?;
-        Ok((file, target))
-    }
-
-    /// Parses the file, and builds its ISA.
-    pub fn read(&self) -> Result<(ClifFile, OwnedTargetIsa)> {
-        let (file, _) = self.read_with_target()?;
-        let isa = file.isa(self.target.as_ref())?;
-        Ok((file, isa))
-    }
-}
-
-fn supported_target(text: &str) -> memssa_clif::Result<Target> {
-    let target: Target = text.parse()?;
-    target.isa().map(|_| target)
 }
 
 /// The optimiser's options.

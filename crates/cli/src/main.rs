@@ -4,6 +4,7 @@ mod check;
 mod compare;
 mod compile;
 mod flags;
+mod input;
 mod opt;
 mod output;
 mod print;
@@ -47,5 +48,5 @@ fn main() -> ExitCode {
         Command::Check(args) => args.run(),
         Command::Reduce(args) => args.run(),
     };
-    result.unwrap_or_else(|error| output::fail(&error))
+    result.inspect_err(output::error).unwrap_or(ExitCode::FAILURE)
 }

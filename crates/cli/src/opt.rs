@@ -1,6 +1,7 @@
 //! `memssa opt`: CLIF in, optimised CLIF out.
 
-use crate::flags::{Input, OptimizerFlags};
+use crate::flags::OptimizerFlags;
+use crate::input::Input;
 use crate::output;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -25,16 +26,22 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let (mut file, isa) = self.input.read()?;
-        let original = self.remarks.then(|| file.clone());
-        let reports = file.optimize(&*isa, &self.optimizer.options().with_remarks(self.remarks))?;
-        output::write(&self.output, file.write()?)?;
-        if let Some(original) = original {
-            output::note(original.remarks(&reports));
-        }
+        self.input.check_fits(&self.output)?;
+        let options = self.optimizer.options().with_remarks(self.remarks);
+        let (mut text, mut stats) = (String::new(), Vec::new());
+        let is_clean = self.input.for_each(|module| {
+            let (isa, mut file) = (module.isa()?, module.file.clone());
+            let reports = file.optimize(&*isa, &options)?;
+            let written = file.write_optimized(&module.file, &*isa, &options, output::warn)?;
+            let separator = if text.is_empty() { String::new() } else { file.separator() };
+            text.extend([separator, written]);
+            output::note(module.file.remarks(&reports));
+            stats.extend(reports.into_iter().map(|report| report.stats));
+            Ok(())
+        });
         if self.stats {
-            output::counters(reports.iter().map(|report| &report.stats));
+            output::counters(stats.iter());
         }
-        Ok(ExitCode::SUCCESS)
+        output::finish(&self.output, text, is_clean)
     }
 }

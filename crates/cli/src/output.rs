@@ -28,7 +28,7 @@ pub fn counters<'a>(parts: impl Iterator<Item = &'a Stats>) {
 }
 
 /// Replaces the file at `path` whole, or for `-` writes to standard output.
-pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     if path == Path::new("-") {
         return print(bytes);
     }
@@ -36,10 +36,22 @@ pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
         .with_context(|| format!("{}: cannot write it", path.display()))
 }
 
-/// Reports an error, and gives the status for it.
-pub fn fail(error: &anyhow::Error) -> ExitCode {
+/// Ends a subcommand that has made `bytes`. If some input failed, a file is left as it was.
+pub fn finish(path: &Path, bytes: impl AsRef<[u8]>, is_clean: bool) -> Result<ExitCode> {
+    if is_clean || path == Path::new("-") {
+        write(path, bytes)?;
+    }
+    Ok(status(is_clean))
+}
+
+/// Reports an error.
+pub fn error(error: &anyhow::Error) {
     note(format!("error: {error:#}\n"));
-    ExitCode::FAILURE
+}
+
+/// Reports something that was worked round.
+pub fn warn(warning: memssa_clif::Error) {
+    note(format!("warning: {warning}\n"));
 }
 
 /// The status for work that succeeded, or did not.

@@ -1,8 +1,9 @@
 //! `memssa print`: shows the memory SSA.
 
-use crate::flags::{Input, OptimizerFlags};
+use crate::flags::OptimizerFlags;
+use crate::input::Input;
 use crate::output;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use memssa_clif::{Format, View};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -49,8 +50,25 @@ impl Args {
         {
             options = options.with_passes("none".parse()?);
         }
-        let (file, isa) = self.input.read()?;
-        output::write(&self.output, file.show(&*isa, &options, &view)?)?;
-        Ok(ExitCode::SUCCESS)
+        self.input.check_spared_by(&self.output)?;
+        let (mut names, mut drawn) = (Vec::new(), Vec::new());
+        let is_clean = self.input.for_each(|module| {
+            let first = drawn.len();
+            module.file.draw(&*module.isa()?, &options, &view, &mut drawn)?;
+            if let Some(text) = drawn.get_mut(first).filter(|_| format == Format::Text) {
+                text.insert_str(0, &module.title());
+            }
+            names.push(module.file.name);
+            Ok(())
+        });
+        names.dedup();
+        let title = names.join(", ");
+        match &view.function {
+            _ if !drawn.is_empty() => {
+                output::finish(&self.output, view.document(&title, &drawn), is_clean)
+            }
+            Some(name) if is_clean => bail!("{title}: it has no function {name}"),
+            _ => Ok(ExitCode::FAILURE),
+        }
     }
 }

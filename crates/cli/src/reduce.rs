@@ -17,11 +17,28 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let (file, program, mut checker) = self.check.prepare()?;
-        let Err(finding) = checker.check(&program, self.check.inputs) else {
-            bail!("{}: nothing to reduce, since `memssa check` finds no difference", file.name);
-        };
-        output::write(&self.output, checker.reduce(&program, finding).filetest_like(&file)?)?;
-        Ok(ExitCode::SUCCESS)
+        self.check.input.check_spared_by(&self.output)?;
+        let (mut names, mut reduced) = (Vec::new(), None);
+        let is_clean = self.check.input.for_each(|module| {
+            let (program, mut checker) = self.check.prepare(&module)?;
+            if reduced.is_none()
+                && let Err(finding) = checker.check(&program, self.check.inputs)
+            {
+                reduced = Some(checker.reduce(&program, finding).filetest_like(&module.file)?);
+            }
+            names.push(module.file.name);
+            Ok(())
+        });
+        names.dedup();
+        match reduced {
+            Some(text) => output::finish(&self.output, text, is_clean),
+            None if is_clean => {
+                bail!(
+                    "{}: nothing to reduce, since `memssa check` finds no difference",
+                    names.join(", ")
+                )
+            }
+            None => Ok(ExitCode::FAILURE),
+        }
     }
 }

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// Each of `paths` that is a file, and each `.clif` file under those that are folders, in order.
-pub fn files(paths: &[PathBuf], filter: Option<&str>) -> Result<Vec<PathBuf>> {
+/// An error calls them `wanted`.
+pub fn files(paths: &[PathBuf], wanted: &str, filter: Option<&str>) -> Result<Vec<PathBuf>> {
     let mut files = BTreeSet::new();
     for path in paths {
         let error = |cause: String| Error::new(cause).in_file(path.display());
         let found = under(path).map_err(|cause| error(format!("cannot read it: {cause}")))?;
         if found.is_empty() {
-            return Err(error("there are no tests here: it holds no .clif file".to_owned()));
+            return Err(error(format!("there are no {wanted} here: it holds no .clif file")));
         }
         files.extend(found);
     }

@@ -3,6 +3,7 @@
 use crate::{Error, Result};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 const MAX_FILE_MIB: u64 = 256;
@@ -36,7 +37,8 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
             "the file holds NUL bytes: it is binary, or UTF-16 with no byte-order mark",
         ));
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    // A file that was joined from several may have a mark at the start of each.
+    Ok(text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Replaces the file at `path` whole, or leaves it as it was.
@@ -55,4 +57,11 @@ pub fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
     draft.persist(&path)?;
     Ok(())
+}
+
+/// Whether both paths lead to one regular file.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity =
+        |path| fs::metadata(path).ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
+    identity(a).is_some_and(|a| Some(a) == identity(b))
 }

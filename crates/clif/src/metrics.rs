@@ -3,9 +3,10 @@
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::instructions::InstructionFormat;
-use cranelift_codegen::ir::{Block, Function, Opcode};
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
 use cranelift_codegen::traversals::Dfs;
 use memssa_ir::call_graph::components;
+use memssa_ir::text::is_memory_libcall;
 
 /// Which instructions to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +15,8 @@ pub enum Kind {
     Loads,
     /// Plain and truncating stores, but not atomic ones.
     Stores,
+    /// Calls to `Memcpy`, `Memmove`, `Memset` and `Memcmp`.
+    Libcalls,
     /// One opcode.
     Opcode(Opcode),
 }
@@ -31,15 +34,16 @@ pub enum Scope {
 
 /// How many instructions of this kind `func` has in `scope`.
 pub fn count(func: &Function, kind: Kind, scope: Scope) -> u64 {
-    let wanted = |opcode: Opcode| match kind {
-        Kind::Loads => opcode.format() == InstructionFormat::Load,
-        Kind::Stores => opcode.format() == InstructionFormat::Store,
-        Kind::Opcode(only) => opcode == only,
+    let is_wanted = |&inst: &Inst| {
+        let opcode = func.dfg.insts[inst].opcode();
+        match kind {
+            Kind::Loads => opcode.format() == InstructionFormat::Load,
+            Kind::Stores => opcode.format() == InstructionFormat::Store,
+            Kind::Libcalls => is_memory_libcall(func, inst),
+            Kind::Opcode(only) => opcode == only,
+        }
     };
-    let in_block = |block| {
-        func.layout.block_insts(block).filter(|&i| wanted(func.dfg.insts[i].opcode())).count()
-            as u64
-    };
+    let in_block = |block| func.layout.block_insts(block).filter(is_wanted).count() as u64;
     let postorder: Vec<_> = Dfs::new().post_order_iter(func).collect();
     match scope {
         Scope::Function => postorder.into_iter().map(in_block).sum(),

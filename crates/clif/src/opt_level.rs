@@ -4,7 +4,7 @@ use crate::{ClifFile, ClifFunction, Result, Target, with_shield};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::{CodegenResult, Context};
-use memssa::Options;
+use memssa::{Options, Pass};
 use memssa_native::catch_panic;
 
 /// memssa and Cranelift, set up to work together.
@@ -24,7 +24,7 @@ impl Compiler {
     /// otherwise `speed`.
     pub fn new(target: Target, options: Options) -> Result<Self> {
         let chooses_none =
-            !target.sets_opt_level() && options.passes().names().any(|name| name == "place");
+            !target.sets_opt_level() && options.passes().iter().any(|pass| pass == Pass::Place);
         let stock = target.clone().with_default("opt_level=speed").isa()?;
         Ok(match chooses_none {
             true => {
@@ -33,6 +33,12 @@ impl Compiler {
             }
             false => Self { isa: stock.clone(), stock, options, may_fall_back: false },
         })
+    }
+
+    /// The ISA at which an optimised `function` compiles.
+    pub(crate) fn isa_for(&self, function: &ClifFunction) -> &dyn TargetIsa {
+        let falls_back = self.may_fall_back && function.compile(&*self.isa).is_err();
+        if falls_back { &*self.stock } else { &*self.isa }
     }
 
     /// Has `compile` do its work on the optimised `file`. If that fails, the functions that compile

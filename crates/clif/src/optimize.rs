@@ -8,7 +8,7 @@ use crate::error::in_order;
 use crate::{ClifFile, ClifFunction, Error, Result};
 use cranelift_codegen::ir::{Function, InstructionData};
 use cranelift_codegen::isa::TargetIsa;
-use memssa::{Definition, Facts, FunctionFacts, Level, Optimizer, Options, Remark, Stats};
+use memssa::{Definition, Facts, FunctionFacts, Level, Optimizer, Options, Pass, Remark, Stats};
 use memssa_ir::call_graph::{self, Component};
 use memssa_ir::facts::function_tables;
 use memssa_native::{catch_panic, timed};
@@ -80,12 +80,8 @@ struct Job<'a> {
 /// The same options with `shield` added, unless it is last already. Without it, Cranelift's
 /// mid-end is not safe.
 pub fn with_shield(options: &Options) -> Option<Options> {
-    let mut names: Vec<_> = options.passes().names().collect();
-    if names.last() == Some(&"shield") {
-        return None;
-    }
-    names.push("shield");
-    Some(options.clone().with_passes(names.join(",").parse().ok()?))
+    let shielded = options.passes().iter().chain([Pass::Shield]).collect();
+    (!options.passes().is_shielded()).then(|| options.clone().with_passes(shielded))
 }
 
 /// The level that is written as this number.

@@ -20,13 +20,18 @@ impl ClifFile {
 
 fn describe(function: &ClifFunction, remark: &Remark) -> String {
     let subject = quote(function, remark.inst, remark.srcloc);
+    let cite = |(inst, srcloc)| {
+        let line = function.line_of(inst).map(|line| format!(" on line {line}"));
+        quote(function, inst, srcloc) + &line.unwrap_or_default()
+    };
     match remark.outcome {
         Outcome::Removed { rewrite: "inline.call", .. } => format!("{subject} was inlined"),
+        Outcome::Removed { rewrite, by: Some(by), .. } => {
+            format!("{subject} was removed by {rewrite}: {}", cite(by))
+        }
         Outcome::Removed { rewrite, .. } => format!("{subject} was removed by {rewrite}"),
-        Outcome::Kept { reason, blocker: Some((blocker, srcloc)), .. } => {
-            let line = function.line_of(blocker).map(|line| format!(" on line {line}"));
-            let blocker = quote(function, blocker, srcloc);
-            format!("{subject} stays: {reason}: {blocker}{}", line.unwrap_or_default())
+        Outcome::Kept { reason, blocker: Some(blocker), .. } => {
+            format!("{subject} stays: {reason}: {}", cite(blocker))
         }
         Outcome::Kept { reason, .. } => format!("{subject} stays: {reason}"),
         _ => format!("{subject}: {:?}", remark.outcome),

@@ -26,6 +26,7 @@ mod line;
 mod lowering;
 mod size;
 mod target;
+pub mod text;
 
 pub use bits::{access_offset, is_word, mask, signed};
 pub use body::{Body, Form, Op};

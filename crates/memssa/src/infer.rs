@@ -142,7 +142,7 @@ fn keep(
     bodies_mut(facts).set(name, Some(body));
 }
 
-pub fn forget_body(facts: &mut Facts, name: &Name) {
+fn forget_body(facts: &mut Facts, name: &Name) {
     if module_tables(facts).bodies.get(name.into()).is_some() {
         bodies_mut(facts).set(name, None);
     }

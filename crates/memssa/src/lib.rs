@@ -102,10 +102,12 @@ mod options;
 mod validate;
 
 pub use cranelift_codegen;
+#[cfg(feature = "module")]
+pub use cranelift_module;
 pub use error::Error;
 pub use infer::Definition;
-pub use memssa_ir::facts::{CallFacts, Facts, FunctionFacts, Name};
-pub use memssa_opt::{Level, Outcome, Passes, Remark, Stats, UnknownPass};
+pub use memssa_ir::facts::{CallFacts, Facts, FunctionFacts, Learnt, Name};
+pub use memssa_opt::{Level, Outcome, Pass, Passes, Remark, Stats, UnknownPass};
 #[cfg(feature = "module")]
 pub use module::{ModuleFunction, OptimizingModule};
 pub use optimizer::Optimizer;

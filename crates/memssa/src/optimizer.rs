@@ -1,9 +1,9 @@
 //! The entry point for embedders.
 
 use crate::{Definition, Error, Facts, FunctionFacts, Name, Options, Remark, Stats, infer};
-use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::{Context, verify_function};
 use memssa_opt::{Observer, Pipeline, Settings};
 
 /// Optimises functions. Keep one per thread and reuse it: a warm one hardly allocates.
@@ -47,10 +47,20 @@ impl Optimizer {
     /// It inlines what has been learnt, if the level says so, and learns nothing. Call it after any
     /// inlining of your own, and do not inline the result into another function.
     pub fn run(&mut self, ctx: &mut Context, isa: &dyn TargetIsa) -> Result<Stats, Error> {
-        self.run_context(None, ctx, isa, &FunctionFacts::default())
+        self.run_with_facts(ctx, isa, &FunctionFacts::default())
     }
 
-    /// Optimises a bare function, or one with facts of its own.
+    /// The same as [`run`](Self::run), for a function with facts of its own.
+    pub fn run_with_facts(
+        &mut self,
+        ctx: &mut Context,
+        isa: &dyn TargetIsa,
+        facts: &FunctionFacts,
+    ) -> Result<Stats, Error> {
+        self.run_context(None, ctx, isa, facts)
+    }
+
+    /// Optimises a bare function.
     ///
     /// The function must pass Cranelift's verifier, which runs first if the ISA enables it.
     pub fn run_function(
@@ -144,9 +154,25 @@ impl Optimizer {
 
     /// Works out what each of `group` reads, writes and keeps, for callers optimised later.
     ///
-    /// Give one function, or several that call each other. None may be replaced afterwards.
+    /// Give one function, or several that call each other. Each must be valid, and none may be
+    /// replaced afterwards.
     pub fn infer(&mut self, group: &[Definition<'_>], isa: &dyn TargetIsa) {
         infer::group(&mut self.pipeline, &self.options, &mut self.facts, group, isa);
+    }
+
+    /// The same as [`infer`](Self::infer), but it first verifies each function, whatever the ISA
+    /// says, and checks its facts. After an error nothing has been learnt.
+    pub fn try_infer(
+        &mut self,
+        group: &[Definition<'_>],
+        isa: &dyn TargetIsa,
+    ) -> Result<(), Error> {
+        for Definition { func, facts, .. } in group {
+            verify_function(func, isa).map_err(Error::InvalidFunction)?;
+            crate::validate::facts(func, isa, facts)?;
+        }
+        self.infer(group, isa);
+        Ok(())
     }
 
     /// What became of each load and store of the last function, in the input's order. Empty

@@ -13,6 +13,10 @@ pub fn input(func: &Function, isa: &dyn TargetIsa, facts: &FunctionFacts) -> Res
     if isa.flags().enable_verifier() {
         verify_function(func, isa).map_err(Error::InvalidFunction)?;
     }
+    self::facts(func, isa, facts)
+}
+
+pub fn facts(func: &Function, isa: &dyn TargetIsa, facts: &FunctionFacts) -> Result<(), Error> {
     let (facts, dfg) = (function_tables(facts), &func.dfg);
     all(facts.callees.keys(), "a callee", |&callee| dfg.ext_funcs.is_valid(callee))?;
     all(facts.signatures.keys(), "a signature", |&signature| dfg.signatures.is_valid(signature))?;

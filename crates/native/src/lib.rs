@@ -6,6 +6,7 @@ mod compile;
 mod exec;
 mod object;
 mod panics;
+mod spills;
 
 pub use compile::{CompileError, Compiled, timed};
 pub use cranelift_native::builder as host_isa_builder;

@@ -17,6 +17,6 @@ mod proof;
 pub use context::{Level, Stats};
 pub use passes::gvn::annotate;
 pub use pipeline::{
-    Keeping, Observer, Outcome, Passes, Pipeline, Remark, Settings, Stage, UnknownPass, inlines,
-    passes_for,
+    Keeping, Observer, Outcome, Pass, Passes, Pipeline, Remark, Settings, Stage, UnknownPass,
+    inlines, passes_for,
 };

@@ -171,14 +171,9 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
     let mut program = Program::new(functions);
     if engine == Engine::Interpreter {
         program.facts.constant_bytes(arena::TABLE, 0, arena::TABLE_BYTES);
-        let name = format!("%{}", arena::TABLE);
-        program
-            .fact_lines
-            .push((format!("{name} bytes(0, {})", hex::encode(arena::TABLE_BYTES)), name));
     }
     if plan.shares_regions {
         program.facts.module_wide_regions();
-        program.fact_lines.push(("module module-wide-regions".into(), String::new()));
     }
     program
 }

@@ -9,6 +9,7 @@ use super::memory::{Memory, Promise};
 use super::pointers::Register;
 use super::pure::{Evaluated, Evaluator, settle_nans};
 use super::subject::Promises;
+use super::trace::Place;
 use super::trace::{Event, Fault, Recording, Response, Stop, What};
 use super::{Code, Coverage, Subject};
 use crate::Map;
@@ -108,6 +109,8 @@ pub struct Machine<'a> {
     pub progress: u64,
     /// The events so far; a replay only counts them.
     pub events: Vec<(Event, Response)>,
+    /// Where each happened.
+    pub places: Vec<Option<Place>>,
     pub event_count: usize,
     pub answers: Map<u64, Vec<Response>>,
     pub consulted: Vec<(u64, usize)>,
@@ -163,6 +166,7 @@ impl<'a> Machine<'a> {
             fuel,
             progress: 1,
             events: Vec::new(),
+            places: Vec::new(),
             event_count: 0,
             answers: Map::default(),
             consulted: Vec::new(),
@@ -205,6 +209,10 @@ impl<'a> Machine<'a> {
 
     pub fn frame_mut(&mut self) -> &mut Frame<'a> {
         self.frames.last_mut().expect("a run ends with its last frame")
+    }
+
+    pub fn place(&self) -> Option<Place> {
+        self.frames.last().map(|frame| (frame.index, frame.inst))
     }
 
     /// Where the run has got to, for the end of a message.

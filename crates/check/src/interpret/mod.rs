@@ -53,7 +53,7 @@ pub use invent::{ARENA_SIZE, World, arena_byte};
 use machine::Machine;
 use memssa_ir::facts::Behaviour;
 pub use subject::Subject;
-pub use trace::{Recording, Stop};
+pub use trace::{Place, Recording, Stop};
 
 /// How many instructions a recording may run.
 const FUEL: u64 = 6_000;
@@ -105,7 +105,16 @@ fn record_once(
     let stop = machine.run(entry, &arguments);
     let belies_facts = machine.belies_facts.get();
     let Machine {
-        memory, events, answers, fault, spoilt, entered, consulted, has_inner_slots, ..
+        memory,
+        events,
+        places,
+        answers,
+        fault,
+        spoilt,
+        entered,
+        consulted,
+        has_inner_slots,
+        ..
     } = machine;
     Recording {
         consulted,
@@ -117,6 +126,7 @@ fn record_once(
         arguments,
         memory,
         events,
+        places,
         answers,
         fault,
         spoilt,
@@ -125,13 +135,20 @@ fn record_once(
     }
 }
 
+/// How a replay went wrong.
+pub struct Difference {
+    pub cause: String,
+    /// The function that it had got to, and the instruction there.
+    pub place: Option<Place>,
+}
+
 /// Runs the optimised functions on a recorded input, and then some of their snapshots. Describes
 /// the first difference or false claim.
 pub fn replay(
     subject: &Subject<'_>,
     optimised: &Optimised,
     past: &Recording,
-) -> Result<(), String> {
+) -> Result<(), Difference> {
     let finished = |index: usize| Code {
         func: &optimised.functions[index],
         declared: &optimised.facts[index],
@@ -164,8 +181,10 @@ pub fn replay(
             }
             _ => subject.code(index),
         };
-        replay_code(subject, &code, past).map_err(|cause| {
-            format!("with {} as `{}` left it, {cause}", snapshot.func.name, snapshot.pass)
+        replay_code(subject, &code, past).map_err(|Difference { cause, place }| {
+            let cause =
+                format!("with {} as `{}` left it, {cause}", snapshot.func.name, snapshot.pass);
+            Difference { cause, place }
         })?;
     }
     Ok(())
@@ -175,20 +194,28 @@ fn replay_code<'a>(
     subject: &'a Subject<'a>,
     code: &'a dyn Fn(usize) -> Code<'a>,
     past: &'a Recording,
-) -> Result<(), String> {
+) -> Result<(), Difference> {
     // Promotion and coercion turn one access into several instructions.
     let fuel = 20 * FUEL;
     let mut machine = Machine::new(subject, code, past.world, past.seed, Some(past), fuel);
     if past.events.is_empty() {
         return Ok(());
     }
-    match machine.run(past.entry, &past.arguments) {
-        Stop::Finished | Stop::Unsupported(_) => Ok(()),
-        Stop::Diverged(difference) => Err(difference),
+    let cause = match machine.run(past.entry, &past.arguments) {
+        Stop::Finished | Stop::Unsupported(_) => return Ok(()),
         // Code motion may bring the original's own fault forward.
-        Stop::Undefined(_) | Stop::Refuted(_) if matches!(past.stop, Stop::Undefined(_)) => Ok(()),
-        Stop::Refuted(claim) => Err(claim),
-        Stop::Undefined(cause) => Err(format!("after optimisation, {cause}{}", machine.position())),
-        Stop::OutOfFuel => Err("after optimisation, the function no longer ends".to_string()),
-    }
+        Stop::Undefined(_) | Stop::Refuted(_) if matches!(past.stop, Stop::Undefined(_)) => {
+            return Ok(());
+        }
+        Stop::Diverged(cause) | Stop::Refuted(cause) => cause,
+        Stop::Undefined(cause) => format!("after optimisation, {cause}{}", machine.position()),
+        Stop::OutOfFuel => "after optimisation, the function no longer ends".to_string(),
+    };
+    // An instruction that memssa made has no line, and the input's own event is then the best guide.
+    let is_original = |&(index, inst): &Place| {
+        inst.is_some_and(|inst| subject.program.functions[index].dfg.inst_is_valid(inst))
+    };
+    let now = machine.place().filter(is_original);
+    let then = past.places.get(machine.event_count.saturating_sub(1)).copied().flatten();
+    Err(Difference { cause, place: now.or(then) })
 }

@@ -42,6 +42,7 @@ impl<'a> Machine<'a> {
             None => {
                 let response = Response { garbage, ..respond(self) };
                 self.events.push((event, response.clone()));
+                self.places.push(self.place());
                 response
             }
             Some(past) => {

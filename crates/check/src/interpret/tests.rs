@@ -43,7 +43,7 @@ fn difference(body: &str) -> Option<String> {
     let subject = Subject::new(&before, true);
     (0..200).find_map(|seed| {
         let past = record(&subject, 0, World::Open, seed, &mut Coverage::default());
-        replay(&subject, &after, &past).err()
+        replay(&subject, &after, &past).err().map(|difference| difference.cause)
     })
 }
 

@@ -5,10 +5,13 @@ use super::address::describe;
 use super::loans::Loan;
 use super::memory::Memory;
 use crate::Map;
-use cranelift_codegen::ir::TrapCode;
+use cranelift_codegen::ir::{Inst, TrapCode};
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
+
+/// The position of a function, and one of its instructions if that is known.
+pub type Place = (usize, Option<Inst>);
 
 /// Why a run stopped.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -137,6 +140,7 @@ pub struct Recording {
     pub(super) arguments: Vec<u128>,
     pub(super) memory: Memory,
     pub(super) events: Vec<(Event, Response)>,
+    pub(super) places: Vec<Option<Place>>,
     /// What calls without side effects gave, by a hash of all that they may depend on.
     pub(super) answers: Map<u64, Vec<Response>>,
     pub(super) fault: Option<Fault>,

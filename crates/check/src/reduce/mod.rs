@@ -172,19 +172,14 @@ impl Reduced {
         Some((high, raised.map(|((name, _), _)| name).collect()))
     }
 
-    /// The program as a filetest, with the settings, targets and module facts of `file`.
+    /// The program as a filetest, with the settings and targets of `file`.
     pub fn filetest_like(&self, file: &ClifFile) -> memssa_clif::Result<String> {
-        let mut file = file.clone();
-        let kept = |name| self.program.functions.iter().any(|func| func.name == name);
-        file.functions.retain(|function| kept(function.func.name.clone()));
-        let text = file.write()?;
-        let top = text.split_inclusive('\n').take_while(|line| !line.starts_with("function"));
-        let is_setting =
-            |line: &&str| ["set ", "target ", "; memssa:"].iter().any(|s| line.starts_with(s));
-        self.filetest(&top.filter(is_setting).collect::<String>())
+        let header = file.header.to_string();
+        let lines = header.split_inclusive('\n').filter(|line| !line.starts_with("test "));
+        self.filetest(&lines.collect::<String>())
     }
 
-    /// The program as a filetest. `preamble` holds any `set` and `target` lines and module facts.
+    /// The program as a filetest. `preamble` holds any `set` and `target` lines.
     pub fn filetest(&self, preamble: &str) -> memssa_clif::Result<String> {
         let mut text: String = self
             .finding

@@ -17,6 +17,8 @@ use memssa_native::catch_panic;
 use mutated::{Corpus, mutate};
 use std::cell::RefCell;
 
+pub use mutated::checkout;
+
 /// What a fuzzer tests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aim {

@@ -43,7 +43,8 @@ fn check_names_what_it_cannot_run() {
 #[test]
 fn a_false_fact_reduces_to_a_failing_filetest() {
     let folder = Folder::with(FALSE_FACT);
-    folder.run("check in.clif").fails(1, "%caller(");
+    folder.run("check in.clif").fails(1, "in.clif:11: %caller(");
+    folder.run("check in.clif").fails(1, "\nin.clif:19: that instruction of %caller");
     folder.run("check in.clif --passes shield").ok();
     folder.run("reduce in.clif -o bug.clif").ok();
     let reduced = folder.read("bug.clif");

@@ -2,6 +2,7 @@
 
 mod check;
 mod commands;
+mod dumps;
 mod input;
 mod runner;
 

@@ -2,7 +2,6 @@
 
 use crate::{EXAMPLE, Folder, Run, executable_targets, memssa};
 use std::fs;
-use std::path::Path;
 
 const DOUBLE: &str = "\
 function %double(i32) -> i32 {
@@ -15,8 +14,7 @@ block0(v0: i32):
 
 #[test]
 fn the_filetests_pass_and_make_every_counter_count() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let run = Run::of(&mut memssa(&root, "test filetests --stats"));
+    let run = Run::of(&mut memssa(memssa_check::targets::checkout(), "test filetests --stats"));
     let counters = run.stderr.clone();
     eprint!("{}", run.ok());
     assert_eq!(counters.lines().count(), memssa::Stats::default().counters().count());

@@ -3,18 +3,22 @@
 //! Cranelift's reader forgets the targets that it was not built for, and rejects a whole file over
 //! some. We keep them all, to write them back and to skip them by name.
 
-use super::Comment;
+use super::{Comment, retired};
 use crate::{Error, Result};
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_reader::{Location, ParseError, TestCommand, parse_options};
 use std::fmt;
 use std::str::FromStr;
-use target_lexicon::{Architecture, BinaryFormat, HOST, Triple};
+use target_lexicon::{Aarch64Architecture, Architecture, BinaryFormat, HOST, PointerWidth, Triple};
 
-/// What stands before a file's first function.
+/// What stands before a module's first function.
 #[derive(Clone, Default)]
 pub struct Header {
+    /// Its first line.
+    pub line: usize,
+    /// What in it was ignored.
+    pub warnings: Vec<Error>,
     /// Its comments.
     pub comments: Vec<Comment>,
     /// Its `target` lines, each with the `set` lines above it.
@@ -65,11 +69,20 @@ impl FromStr for Setting {
 }
 
 impl Header {
-    pub(super) fn parse(text: &str, comments: Vec<Comment>) -> Result<Self> {
-        let mut header = Self { comments, ..Self::default() };
+    pub(super) fn parse(text: &str, line: usize, comments: Vec<Comment>) -> Result<Self> {
+        let mut header = Self { line, comments, ..Self::default() };
         let mut idle_set = None;
-        for (number, line) in (1..).zip(text.lines()) {
-            let words: Vec<_> = line.split(';').next().unwrap_or("").split_whitespace().collect();
+        for (number, line) in (line..).zip(text.lines()) {
+            let mut words: Vec<_> =
+                line.split(';').next().unwrap_or("").split_whitespace().collect();
+            if let ["set", _, ..] = words[..] {
+                let warnings = words.iter().filter_map(|word| retired::setting(word));
+                header.warnings.extend(warnings.map(|cause| Error::at(number, cause)));
+                words.retain(|word| retired::setting(word).is_none());
+                if words.len() == 1 {
+                    continue;
+                }
+            }
             let Some((&keyword, rest)) = words.split_first() else { continue };
             match keyword {
                 "test" | "set" | "target" if rest.is_empty() => {
@@ -113,6 +126,9 @@ impl Header {
     /// Adds a setting of Cranelift's, or of the target's, that overrides the file's. It is not
     /// written back.
     pub fn set(&mut self, setting: &Setting) {
+        if let Some(cause) = retired::setting(&setting.text) {
+            return self.warnings.push(Error::new(cause));
+        }
         for target in &mut self.targets {
             setting.add_to(&mut target.settings, &mut target.cpu_flags);
         }
@@ -169,9 +185,11 @@ impl Target {
         self.triple.as_ref().map_or(HOST.architecture, |triple| triple.architecture)
     }
 
-    /// Whether it is x86-64 or aarch64.
+    /// Whether it is x86-64 or little-endian aarch64, with 64-bit pointers.
     pub fn is_supported(&self) -> bool {
-        matches!(self.architecture(), Architecture::X86_64 | Architecture::Aarch64(_))
+        use Architecture::{Aarch64, X86_64};
+        matches!(self.architecture(), X86_64 | Aarch64(Aarch64Architecture::Aarch64))
+            && self.triple.as_ref().unwrap_or(&HOST).pointer_width() == Ok(PointerWidth::U64)
     }
 
     /// Adds a setting such as `opt_level=speed`, which overrides the file's.
@@ -234,8 +252,12 @@ impl Target {
 
     /// Why it cannot be used, if it is not supported.
     pub fn unsupported(&self) -> String {
-        let architecture = self.architecture();
-        format!("target {architecture} is not supported")
+        match self.architecture() {
+            name @ (Architecture::X86_64 | Architecture::Aarch64(Aarch64Architecture::Aarch64)) => {
+                format!("target {name} with 32-bit pointers is not supported")
+            }
+            name => format!("target {name} is not supported"),
+        }
     }
 
     fn error(&self, cause: impl fmt::Display) -> Error {

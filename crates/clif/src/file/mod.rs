@@ -3,6 +3,7 @@
 mod facts;
 mod header;
 mod read;
+mod retired;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -10,23 +11,20 @@ mod write;
 
 use crate::error::in_order;
 use crate::{Error, Result};
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::verify_function;
 use cranelift_reader::SourceMap;
-use facts::FileFacts;
 pub use header::{Header, Setting, Target};
 use memssa::{Facts, FunctionFacts};
-use memssa_ir::facts::NameRef;
 use memssa_native::catch_panic;
 use rayon::prelude::*;
 pub(crate) use read::has_nameless_symbol;
 use std::sync::Arc;
-pub(crate) use write::without_aliases;
 pub use write::write_function;
 
-/// A parsed file.
+/// A module: a parsed file, or one of the parts of a file that was joined from several.
 #[derive(Clone)]
 pub struct ClifFile {
     /// What errors call it.
@@ -37,7 +35,6 @@ pub struct ClifFile {
     pub facts: Facts,
     /// Its functions, in order.
     pub functions: Vec<ClifFunction>,
-    file_facts: FileFacts,
 }
 
 /// A function, with what its file says about it.
@@ -149,13 +146,5 @@ impl ClifFunction {
         };
         let line = self.line_of(first.location).unwrap_or(self.line);
         Err(Error::at(line, format!("{} does not verify: {first}", self.func.name)))
-    }
-}
-
-/// The name by which callers know `func`.
-pub(crate) fn name_of(func: &Function) -> NameRef<'_> {
-    match &func.name {
-        UserFuncName::User(name) => NameRef::User(name.namespace, name.index),
-        UserFuncName::Testcase(name) => NameRef::Text(name.raw()),
     }
 }

@@ -1,11 +1,12 @@
 //! One quick pass over a file, ahead of Cranelift's reader.
 //!
-//! It cuts the text into functions, so that they can be parsed in parallel; finds every comment,
+//! It cuts the text into headers and functions, which can be parsed in parallel; finds every comment,
 //! where the reader drops some; and refuses what the reader would misreport or choke on.
 
 use super::Comment;
 use crate::{Error, Result};
 use cranelift_codegen::ir::entities::AnyEntity;
+use memssa_ir::text::{MAX_BLOCKS, NAMELESS};
 use std::ops::Range;
 
 /// The reader allocates for every number below the highest that it meets, so each kind of entity
@@ -22,29 +23,26 @@ const LIMITS: [(&str, u64); 10] = [
     ("const", 250_000),
     ("region", 250_000),
 ];
-pub(super) const MAX_BLOCKS: u32 = 100_000;
 /// The limit on the highest numbers of all kinds and all functions, added up.
 const MAX_TOTAL: u64 = 30_000_000;
 
-/// How Cranelift prints a symbol without its name.
-pub(super) const NAMELESS: &str = "userextname";
-
-/// The header, or a function with the comments after it.
+/// A header, or a function with the comments after it.
 #[derive(Default)]
 pub(super) struct Section {
+    pub is_function: bool,
     pub bytes: Range<usize>,
     pub line: usize,
     /// The line of the closing brace.
     pub last_line: Option<usize>,
-    /// Each comment, with its offset in the section.
+    /// Each comment, with its offset in the section if that is a function.
     pub comments: Vec<(usize, Comment)>,
     /// The offset in the section of each [`NAMELESS`] symbol.
     pub nameless: Vec<usize>,
     highest: [u64; LIMITS.len()],
 }
 
-/// Cuts `text` into its header and its functions.
-pub(super) fn sections(text: &str) -> Result<(Section, Vec<Section>)> {
+/// Cuts `text` into sections, of which the first is a header.
+pub(super) fn sections(text: &str) -> Result<Vec<Section>> {
     let mut scanner = Scanner {
         text,
         at: 0,
@@ -57,13 +55,12 @@ pub(super) fn sections(text: &str) -> Result<(Section, Vec<Section>)> {
     while let Some(next) = text[scanner.at..].chars().next() {
         scanner.step(next)?;
     }
-    let unfinished = !scanner.done.is_empty() && scanner.current.last_line.is_none();
-    if unfinished {
+    if scanner.is_in_function() {
         let cause = "the file ends before this function's closing brace; is it truncated?";
         return Err(Error::at(scanner.current.line, cause));
     }
-    scanner.cut();
-    Ok((scanner.done.remove(0), scanner.done))
+    scanner.cut(text.len(), scanner.line);
+    Ok(scanner.done)
 }
 
 struct Scanner<'a> {
@@ -141,14 +138,18 @@ impl<'a> Scanner<'a> {
     fn keyword_or_entity(&mut self) -> Result<()> {
         let start = self.at;
         let word = self.word();
-        if word == "function" {
-            if !self.done.is_empty() && self.current.last_line.is_none() {
+        match word {
+            "function" if self.is_in_function() => {
                 return Err(Error::at(self.current.line, "this function has no closing brace"));
             }
-            self.at = start;
-            self.cut();
-            self.at += word.len();
-            return Ok(());
+            "function" => {
+                self.cut(start, self.line);
+                self.current.is_function = true;
+            }
+            "test" | "set" | "target" if self.current.is_function && !self.is_in_function() => {
+                self.start_header(start)
+            }
+            _ => {}
         }
         let kind = word.trim_end_matches(|c: char| c.is_ascii_digit());
         if kind.len() == word.len() {
@@ -175,10 +176,29 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// Ends the current section here, and starts the next.
-    fn cut(&mut self) {
-        self.current.bytes.end = self.at;
-        let next = Section { bytes: self.at..self.at, line: self.line, ..Section::default() };
+    fn is_in_function(&self) -> bool {
+        self.current.is_function && self.current.last_line.is_none()
+    }
+
+    /// Starts another module at `start`, or at the first fact since the last function.
+    fn start_header(&mut self, start: usize) {
+        let Section { bytes, comments, last_line, .. } = &mut self.current;
+        let is_fact = |(_, comment): &(usize, Comment)| {
+            Some(comment.line) > *last_line && comment.directive("memssa").is_some()
+        };
+        let first = comments.iter().position(is_fact).unwrap_or(comments.len());
+        let (moved, base) = (comments.split_off(first), bytes.start);
+        match moved.first() {
+            Some((offset, comment)) => self.cut(base + offset, comment.line),
+            None => self.cut(start, self.line),
+        }
+        self.current.comments = moved;
+    }
+
+    /// Ends the current section at this offset and line, and starts the next.
+    fn cut(&mut self, at: usize, line: usize) {
+        self.current.bytes.end = at;
+        let next = Section { bytes: at..at, line, ..Section::default() };
         self.done.push(std::mem::replace(&mut self.current, next));
     }
 }

@@ -5,13 +5,13 @@ mod html;
 mod listing;
 
 use crate::error::in_order;
-use crate::file::without_aliases;
 use crate::optimize::{optimizer_with, restate_volatile_regions, take_new_facts};
 use crate::{ClifFile, ClifFunction, Error, Result};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use listing::Listing;
 use memssa::{Facts, Options};
+use memssa_ir::text::without_aliases;
 use memssa_native::catch_panic;
 use rayon::prelude::*;
 
@@ -54,34 +54,48 @@ pub struct Printer<'a> {
     pub verify: bool,
 }
 
-impl ClifFile {
-    /// Shows the functions as the passes in `options` leave them.
-    pub fn show(&self, isa: &dyn TargetIsa, options: &Options, view: &View) -> Result<String> {
-        let is_wanted = |&index: &usize| {
-            view.function.as_ref().is_none_or(|name| self.functions[index].is_called(name))
-        };
-        let wanted: Vec<_> = (0..self.functions.len()).filter(is_wanted).collect();
-        if let (Some(name), []) = (&view.function, &*wanted) {
-            return Err(Error::new(format!("it has no function {name}")).in_file(&self.name));
+impl View {
+    /// Whether it shows `function`.
+    pub fn shows(&self, function: &ClifFunction) -> bool {
+        self.function.as_ref().is_none_or(|name| function.is_called(name))
+    }
+
+    /// Makes one document of what was [drawn](ClifFile::draw).
+    pub fn document(&self, title: &str, functions: &[String]) -> String {
+        match self.format {
+            Format::Text => functions.join("\n"),
+            Format::Dot => dot::graph(functions),
+            Format::Html => html::page(title, functions),
         }
+    }
+}
+
+impl ClifFile {
+    /// Adds to `drawn` the functions as the passes in `options` leave them.
+    pub fn draw(
+        &self,
+        isa: &dyn TargetIsa,
+        options: &Options,
+        view: &View,
+        drawn: &mut Vec<String>,
+    ) -> Result<()> {
+        let wanted: Vec<_> =
+            (0..self.functions.len()).filter(|&at| view.shows(&self.functions[at])).collect();
         let mut optimized = self.clone();
         optimized.optimize(isa, options)?;
         let printer = Printer { isa, options, facts: &optimized.facts, view, verify: false };
-        let draw = |index: usize| {
+        let first = drawn.len();
+        let draw = |(position, index): (usize, usize)| {
             let (before, after) = (&self.functions[index], &optimized.functions[index]);
             Ok(match view.format {
                 Format::Text => printer.text(after)?,
-                Format::Dot => dot::function(index, &printer.listing(after)?),
-                Format::Html => html::function(index, &printer.stages(before)?),
+                Format::Dot => dot::function(first + position, &printer.listing(after)?),
+                Format::Html => html::function(first + position, &printer.stages(before)?),
             })
         };
-        let parts = in_order(wanted.into_par_iter().map(draw).collect())
-            .map_err(|error| error.in_file(&self.name))?;
-        Ok(match view.format {
-            Format::Text => parts.join("\n"),
-            Format::Dot => dot::graph(&parts),
-            Format::Html => html::page(&self.name, &parts),
-        })
+        let parts = in_order(wanted.into_par_iter().enumerate().map(draw).collect());
+        drawn.extend(parts.map_err(|error| error.in_file(&self.name))?);
+        Ok(())
     }
 }
 

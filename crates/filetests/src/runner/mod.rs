@@ -36,7 +36,7 @@ pub struct Config {
 
 /// Runs every `.clif` file at or under `paths`, in parallel, with a progress bar on a terminal.
 pub fn run(paths: &[PathBuf], config: &Config) -> Result<Summary> {
-    let files = memssa_clif::files(paths, config.filter.as_deref())?;
+    let files = memssa_clif::files(paths, "tests", config.filter.as_deref())?;
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}");
     let progress = ProgressBar::new(files.len() as u64)
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));

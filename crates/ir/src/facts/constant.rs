@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
+use core::ops::Range;
 
 /// Runs of known bytes, by where each starts.
 #[derive(Clone, Debug, Default)]
@@ -12,6 +13,17 @@ impl Constant {
         if !bytes.is_empty() {
             self.0.insert(offset, bytes.into());
         }
+    }
+
+    /// Each run, with its offset.
+    pub fn runs(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.0.iter().map(|(&start, run)| (start, &**run))
+    }
+
+    /// Whether some of these bytes are known.
+    pub fn has_any(&self, bytes: Range<u64>) -> bool {
+        let last = self.0.range(..bytes.end).next_back().filter(|_| !bytes.is_empty());
+        last.is_some_and(|(start, run)| start.saturating_add(run.len() as u64) > bytes.start)
     }
 
     /// The `size` bytes from `offset` on, if one run has them all.

@@ -6,6 +6,7 @@
 mod bodies;
 mod call;
 mod constant;
+mod learnt;
 mod name;
 
 use crate::{Map, direct_callee};
@@ -15,6 +16,7 @@ pub use bodies::{Bodies, Decision, Gains, Inlinable, Refusal};
 pub use call::{Arguments, Behaviour, CallFacts, Declared, Inlining, Reach, Span, declared};
 pub use constant::Constant;
 use cranelift_codegen::ir::{AliasRegion, FuncRef, Function, Inst, SigRef, Signature, StackSlot};
+pub use learnt::Learnt;
 pub use name::{NAMELESS_NAMESPACE, Name, NameRef};
 
 /// Facts that last for a whole module. They name callees by external name and alias regions by

@@ -1,6 +1,8 @@
 //! Names of functions and symbols that mean the same in every function of a module.
 
 use alloc::boxed::Box;
+use alloc::string::String;
+use core::fmt;
 use core::hash::{Hash, Hasher};
 use cranelift_codegen::ir::{
     ExternalName, Function, KnownSymbol, LibCall, UserExternalName, UserFuncName,
@@ -10,11 +12,10 @@ use cranelift_codegen::ir::{
 /// its own.
 pub const NAMELESS_NAMESPACE: u32 = u32::MAX;
 
-/// The name of a callee, the same in every function of a module.
+/// The name of a callee or a data symbol, the same in every function of a module.
 ///
-/// Make one from a [`UserExternalName`], a [`LibCall`], a function's [`UserFuncName`], or a
-/// string for what CLIF text calls `%name`. For a `cranelift_module::FuncId`, use
-/// `UserExternalName::new(0, id.as_u32())`.
+/// Make one from a module's `FuncId` or `DataId`, a [`UserExternalName`], a [`LibCall`], a
+/// function's [`UserFuncName`], or a string for what CLIF text calls `%name`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Name(Owned);
 
@@ -61,6 +62,27 @@ impl<'a> From<&'a Name> for NameRef<'a> {
     }
 }
 
+impl<'a> From<&'a UserFuncName> for NameRef<'a> {
+    fn from(name: &'a UserFuncName) -> Self {
+        match name {
+            UserFuncName::User(name) => Self::User(name.namespace, name.index),
+            UserFuncName::Testcase(name) => Self::Text(name.raw()),
+        }
+    }
+}
+
+/// Spells it as CLIF text does.
+impl fmt::Display for NameRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::User(namespace, index) => write!(f, "u{namespace}:{index}"),
+            Self::Text(text) => write!(f, "%{}", String::from_utf8_lossy(text)),
+            Self::LibCall(call) => write!(f, "%{call}"),
+            Self::Known(symbol) => write!(f, "%{symbol}"),
+        }
+    }
+}
+
 impl From<NameRef<'_>> for Name {
     fn from(name: NameRef<'_>) -> Self {
         Self(match name {
@@ -98,15 +120,28 @@ impl From<LibCall> for Name {
 
 impl From<&UserFuncName> for Name {
     fn from(name: &UserFuncName) -> Self {
-        match name {
-            UserFuncName::User(name) => name.clone().into(),
-            UserFuncName::Testcase(name) => Self(Owned::Text(name.raw().into())),
-        }
+        NameRef::from(name).into()
     }
 }
 
 impl From<&str> for Name {
     fn from(name: &str) -> Self {
         Self(Owned::Text(name.strip_prefix('%').unwrap_or(name).as_bytes().into()))
+    }
+}
+
+/// The name that `Module::declare_func_in_func` gives it.
+#[cfg(feature = "module")]
+impl From<cranelift_module::FuncId> for Name {
+    fn from(id: cranelift_module::FuncId) -> Self {
+        UserExternalName::new(0, id.as_u32()).into()
+    }
+}
+
+/// The name that `Module::declare_data_in_func` gives it.
+#[cfg(feature = "module")]
+impl From<cranelift_module::DataId> for Name {
+    fn from(id: cranelift_module::DataId) -> Self {
+        UserExternalName::new(1, id.as_u32()).into()
     }
 }

@@ -272,6 +272,9 @@ impl Editor<'_> {
 
     /// Changes the function in any other way, for instance to declare a slot or a callee. If the
     /// result does not verify, the change is undone.
+    ///
+    /// Each call copies the whole function, verifies it and has it analysed afresh, so it costs
+    /// time in proportion to the function. Make many changes in one call.
     pub fn change<T>(&mut self, change: impl FnOnce(&mut Function) -> T) -> Result<T, Error> {
         let before = self.func().clone();
         let flags = &self.setting.flags;

@@ -73,7 +73,7 @@ mod queries;
 mod types;
 
 pub use display::Display;
-pub use editor::{Builder, Editor};
+pub use editor::{Builder, Collector, Editor};
 pub use types::{Access, Alias, Clobber, Edge, Location};
 
 use crate::{Error, Facts, FunctionFacts, Optimizer, Options};
@@ -158,6 +158,11 @@ impl<F: Borrow<Function>> MemorySsa<F> {
     /// The function.
     pub fn func(&self) -> &Function {
         self.func.borrow()
+    }
+
+    /// Ends the analysis, and gives back what it was built on.
+    pub fn into_inner(self) -> F {
+        self.func
     }
 
     /// The reachable blocks, each after its dominators.

@@ -23,6 +23,16 @@ impl<F: Borrow<Function>> MemorySsa<F> {
         Some(Location { address: transfer.address, offset: transfer.offset, size, region })
     }
 
+    /// Whether the access of `inst` may trap. A plain load or store cannot if it is `notrap`, if a
+    /// fact says so, or if it is inside a slot. Any other can unless it is known to come back.
+    pub fn may_trap(&self, inst: Inst) -> bool {
+        let Graph { body, oracle, ssa, .. } = self.graph();
+        ssa.access(inst).is_some()
+            && oracle.may_stop(inst)
+            && !(self.setting.environment().never_traps()
+                && matches!(body[inst].effect, Effect::Load | Effect::Store))
+    }
+
     /// Compares two locations, taking each value that they share to be from the same iteration.
     pub fn alias(&mut self, a: &Location, b: &Location) -> Alias {
         let (graph, walker) = self.ask();

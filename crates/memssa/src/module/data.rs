@@ -5,7 +5,6 @@ use crate::Level;
 use alloc::borrow::Cow;
 use alloc::vec;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::UserExternalName;
 use cranelift_module::{
     DataDescription, DataId, FuncOrDataId, Init, Linkage, Module, ModuleError, ModuleResult,
 };
@@ -30,13 +29,11 @@ impl<M: Module> OptimizingModule<M> {
             functions.map(|at| at.0).chain(others.map(|at| at.0)).map(|at| at as usize).collect();
         relocations.sort_unstable();
 
-        // This is the name that `declare_data_in_func` gives it.
-        let (name, width) =
-            (UserExternalName::new(1, id.as_u32()), usize::from(self.isa().pointer_bytes()));
+        let width = usize::from(self.isa().pointer_bytes());
         let mut start = 0;
         for end in relocations.into_iter().chain([bytes.len()]) {
             let run = bytes.get(start..end.min(bytes.len())).unwrap_or_default();
-            self.facts_mut().constant_bytes(name.clone(), start as u64, run);
+            self.facts_mut().constant_bytes(id, start as u64, run);
             start = end + width;
         }
         self.constants.insert(id);

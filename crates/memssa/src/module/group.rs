@@ -1,6 +1,6 @@
 //! Defining many functions at once.
 
-use super::{OptimizingModule, module_error, name_of};
+use super::{OptimizingModule, module_error};
 use crate::{Definition, FunctionFacts};
 use alloc::vec::Vec;
 use cranelift_codegen::Context;
@@ -13,9 +13,9 @@ use memssa_opt::Stage;
 /// from `(FuncId, Function, FunctionFacts)`.
 #[derive(Clone, Debug)]
 pub struct ModuleFunction {
-    id: FuncId,
-    func: Function,
-    facts: FunctionFacts,
+    pub(super) id: FuncId,
+    pub(super) func: Function,
+    pub(super) facts: FunctionFacts,
 }
 
 impl From<(FuncId, Function)> for ModuleFunction {
@@ -43,8 +43,7 @@ impl<M: Module> OptimizingModule<M> {
                 function.facts.replaceable();
             }
         }
-        let members: Vec<_> =
-            all.iter().map(|f| (name_of(f.id).into(), &f.func, &f.facts)).collect();
+        let members: Vec<_> = all.iter().map(|f| (f.id.into(), &f.func, &f.facts)).collect();
         let levels = call_graph::levels(&call_graph::callees(&members));
         call_graph::announce(self.facts_mut(), &members, &levels);
 
@@ -72,6 +71,7 @@ impl<M: Module> OptimizingModule<M> {
         let mut honest = Vec::new();
         for ModuleFunction { id, func, facts } in members {
             self.check_replaceable(id)?;
+            self.record(id, &func, &facts);
             ctx.clear();
             ctx.func = func;
             let mut keep = |stage: Stage<'_>| {
@@ -87,8 +87,7 @@ impl<M: Module> OptimizingModule<M> {
             self.defined.insert(id);
             self.stats += &stats;
         }
-        let group =
-            honest.iter().map(|(id, func, facts)| Definition::new(name_of(*id), func, facts));
+        let group = honest.iter().map(|(id, func, facts)| Definition::new(*id, func, facts));
         self.optimizer.infer(&group.collect::<Vec<_>>(), self.inner.isa());
         self.learnt.extend(honest.iter().map(|&(id, ..)| id));
         Ok(())

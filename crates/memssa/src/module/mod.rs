@@ -3,12 +3,15 @@
 #![expect(clippy::result_large_err, reason = "`Module` fixes the error type")]
 
 mod data;
+mod dump;
 mod group;
 
-use crate::{CallFacts, Error, Facts, FunctionFacts, Optimizer, Options, Remark, Stats, infer};
+use crate::{CallFacts, Error, Facts, FunctionFacts, Optimizer, Options, Remark, Stats};
+use alloc::vec::Vec;
+use core::ops::{Deref, DerefMut};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, Signature, UserExternalName};
+use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, Signature};
 use cranelift_codegen::isa::{TargetFrontendConfig, TargetIsa};
 use cranelift_codegen::{CodegenError, Context};
 use cranelift_module::{
@@ -16,10 +19,13 @@ use cranelift_module::{
     ModuleError, ModuleReloc, ModuleResult,
 };
 pub use group::ModuleFunction;
-use memssa_ir::facts::{NameRef, bodies_mut, function_tables, set_inferred};
+use memssa_ir::facts::{NameRef, bodies_mut, function_tables};
 
 /// Wraps any [`Module`], JIT or object, and optimises each function before the inner module
 /// compiles it. The [crate's documentation](crate) has an example.
+///
+/// It dereferences to the inner module, for methods such as `finalize_definitions`. Code that is
+/// handed a `&mut M` in that way defines functions behind the optimiser's back.
 ///
 /// # Inference
 ///
@@ -55,6 +61,8 @@ pub struct OptimizingModule<M> {
     defined: EntitySet<FuncId>,
     /// The data whose bytes functions may rely on.
     constants: EntitySet<DataId>,
+    /// Each function as it was given, if a dump is being recorded.
+    recorded: Option<Vec<ModuleFunction>>,
 }
 
 impl<M: Module> OptimizingModule<M> {
@@ -75,6 +83,7 @@ impl<M: Module> OptimizingModule<M> {
             declared,
             defined,
             constants: EntitySet::new(),
+            recorded: None,
         }
     }
 
@@ -91,6 +100,16 @@ impl<M: Module> OptimizingModule<M> {
     /// Gives the wrapped module back, for methods that consume it such as `finish`.
     pub fn into_inner(self) -> M {
         self.inner
+    }
+
+    /// The optimiser that it runs, for instance to [analyse](Optimizer::analyze) with its facts.
+    pub fn optimizer(&self) -> &Optimizer {
+        &self.optimizer
+    }
+
+    /// The same, for instance to have it learn from a function that is defined elsewhere.
+    pub fn optimizer_mut(&mut self) -> &mut Optimizer {
+        &mut self.optimizer
     }
 
     /// Its options.
@@ -115,7 +134,7 @@ impl<M: Module> OptimizingModule<M> {
 
     /// Describes every direct call to `id`: [`Facts::callee`] for a function of this module.
     pub fn describe_function(&mut self, id: FuncId, facts: CallFacts) {
-        self.facts_mut().callee(name_of(id), facts);
+        self.facts_mut().callee(id, facts);
     }
 
     /// What memssa did to all the functions defined so far.
@@ -147,15 +166,16 @@ impl<M: Module> OptimizingModule<M> {
         compile: impl FnOnce(&mut M, &mut Context) -> ModuleResult<()>,
     ) -> ModuleResult<()> {
         self.check_replaceable(id)?;
+        self.record(id, &ctx.func, facts);
         let learns = self.is_final(id, facts);
         if learns && self.options().inlines() {
             self.note_forward_calls(id, &ctx.func);
         }
         // Learning cannot wait for success: the inner module may do as it likes with `ctx`.
-        let name = learns.then(|| name_of(id).into());
+        let name = learns.then(|| id.into());
         let stats =
             self.optimizer.run_context(name, ctx, self.inner.isa(), facts).map_err(module_error)?;
-        compile(&mut self.inner, ctx).inspect_err(|_| self.forget(id))?;
+        compile(&mut self.inner, ctx).inspect_err(|_| _ = self.facts_mut().forget(id))?;
         self.defined.insert(id);
         if learns {
             self.learnt.insert(id);
@@ -171,11 +191,6 @@ impl<M: Module> OptimizingModule<M> {
             && !function_tables(facts).replaceable
     }
 
-    fn forget(&mut self, id: FuncId) {
-        set_inferred(self.facts_mut(), &name_of(id).into(), None);
-        infer::forget_body(self.facts_mut(), &name_of(id).into());
-    }
-
     /// A call to a function of the module that is yet to be defined may close a cycle.
     fn note_forward_calls(&mut self, id: FuncId, func: &Function) {
         for callee in func.dfg.ext_funcs.values() {
@@ -185,7 +200,7 @@ impl<M: Module> OptimizingModule<M> {
                 && self.declared.contains(callee)
             {
                 let bodies = bodies_mut(self.optimizer.facts_mut());
-                [id, callee].into_iter().for_each(|id| bodies.may_recurse(name_of(id).into()));
+                [id, callee].into_iter().for_each(|id| bodies.may_recurse(id.into()));
             }
         }
     }
@@ -197,12 +212,6 @@ impl<M: Module> OptimizingModule<M> {
         }
         Ok(())
     }
-}
-
-/// The name that [`Module::declare_func_in_func`] gives a callee. A function's own `name` field is
-/// only for people, and frontends often leave it unset.
-fn name_of(id: FuncId) -> UserExternalName {
-    UserExternalName::new(0, id.as_u32())
 }
 
 fn module_error(error: Error) -> ModuleError {
@@ -220,6 +229,20 @@ macro_rules! forward {
     (&mut self: $($name:ident($($arg:ident: $ty:ty),*) -> $result:ty;)+) => {
         $(fn $name(&mut self, $($arg: $ty),*) -> $result { self.inner.$name($($arg),*) })+
     };
+}
+
+impl<M> Deref for OptimizingModule<M> {
+    type Target = M;
+
+    fn deref(&self) -> &M {
+        &self.inner
+    }
+}
+
+impl<M> DerefMut for OptimizingModule<M> {
+    fn deref_mut(&mut self) -> &mut M {
+        &mut self.inner
+    }
 }
 
 impl<M: Module> Module for OptimizingModule<M> {

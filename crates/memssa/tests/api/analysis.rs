@@ -177,3 +177,21 @@ fn an_invalid_function_is_not_analysed() {
     let func = parse(&DIAMOND.replace("v2 = load.i64", "v2 = load.i32"));
     assert!(matches!(MemorySsa::new(&func, &*isa()), Err(Error::InvalidFunction(_))));
 }
+
+#[test]
+fn it_says_which_accesses_may_trap_and_gives_its_function_back() {
+    let func = parse(
+        "function %f(i64) {
+            ss0 = explicit_slot 8
+        block0(v0: i64):
+            v1 = load.i8 v0
+            v2 = load.i8 notrap v0
+            v3 = stack_addr.i64 ss0
+            store v1, v3
+            return
+        }",
+    );
+    let ssa = MemorySsa::new(func.clone(), &*isa()).unwrap();
+    assert_eq!([0, 1, 2, 3].map(|at| ssa.may_trap(inst(at))), [true, false, false, false]);
+    assert_eq!(ssa.into_inner(), func);
+}

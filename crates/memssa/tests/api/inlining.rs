@@ -108,13 +108,9 @@ fn functions_defined_together_go_callees_first() {
     let caller = declare(&mut module, ADDS, Linkage::Local, 1000);
     let id = caller.0;
     module.define_functions([caller, callee]).unwrap();
-    assert_eq!(
-        (
-            module.stats().counters().find(|counter| counter.0 == "inline.call"),
-            call(&mut module, id, 42)
-        ),
-        (Some(("inline.call", 1)), 1006)
-    );
+    let inlined = module.stats().counters().find(|counter| counter.0 == "inline.call");
+    assert_eq!(inlined, Some(("inline.call", 1)));
+    assert_eq!(call(&mut module, id, 42), 1006);
 }
 
 #[test]

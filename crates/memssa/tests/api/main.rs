@@ -2,6 +2,7 @@
 
 mod analysis;
 mod data;
+mod dump;
 mod editor;
 mod inference;
 mod inlining;

@@ -212,3 +212,39 @@ fn remarks_name_the_rewrite_that_merged_or_split_an_access() {
     let expected = [&["widen.copy"; 4][..], &["slots.split-word"; 2], &["slots.load"]].concat();
     assert_eq!(rewrites.collect::<Vec<_>>(), expected);
 }
+
+#[test]
+fn passes_can_be_collected_and_say_whether_they_are_shielded() {
+    use memssa::{Pass, Passes};
+    let passes = Passes::from_iter([Pass::Gvn, Pass::Shield]);
+    assert_eq!(Ok(&passes), "gvn,shield".parse().as_ref());
+    assert!(passes.is_shielded() && !Passes::from_iter([Pass::Shield, Pass::Gvn]).is_shielded());
+    assert_eq!(Passes::default().iter().collect::<Passes>(), Passes::default());
+}
+
+#[test]
+fn a_context_can_be_run_with_facts() {
+    let text = "function %f(i64) {\nblock0(v0: i64):\nv1 = load.i8 notrap v0\nreturn\n}";
+    let (mut ctx, mut facts) =
+        (cranelift_codegen::Context::for_function(parse(text)), FunctionFacts::default());
+    facts.volatile_access(crate::inst(0));
+    Optimizer::default().run_with_facts(&mut ctx, &*isa(), &facts).unwrap();
+    assert_eq!(crate::loads(&ctx.func), 1);
+}
+
+#[test]
+fn what_is_learnt_can_be_read_and_forgotten_and_an_invalid_function_teaches_nothing() {
+    let text = "function %f(i64) -> i8 {\nblock0(v0: i64):\nv1 = load.i8 notrap v0\nreturn v1\n}";
+    let [valid, invalid] = [text, &text.replace("return v1", "return")].map(parse);
+    let (mut module, facts) = (crate::jit(Options::default()), FunctionFacts::default());
+    let define = |func| [memssa::Definition::new("f", func, &facts)];
+    let refusal = module.optimizer_mut().try_infer(&define(&invalid), &*isa());
+    assert!(matches!(refusal, Err(memssa::Error::InvalidFunction(_))));
+    assert_eq!(module.facts().learnt("f"), None);
+
+    module.optimizer_mut().try_infer(&define(&valid), &*isa()).unwrap();
+    let learnt = module.optimizer().facts().learnt("f").unwrap();
+    assert!(learnt.may_read() && learnt.always_returns());
+    assert!(!learnt.may_write() && !learnt.may_keep(0) && !learnt.has_body());
+    assert_eq!(module.facts_mut().forget("f").learnt("f"), None);
+}

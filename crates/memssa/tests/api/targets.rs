@@ -10,9 +10,16 @@ use memssa_opt::{Pipeline, Settings};
 fn optimize_for(target: Target, text: &str) -> Function {
     let (mut func, module, function) = (parse(text), &Default::default(), &Default::default());
     let env = Environment { target, module, function, distinct_symbols: true };
-    let passes = &Default::default();
-    let settings =
-        Settings { passes, budget: 100, rewrite_limit: None, remarks: false, self_checks: None };
+    let settings = Settings {
+        passes: &Default::default(),
+        level: Default::default(),
+        inlines: false,
+        may_recurse: false,
+        budget: 100,
+        rewrite_limit: None,
+        remarks: false,
+        self_checks: None,
+    };
     let mut pipeline = Pipeline::default();
     pipeline.optimise(&mut func, env, &settings, &mut |_| {}).unwrap();
     pipeline.finish(&mut func, env, &settings, &mut |_| {}).unwrap();

@@ -1,6 +1,9 @@
-//! The address space of a program: one reservation, of which a few segments are mapped.
+//! The address space of a program: a window of 8 GiB, in which a few segments are mapped.
+//!
+//! The gaps are not reserved, since a limit on the address space would count them. They stay empty
+//! because the windows lie far from where the kernel places mappings of its own accord.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -13,7 +16,7 @@ pub const SYMBOL_BYTES: u64 = 4096;
 pub const HEAP_BYTES: u64 = 1 << 16;
 
 const MIB: u64 = 1 << 20;
-// Offsets from the start of the reservation. The gap below the stack catches large frames, the
+// Offsets from the start of the window. The gap below the stack catches large frames, the
 // symbols are within reach of the code's relative addresses, and the gap above the heap catches
 // any 32-bit index.
 const STACK: Range<u64> = 256 * MIB..264 * MIB;
@@ -22,7 +25,9 @@ const CODE: Range<u64> = 267 * MIB..395 * MIB;
 const SYMBOLS: Range<u64> = 396 * MIB..1020 * MIB;
 const HEAP: Range<u64> = 1024 * MIB..1024 * MIB + HEAP_BYTES;
 const FAR_HEAP: Range<u64> = 5120 * MIB - HEAP_BYTES..5120 * MIB + HEAP_BYTES;
-const RESERVED: u64 = 5121 * MIB;
+const WINDOW_BYTES: u64 = 8192 * MIB;
+/// Where the windows are.
+const WINDOWS: Range<u64> = 1 << 37..1 << 46;
 
 /// Where an emulated program finds its memory.
 const EMULATED_BASE: u64 = 1 << 36;
@@ -63,23 +68,17 @@ impl Memory {
             data(HEAP),
             data(FAR_HEAP),
         ];
-        let (flags, descriptor) = match shared {
-            Some(file) => file.set_len(RESERVED).map(|()| (libc::MAP_SHARED, file.as_raw_fd()))?,
-            None => (libc::MAP_PRIVATE | libc::MAP_ANON, -1),
-        };
-        // SAFETY: a mapping at an address of the kernel's choice disturbs nothing.
-        let mapping = unsafe {
-            libc::mmap(ptr::null_mut(), RESERVED as usize, libc::PROT_NONE, flags, descriptor, 0)
-        };
-        if mapping == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error()).context("cannot reserve a program's memory");
+        if let Some(file) = shared {
+            file.set_len(FAR_HEAP.end)?;
         }
-        let base = shared.map_or(mapping.expose_provenance() as u64, |_| EMULATED_BASE);
-        let memory = Self { mapping: mapping.cast(), base, segments };
-        for segment in &memory.segments {
-            memory.protect(segment, libc::PROT_READ | libc::PROT_WRITE)?;
+        for window in WINDOWS.step_by(WINDOW_BYTES as usize) {
+            let mapping = ptr::with_exposed_provenance_mut(window as usize);
+            if map_all(mapping, &segments, shared).context("cannot map a program's memory")? {
+                let base = shared.map_or(window, |_| EMULATED_BASE);
+                return Ok(Self { mapping, base, segments });
+            }
         }
-        Ok(memory)
+        bail!("there is no room for a program's memory")
     }
 
     /// Copies the code in, once, and makes it read-only.
@@ -92,10 +91,9 @@ impl Memory {
         self.protect(segment, if runs_here { segment.protection } else { libc::PROT_READ })
     }
 
-    fn protect(&self, Segment { offsets, .. }: &Segment, protection: i32) -> Result<()> {
-        let start = self.mapping.wrapping_add(offsets.start as usize).cast();
-        // SAFETY: every segment lies inside our own reservation.
-        match unsafe { libc::mprotect(start, (offsets.end - offsets.start) as usize, protection) } {
+    fn protect(&self, segment: &Segment, protection: i32) -> Result<()> {
+        // SAFETY: every segment is a mapping of our own.
+        match unsafe { libc::mprotect(segment.start(self.mapping), segment.bytes(), protection) } {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()).context("cannot map a program's memory"),
         }
@@ -169,7 +167,51 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        // SAFETY: the reservation is ours, and no slice of it outlives `self`.
-        unsafe { libc::munmap(self.mapping.cast(), RESERVED as usize) };
+        // The first goes last, since it keeps others out of the window.
+        self.segments.iter().rev().for_each(|segment| segment.unmap(segment.start(self.mapping)));
+    }
+}
+
+/// Maps each of `segments` at its place in `window`, or none of them if a place is taken.
+fn map_all(window: *mut u8, segments: &[Segment], shared: Option<&File>) -> io::Result<bool> {
+    for (index, segment) in segments.iter().enumerate() {
+        let outcome = segment.map(window, shared);
+        if !matches!(outcome, Ok(true)) {
+            segments[..index].iter().rev().for_each(|done| done.unmap(done.start(window)));
+            return outcome;
+        }
+    }
+    Ok(true)
+}
+
+impl Segment {
+    fn start(&self, window: *mut u8) -> *mut libc::c_void {
+        window.wrapping_add(self.offsets.start as usize).cast()
+    }
+
+    fn bytes(&self) -> usize {
+        (self.offsets.end - self.offsets.start) as usize
+    }
+
+    fn map(&self, window: *mut u8, shared: Option<&File>) -> io::Result<bool> {
+        let (flags, descriptor, offset) = match shared {
+            Some(file) => (libc::MAP_SHARED, file.as_raw_fd(), self.offsets.start as libc::off_t),
+            None => (libc::MAP_PRIVATE | libc::MAP_ANON, -1, 0),
+        };
+        let (wanted, protection) = (self.start(window), libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: the address is only a hint, so the mapping replaces no other.
+        let got =
+            unsafe { libc::mmap(wanted, self.bytes(), protection, flags, descriptor, offset) };
+        if got == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        } else if got != wanted {
+            self.unmap(got);
+        }
+        Ok(got == wanted)
+    }
+
+    fn unmap(&self, start: *mut libc::c_void) {
+        // SAFETY: it was mapped there, and no slice of it outlives its `Memory`.
+        unsafe { libc::munmap(start, self.bytes()) };
     }
 }

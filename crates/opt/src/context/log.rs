@@ -11,6 +11,8 @@ use memssa_ir::facts::Refusal;
 #[derive(Clone, Copy)]
 pub enum Note {
     Rewritten(Counter),
+    /// It is a store that went because this instruction overwrites it.
+    Overwritten(Inst),
     /// It could have gone, but keeping its value in a register would cost more.
     Unprofitable,
     /// It is a call that was not inlined.

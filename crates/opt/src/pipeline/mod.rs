@@ -20,8 +20,8 @@ use memssa_ir::{Effect, Environment, Map, flags};
 use memssa_ssa::{Analysis, Budget, Editor, Graph, verify};
 pub use remarks::{Outcome, Remark};
 pub use summary::Keeping;
-use table::{Buffers, Pass, Role};
-pub use table::{Passes, UnknownPass, inlines, passes_for};
+use table::{Buffers, Role, Row};
+pub use table::{Pass, Passes, UnknownPass, inlines, passes_for};
 
 /// How to run the pipeline.
 pub struct Settings<'a> {
@@ -85,6 +85,12 @@ impl Pipeline {
         settings: &Settings<'_>,
         observer: Observer<'_>,
     ) -> Result<Option<FunctionFacts>, String> {
+        if env.target.has_mid_end && !settings.passes.is_shielded() {
+            log::warn!(
+                "the passes do not end in `shield`, so Cranelift may miscompile {}",
+                func.name
+            );
+        }
         self.remarks.clear();
         self.analysis.start(func, &env);
         self.take_stock(func, settings);
@@ -101,7 +107,7 @@ impl Pipeline {
             if settings.remarks {
                 remarks::start(&mut self.remarks, oracle, has_calls_to_inline);
             }
-            let mut passes = settings.passes.iter().take(settings.passes.honest_count());
+            let mut passes = settings.passes.rows().take(settings.passes.honest_count());
             let own = env.function;
             while let Some(new) = self.run(
                 func,
@@ -161,7 +167,7 @@ impl Pipeline {
         observer: Observer<'_>,
     ) -> Result<Stats, String> {
         if !self.is_trivial {
-            let passes = settings.passes.iter().skip(settings.passes.honest_count());
+            let passes = settings.passes.rows().skip(settings.passes.honest_count());
             // What finishes a function asks nothing about memory.
             Editor::new(func, &mut self.analysis, env).batch();
             self.run(
@@ -209,7 +215,7 @@ impl Pipeline {
         func: &mut Function,
         env: Environment<'_>,
         settings: &Settings<'_>,
-        passes: &mut dyn Iterator<Item = &'static Pass>,
+        passes: &mut dyn Iterator<Item = &'static Row>,
         observer: Observer<'_>,
     ) -> Result<Option<FunctionFacts>, String> {
         let (mut cx, buffers, is_prepared) = self.context(func, env, settings);

@@ -1,6 +1,6 @@
 //! Why each load, store and call went or stayed.
 
-use crate::context::Note;
+use crate::context::{Counter, Note};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Inst, InstructionData, SourceLoc};
 use memssa_alias::{Alias, Direction, Mask, Oracle};
@@ -29,6 +29,8 @@ pub enum Outcome {
         /// The rewrite that removed or moved it, as [`Stats::counters`](crate::Stats::counters)
         /// names it.
         rewrite: &'static str,
+        /// For a store that is overwritten, the instruction that does so and its source location.
+        by: Option<(Inst, SourceLoc)>,
     },
     /// It is still there.
     #[non_exhaustive]
@@ -52,7 +54,7 @@ pub(crate) fn start(
 ) {
     for (inst, op) in func.layout.blocks().flat_map(|block| body.ops(block)) {
         let outcome = match op.form {
-            Form::Transfer { .. } => Outcome::Removed { rewrite: "unreachable" },
+            Form::Transfer { .. } => Outcome::Removed { rewrite: "unreachable", by: None },
             Form::Call(_) if with_calls => Outcome::Kept { reason: NOT_CONSIDERED, blocker: None },
             _ => continue,
         };
@@ -70,7 +72,12 @@ pub(crate) fn explain(remarks: &mut [Remark], notes: &Map<Inst, Note>, editor: &
     for remark in remarks {
         let (reason, blocker) = match (notes.get(&remark.inst), graph.ssa.access(remark.inst)) {
             (Some(Note::Rewritten(counter)), _) => {
-                remark.outcome = Outcome::Removed { rewrite: counter.name() };
+                remark.outcome = Outcome::Removed { rewrite: counter.name(), by: None };
+                continue;
+            }
+            (Some(&Note::Overwritten(by)), _) => {
+                let (rewrite, by) = (Counter::OverwrittenStore.name(), (by, graph.func.srcloc(by)));
+                remark.outcome = Outcome::Removed { rewrite, by: Some(by) };
                 continue;
             }
             (Some(&Note::Refused(reason)), _) => (reason, None),

@@ -15,8 +15,9 @@ use core::fmt;
 use core::str::FromStr;
 use memssa_ir::facts::FunctionFacts;
 
-/// A pass: its name, and how to run it with the buffers that it keeps between functions.
-pub(crate) struct Pass {
+/// A row of the table: a pass's name, and how to run it with the buffers that it keeps between functions.
+pub(crate) struct Row {
+    pass: Pass,
     pub name: &'static str,
     /// It makes accesses with flags derived from those of others.
     pub makes_flags: bool,
@@ -62,9 +63,9 @@ pub(crate) enum Role {
 
 type Run = fn(&mut Buffers, &mut Context<'_>);
 
-impl Pass {
-    const fn new(name: &'static str, role: Role, run: Run) -> Self {
-        Self { name, role, makes_flags: false, run }
+impl Row {
+    const fn new(pass: Pass, name: &'static str, role: Role, run: Run) -> Self {
+        Self { pass, name, role, makes_flags: false, run }
     }
 
     const fn making_flags(self) -> Self {
@@ -72,32 +73,45 @@ impl Pass {
     }
 }
 
-static TABLE: &[Pass] = &[
-    Pass::new("inline", Inlines, |b, cx| b.new_facts = b.inline.run(cx)).making_flags(),
-    Pass::new("slots", Optimises, |b, cx| cut_during(cx, |cx| b.slots.run(cx))).making_flags(),
-    Pass::new("thread", Optimises, |b, cx| b.thread.run(cx)),
-    Pass::new("rotate", Optimises, |b, cx| b.rotate.run(cx)),
-    Pass::new("gvn", Optimises, |b, cx| cut_during(cx, |cx| b.gvn.run(cx))),
-    Pass::new("checks", Optimises, |b, cx| b.checks.run(cx)),
-    Pass::new("copies", Optimises, |b, cx| b.copies.run(cx)).making_flags(),
-    Pass::new("licm", Optimises, |b, cx| b.licm.run(cx)).making_flags(),
-    Pass::new("pre", Optimises, |b, cx| b.pre.run(cx)).making_flags(),
-    Pass::new("dse", Optimises, |b, cx| b.dse.run(cx)),
-    Pass::new("coalesce", Optimises, |b, cx| b.coalesce.run(cx)).making_flags(),
-    Pass::new("dce", Optimises, |b, cx| b.dce.run(cx)),
-    Pass::new("widen", Optimises, |b, cx| cut_during(cx, |cx| b.widen.run(cx))).making_flags(),
-    Pass::new("layout", Finishes, |b, cx| b.layout.run(cx)),
-    Pass::new("place", Finishes, |b, cx| cut_during(cx, |cx| b.place.run(cx))).making_flags(),
-    Pass::new("spill", Finishes, |b, cx| cut_during(cx, |cx| b.spill.run(cx))).making_flags(),
-    Pass::new("shield", Shields, |_, cx| shield::run(cx)),
-];
+/// Makes [`Pass`] and the table of them, which are in the same order.
+macro_rules! passes {
+    ($($pass:ident $name:literal $role:ident $run:expr $(, $more:ident)?;)+) => {
+        /// A pass, for building [`Passes`]. The manual's design page says what each does.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Pass { $(#[doc = concat!("`", $name, "`")] $pass),+ }
+
+        static TABLE: &[Row] = &[$(Row::new(Pass::$pass, $name, $role, $run)$(.$more())?),+];
+    };
+}
+
+passes! {
+    Inline "inline" Inlines |b, cx| b.new_facts = b.inline.run(cx), making_flags;
+    Slots "slots" Optimises |b, cx| cut_during(cx, |cx| b.slots.run(cx)), making_flags;
+    Thread "thread" Optimises |b, cx| b.thread.run(cx);
+    Rotate "rotate" Optimises |b, cx| b.rotate.run(cx);
+    Gvn "gvn" Optimises |b, cx| cut_during(cx, |cx| b.gvn.run(cx));
+    Checks "checks" Optimises |b, cx| b.checks.run(cx);
+    Copies "copies" Optimises |b, cx| b.copies.run(cx), making_flags;
+    Licm "licm" Optimises |b, cx| b.licm.run(cx), making_flags;
+    Pre "pre" Optimises |b, cx| b.pre.run(cx), making_flags;
+    Dse "dse" Optimises |b, cx| b.dse.run(cx);
+    Coalesce "coalesce" Optimises |b, cx| b.coalesce.run(cx), making_flags;
+    Dce "dce" Optimises |b, cx| b.dce.run(cx);
+    Widen "widen" Optimises |b, cx| cut_during(cx, |cx| b.widen.run(cx)), making_flags;
+    Layout "layout" Finishes |b, cx| b.layout.run(cx);
+    Place "place" Finishes |b, cx| cut_during(cx, |cx| b.place.run(cx)), making_flags;
+    Spill "spill" Finishes |b, cx| cut_during(cx, |cx| b.spill.run(cx)), making_flags;
+    Shield "shield" Shields |_, cx| shield::run(cx);
+}
 
 const DEFAULT: &str = "slots,thread,rotate,gvn,checks,copies,slots,licm,pre,dse,coalesce,dce,widen,layout,place,spill,shield";
 
 /// The passes to run, in order.
 ///
 /// Parse one from names separated by commas, such as `gvn,shield`, or from `none`. The default is
-/// the whole pipeline. Unless Cranelift runs at `opt_level=none`, the list must end in `shield`.
+/// the whole pipeline. Or collect one from [`Pass`]es. Unless Cranelift runs at `opt_level=none`,
+/// the list must be [shielded](Self::is_shielded).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Passes(Vec<usize>);
 
@@ -109,7 +123,18 @@ impl Passes {
 
     /// The names in this list, in order.
     pub fn names(&self) -> impl Iterator<Item = &'static str> + '_ {
-        self.iter().map(|pass| pass.name)
+        self.rows().map(|pass| pass.name)
+    }
+
+    /// The passes in this list, in order.
+    pub fn iter(&self) -> impl Iterator<Item = Pass> + '_ {
+        self.rows().map(|row| row.pass)
+    }
+
+    /// Whether it ends in `shield`. If not, Cranelift's own mid-end may miscompile the output, and
+    /// each run for an ISA that has that turned on logs a warning.
+    pub fn is_shielded(&self) -> bool {
+        self.0.last() == Some(&(Pass::Shield as usize))
     }
 
     /// The usual list for `level`.
@@ -121,14 +146,14 @@ impl Passes {
     /// How many passes come before the function is finished: before the first `shield`, or the end,
     /// and the other finishing passes just before that.
     pub(crate) fn honest_count(&self) -> usize {
-        let before_shield = self.iter().take_while(|pass| pass.role != Role::Shields).enumerate();
+        let before_shield = self.rows().take_while(|pass| pass.role != Role::Shields).enumerate();
         before_shield
             .filter(|(_, pass)| pass.role != Role::Finishes)
             .last()
             .map_or(0, |(at, _)| at + 1)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &'static Pass> + '_ {
+    pub(crate) fn rows(&self) -> impl Iterator<Item = &'static Row> + '_ {
         self.0.iter().map(|&index| &TABLE[index])
     }
 }
@@ -140,12 +165,18 @@ pub fn passes_for(level: Level) -> Passes {
 
 /// Whether `passes` include `inline`.
 pub fn inlines(passes: &Passes) -> bool {
-    passes.iter().any(|pass| pass.role == Inlines)
+    passes.rows().any(|pass| pass.role == Inlines)
 }
 
 impl Default for Passes {
     fn default() -> Self {
         Self::for_level(Level::O1)
+    }
+}
+
+impl FromIterator<Pass> for Passes {
+    fn from_iter<I: IntoIterator<Item = Pass>>(passes: I) -> Self {
+        Self(passes.into_iter().map(|pass| pass as usize).collect())
     }
 }
 

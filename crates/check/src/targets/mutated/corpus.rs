@@ -7,7 +7,7 @@ use arbitrary::Unstructured;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use memssa_clif::ClifFile;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 /// Names more `.clif` files, or folders of them, separated as in `PATH`.
@@ -31,7 +31,7 @@ pub struct Sample {
 
 impl Corpus {
     pub fn load(isa: &dyn TargetIsa) -> Result<Self> {
-        let filetests = PathBuf::from(concat!(env!("CARGO_MANIFEST_DIR"), "/../../filetests"));
+        let filetests = checkout().join("filetests");
         let mut sources = vec![samples(&[filetests], isa).context("cannot read the filetests")?];
         if let Some(paths) = std::env::var_os(VARIABLE).filter(|paths| !paths.is_empty()) {
             let paths: Vec<_> = std::env::split_paths(&paths).collect();
@@ -46,9 +46,15 @@ impl Corpus {
     }
 }
 
+/// The checkout that this was built from. A package of `lines/` lies deeper in it than the others.
+pub fn checkout() -> &'static Path {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    package.ancestors().find(|folder| folder.join("crates").is_dir()).unwrap_or(package)
+}
+
 fn samples(paths: &[PathBuf], isa: &dyn TargetIsa) -> Result<Vec<Sample>> {
     let mut samples = Vec::new();
-    for path in memssa_clif::files(paths, None)? {
+    for path in memssa_clif::files(paths, "tests", None)? {
         let mut file = ClifFile::read(&path)?;
         file.functions.retain(|f| insts(&f.func).len() <= MAX_INSTS && f.verify(isa).is_ok());
         file.functions.iter_mut().for_each(|f| f.func.dfg.resolve_all_aliases());

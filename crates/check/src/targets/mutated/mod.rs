@@ -9,7 +9,7 @@ mod corpus;
 mod operands;
 mod splice;
 
-pub use corpus::Corpus;
+pub use corpus::{Corpus, checkout};
 
 use crate::Program;
 use arbitrary::{Error, Result, Unstructured};

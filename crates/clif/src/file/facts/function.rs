@@ -1,16 +1,15 @@
-//! Reading and writing the facts inside a function.
+//! Reading the facts inside a function.
 
+use super::for_each_statement;
 use super::statement::{Statement, Subject};
-use super::words::{CallShape, Region, Word, call_words};
-use super::{for_each_statement, spell};
+use super::words::{CallShape, check_agrees};
 use crate::{ClifFunction, Comment, Result};
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::instructions::CallInfo;
-use cranelift_codegen::ir::{
-    AliasRegion, ExternalName, Function, Inst, InstructionData, LibCall, SigRef, types,
-};
+use cranelift_codegen::ir::{AliasRegion, Inst, SigRef, types};
 use memssa::{CallFacts, FunctionFacts};
 use memssa_ir::facts::{Inlining, function_tables};
+use memssa_ir::text::{Word, can_be_volatile};
 
 /// Reads the facts in a function's comments.
 pub(crate) fn read_function_facts(function: &ClifFunction) -> Result<FunctionFacts> {
@@ -39,7 +38,7 @@ impl Reader<'_> {
     fn add(
         &mut self,
         comment: &Comment,
-        subject: &Subject<'_>,
+        subject: &Subject,
         word: &Word,
     ) -> Result<Option<&mut FunctionFacts>, String> {
         self.check_declared(subject)?;
@@ -53,8 +52,7 @@ impl Reader<'_> {
                 let call = self.call(known.callees.get(&callee), signature, word)?;
                 call.map(|call| self.facts.callee(callee, call))
             }
-            (Subject::Signature(_), Word::AlwaysInline | Word::NeverInline)
-            | (Subject::Signature(_), Word::Libcall(_)) => None,
+            (Subject::Signature(_), Word::AlwaysInline | Word::Libcall(_)) => None,
             (&Subject::Signature(signature), _) => {
                 let call = self.call(known.signatures.get(&signature), signature, word)?;
                 call.map(|call| self.facts.signature(signature, call))
@@ -91,11 +89,11 @@ impl Reader<'_> {
             }
             (Subject::Function, Word::Replaceable) => Some(self.facts.replaceable()),
             (Subject::Function, Word::AlwaysInline) => {
-                word.check_agrees(known.inlining)?;
+                check_agrees(word, known.inlining)?;
                 Some(self.facts.always_inline())
             }
             (Subject::Function, Word::NeverInline) => {
-                word.check_agrees(known.inlining)?;
+                check_agrees(word, known.inlining)?;
                 Some(self.facts.never_inline())
             }
             _ => None,
@@ -146,7 +144,7 @@ impl Reader<'_> {
         shape.add(known.cloned().unwrap_or_default(), word)
     }
 
-    fn check_declared(&self, subject: &Subject<'_>) -> Result<(), String> {
+    fn check_declared(&self, subject: &Subject) -> Result<(), String> {
         let function = self.function;
         let declared = match *subject {
             Subject::Inst | Subject::Function => true,
@@ -172,53 +170,4 @@ fn inst_before(comment: &Comment) -> Result<Inst, String> {
                   instruction's line"
             .to_owned()),
     }
-}
-
-fn can_be_volatile(func: &Function, inst: Inst) -> bool {
-    match func.dfg.insts[inst] {
-        InstructionData::Load { .. } | InstructionData::Store { .. } => true,
-        InstructionData::Call { func_ref, .. } => matches!(
-            func.dfg.ext_funcs[func_ref].name,
-            ExternalName::LibCall(
-                LibCall::Memcpy | LibCall::Memmove | LibCall::Memset | LibCall::Memcmp
-            )
-        ),
-        _ => false,
-    }
-}
-
-/// The facts that name their subjects, a comment each.
-pub(crate) fn preamble_facts(func: &Function, facts: &FunctionFacts) -> Vec<String> {
-    let facts = function_tables(facts);
-    let whole = [
-        facts.all_slots_exposed.then_some(Word::AllSlotsExposed),
-        facts.collects.then_some(Word::CallsCanCollect),
-        facts.replaceable.then_some(Word::Replaceable),
-        Word::for_inlining(facts.inlining),
-        facts.never_traps.then_some(Word::AccessesNeverTrap),
-        (!facts.exclusive_arguments.is_empty())
-            .then(|| Word::Exclusive(facts.exclusive_arguments.iter().copied().collect())),
-    ];
-    let mut lines = vec![spell("function", &whole.into_iter().flatten().collect::<Vec<_>>())];
-    lines.extend(facts.exposed_slots.iter().map(|slot| spell(slot, &[Word::Exposed])));
-    lines.extend(facts.volatile_regions.iter().map(|region| spell(region, &[Word::Volatile])));
-    lines.extend(facts.signatures.iter().map(|(sig, call)| spell(sig, &words_in(func, call))));
-    lines.extend(facts.callees.iter().map(|(callee, call)| spell(callee, &words_in(func, call))));
-    lines.into_iter().flatten().collect()
-}
-
-/// The comment that ends the line of `inst`, if it has facts.
-pub(crate) fn inst_fact(func: &Function, facts: &FunctionFacts, inst: Inst) -> Option<String> {
-    let facts = function_tables(facts);
-    let mut words = facts.calls.get(&inst).map_or_else(Vec::new, |call| words_in(func, call));
-    if facts.volatile_accesses.contains(&inst) && can_be_volatile(func, inst) {
-        words.push(Word::Volatile);
-    }
-    spell("", &words)
-}
-
-fn words_in(func: &Function, facts: &CallFacts) -> Vec<Word> {
-    call_words(facts, |id| {
-        func.dfg.alias_regions.get(id).map_or(Region::UserId(id), Region::Declared)
-    })
 }

@@ -1,21 +1,23 @@
 //! The grammar of one fact: its prefix, its subject and its words.
 
-use super::words::Word;
+use super::words::parse_word;
 use crate::Comment;
 use cranelift_codegen::ir::{
     AliasRegion, ExternalName, FuncRef, SigRef, StackSlot, UserExternalName,
 };
 use memssa::Name;
+use memssa_ir::facts::NameRef;
+use memssa_ir::text::Word;
 use std::fmt;
 
 /// One fact comment.
-pub(super) struct Statement<'a> {
-    pub subject: Subject<'a>,
+pub(super) struct Statement {
+    pub subject: Subject,
     pub words: Vec<Word>,
 }
 
 /// What a fact is about.
-pub(super) enum Subject<'a> {
+pub(super) enum Subject {
     /// The instruction on the comment's line.
     Inst,
     Callee(FuncRef),
@@ -23,13 +25,13 @@ pub(super) enum Subject<'a> {
     Region(AliasRegion),
     Slot(StackSlot),
     Function,
-    /// A callee of the whole file, and how it was spelt.
-    Named(Name, &'a str),
+    /// A callee or a symbol of the whole file.
+    Named(Name),
     Module,
 }
 
-impl<'a> Subject<'a> {
-    fn parse(word: &'a str) -> Option<Self> {
+impl Subject {
+    fn parse(word: &str) -> Option<Self> {
         let numbered = |kind| word.strip_prefix(kind)?.parse().ok().filter(|&n| n != u32::MAX);
         let keyword = match word {
             "function" => Some(Self::Function),
@@ -41,7 +43,7 @@ impl<'a> Subject<'a> {
             .or_else(|| Some(Self::Signature(SigRef::from_u32(numbered("sig")?))))
             .or_else(|| Some(Self::Region(AliasRegion::from_u32(numbered("region")?))))
             .or_else(|| Some(Self::Slot(StackSlot::from_u32(numbered("ss")?))))
-            .or_else(|| Some(Self::Named(parse_name(word)?, word)))
+            .or_else(|| Some(Self::Named(parse_name(word)?)))
     }
 
     /// The error for a word that cannot describe this subject.
@@ -50,7 +52,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-impl fmt::Display for Subject<'_> {
+impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Inst => f.write_str("this instruction"),
@@ -59,7 +61,7 @@ impl fmt::Display for Subject<'_> {
             Self::Region(region) => region.fmt(f),
             Self::Slot(slot) => slot.fmt(f),
             Self::Function => f.write_str("`function`"),
-            Self::Named(_, spelling) => f.write_str(spelling),
+            Self::Named(name) => NameRef::from(name).fmt(f),
             Self::Module => f.write_str("`module`"),
         }
     }
@@ -81,7 +83,7 @@ fn parse_name(word: &str) -> Option<Name> {
 /// Cranelift's printer ends many instructions with a comment of its own, so after code a fact may
 /// follow any semicolon. On a line of its own it must come first, so that commenting out an
 /// instruction takes its fact along.
-pub(super) fn statements(comment: &Comment) -> impl Iterator<Item = Result<Statement<'_>, String>> {
+pub(super) fn statements(comment: &Comment) -> impl Iterator<Item = Result<Statement, String>> {
     let text = comment.text.trim_start_matches(';');
     let doubled = comment.text.len() - text.len() > 1;
     let parts = text.split(';').take(if comment.trails_code { usize::MAX } else { 1 });
@@ -108,13 +110,13 @@ fn is_near_miss(text: &str) -> bool {
         || parse(rest).is_ok()
 }
 
-fn parse(fact: &str) -> Result<Statement<'_>, String> {
+fn parse(fact: &str) -> Result<Statement, String> {
     let fact = fact.trim();
     let (first, after) = fact.split_once(char::is_whitespace).unwrap_or((fact, ""));
     let (subject, mut rest) = Subject::parse(first).map_or((Subject::Inst, fact), |s| (s, after));
     let mut words = Vec::new();
     while !rest.trim().is_empty() {
-        let (word, after) = Word::parse(rest.trim())?;
+        let (word, after) = parse_word(rest.trim())?;
         words.push(word);
         rest = after;
     }

@@ -19,6 +19,7 @@
 //! **Termination and cost.** The set has a fixed capacity, so the pass is linear. Liveness is paid
 //! for from the budget.
 
+mod blame;
 mod liveness;
 mod overwritten;
 mod rare;
@@ -85,6 +86,9 @@ impl Dse {
         let has_removed = !self.verdicts.is_empty();
         for verdict in self.verdicts.drain(..) {
             if cx.log.allow_at(verdict.counter, verdict.inst) {
+                if verdict.counter == Counter::OverwrittenStore && cx.log.notes.is_some() {
+                    blame::note_overwriter(cx, verdict.inst);
+                }
                 apply(&mut cx.editor, &verdict);
             }
         }
