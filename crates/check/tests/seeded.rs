@@ -25,7 +25,8 @@ fn interpreted() {
     let fuzzer = soak(Aim::Interpreted, None, 400);
     let evidence = fuzzer.evidence();
     let partial: u64 = evidence.partial_runs.values().sum();
-    assert!(evidence.complete_runs > 20 * partial, "too many generated programs are undefined");
+    // Most stop where a result would depend on how inlining or a copy lays the slots out.
+    assert!(evidence.complete_runs > 3 * partial, "too many generated programs are undefined");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::dice::Dice;
 use super::{Plan, Wide};
 use cranelift_codegen::ir::{
     AbiParam, ExtFuncData, ExternalName, Function, InstBuilder, MemFlagsData, Signature,
-    UserFuncName, types,
+    StackSlotData, StackSlotKind, UserFuncName, Value, types,
 };
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
@@ -50,6 +50,17 @@ pub fn import(func: &mut Function, name: ExternalName, signature: Signature) -> 
     ExtFuncData { name, signature, colocated: false, patchable: false }
 }
 
+/// The only pointer to a slot whose every word is the low bits of `number`.
+pub fn pointer_to_new_slot(b: &mut FunctionBuilder<'_>, number: Value) -> Value {
+    let slot = b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, ROOM, 3));
+    let (pointer, word) =
+        (b.ins().stack_addr(types::I64, slot, 0), b.ins().band_imm_u(number, 0xffff));
+    for offset in (0..ROOM as i32).step_by(8) {
+        b.ins().store(MemFlagsData::new().with_notrap(), word, pointer, offset);
+    }
+    pointer
+}
+
 /// Sets the arena up and calls the last function, with pointers that are often equal or overlap.
 pub fn main(
     plan: &Plan,
@@ -83,10 +94,13 @@ pub fn main(
     let cell = b.ins().iadd_imm_s(arena, i64::from(CELL));
     b.ins().store(trusted, dice.pick(&[p, q]), cell, 0);
 
+    let p = if top.has_exclusive { pointer_to_new_slot(&mut b, spread) } else { p };
     let wide = if top.wide == Wide::Index { b.ins().band_imm_u(wide, 3) } else { wide };
     let depth = b.ins().iconst(types::I32, 2);
     let call = b.ins().call(callee, &[arena, p, q, cell, wide, narrow, depth]);
     let result = b.inst_results(call)[0];
+    let left = b.ins().load(types::I64, MemFlagsData::new().with_notrap(), p, 0);
+    let result = b.ins().bxor(result, left);
     b.ins().return_(&[result]);
     b.seal_all_blocks();
     b.finalize(isa.frontend_config());

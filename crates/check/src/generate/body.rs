@@ -121,13 +121,11 @@ impl Body<'_, '_, '_> {
             facts.replaceable();
         }
 
-        // The interpreter stops at a run that belies either of these. Native code would not.
+        // The interpreter stops at a run that belies this. Native code would not.
         if plan.engine == Engine::Interpreter && dice.percent(8) {
             facts.accesses_never_trap();
         }
-        if plan.engine == Engine::Interpreter
-            && dice.percent(if callee.is_accessor { 3 } else { 12 })
-        {
+        if callee.has_exclusive {
             facts.exclusive_argument(1);
         }
 

@@ -71,6 +71,10 @@ impl Body<'_, '_, '_> {
             trusts_pointers &= pointer.is_some();
             args.push(pointer.unwrap_or(self.params.pointers[position]));
         }
+        if callee.has_exclusive && only_borrows {
+            let number = self.value(I64);
+            args[1] = arena::pointer_to_new_slot(&mut self.b, number);
+        }
         let cell = self.dice.any(self.cells.iter().copied()).filter(|_| self.dice.percent(40));
         args.push(cell.map_or(self.params.cell, |cell| self.cell_address(cell)));
         let wide = match callee.wide {
@@ -318,7 +322,9 @@ impl Body<'_, '_, '_> {
         }
         let fits = |&number: &usize| {
             let callee = &self.plan.callees[number];
-            callee.returns_pointer == own.returns_pointer && callee.wide == Wide::Anything
+            callee.returns_pointer == own.returns_pointer
+                && callee.wide == Wide::Anything
+                && !callee.has_exclusive
         };
         let Some(number) = self.choose_callee(false).filter(fits) else { return false };
         let ([p, q], arena) = (self.params.pointers, self.params.arena);

@@ -70,6 +70,8 @@ struct Callee {
     has_stack_limit: bool,
     /// Its second pointer to data is a struct argument, so what it points to is a copy.
     takes_struct: bool,
+    /// Its first pointer to data is said to be exclusive.
+    has_exclusive: bool,
     /// Its second result is one of its pointer arguments.
     returns_pointer: bool,
     wide: Wide,
@@ -133,6 +135,11 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
                 && call_conv != CallConv::Tail;
             Callee {
                 takes_struct: may_take_struct && dice.percent(15),
+                // Callers lend it a slot of its own. The interpreter stops where they cannot.
+                has_exclusive: engine == Engine::Interpreter
+                    && !external
+                    && (is_top || !(powers.keeps || returns_pointer || is_accessor))
+                    && dice.percent(if is_top { 12 } else { 25 }),
                 name: format!("{}{index}", if external { "unknown" } else { "f" }),
                 powers,
                 has_stack_limit: may_have_limit

@@ -106,6 +106,7 @@ impl Machine<'_> {
 
     pub fn return_from(&mut self, inst: Inst) -> Step {
         let results = self.operands(inst)?;
+        self.returned_at = self.place();
         self.pop_frame();
         self.resume(results)
     }

@@ -4,7 +4,7 @@
 //! analyses are not to blame for what follows from it.
 
 use super::access::Mode;
-use super::address::{Window, describe};
+use super::address::{Window, describe, is_forged};
 use super::machine::{Machine, Step};
 use memssa_ir::facts::Behaviour;
 
@@ -34,12 +34,13 @@ impl Watch {
             if reach.indirect.contains(index) && object == window {
                 return true;
             }
+            // Only a slot or a symbol has an end that an index must respect.
+            let has_end = object.is_slot() || object.is_symbol();
             let is_within = match self.behaviour.span(index) {
                 Some(span) => {
                     offset >= span.start.into() && offset.saturating_add(size) <= span.end.into()
                 }
-                // Only a slot or a symbol has an end that an index must respect.
-                None => object == window || !(object.is_slot() || object.is_symbol()),
+                None => object == window || !has_end || is_forged(argument as u64),
             };
             reach.arguments.contains(index) && is_within
         })

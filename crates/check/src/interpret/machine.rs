@@ -111,6 +111,8 @@ pub struct Machine<'a> {
     pub events: Vec<(Event, Response)>,
     /// Where each happened.
     pub places: Vec<Option<Place>>,
+    /// The `return` that ran last, which has no frame any more.
+    pub returned_at: Option<Place>,
     pub event_count: usize,
     pub answers: Map<u64, Vec<Response>>,
     pub consulted: Vec<(u64, usize)>,
@@ -167,6 +169,7 @@ impl<'a> Machine<'a> {
             progress: 1,
             events: Vec::new(),
             places: Vec::new(),
+            returned_at: None,
             event_count: 0,
             answers: Map::default(),
             consulted: Vec::new(),
@@ -212,7 +215,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn place(&self) -> Option<Place> {
-        self.frames.last().map(|frame| (frame.index, frame.inst))
+        self.frames.last().map(|frame| (frame.index, frame.inst)).or(self.returned_at)
     }
 
     /// Where the run has got to, for the end of a message.

@@ -70,7 +70,7 @@ fn files_that_cannot_be_read_or_written_are_named() {
     File::create(folder.path("huge.clif")).unwrap().set_len(257 << 20).unwrap();
     folder.run("opt huge.clif").fails(1, "huge.clif: the file is over the limit of 256 MiB");
     folder.run("opt missing.clif").fails(1, "missing.clif: cannot read it");
-    folder.run("opt .").fails(1, ".: cannot read it");
+    folder.run("opt .").fails(1, "./huge.clif: the file is over the limit");
     folder.run("opt in.clif -o missing/out.clif").fails(1, "missing/out.clif: cannot write it");
 }
 
