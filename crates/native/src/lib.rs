@@ -4,6 +4,7 @@
 
 mod compile;
 mod exec;
+mod line;
 mod object;
 mod panics;
 mod spills;

@@ -2,10 +2,10 @@
 
 use crate::Compiled;
 use crate::compile::spell;
+use crate::line::{self, MachReloc, RelocTarget};
 use anyhow::{Result, bail};
 use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData, Signature};
 use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_codegen::{FinalizedMachReloc, FinalizedRelocTarget};
 use cranelift_module::{FuncId, Linkage, Module, ModuleReloc, ModuleRelocTarget};
 use cranelift_object::{ObjectBuilder, ObjectModule};
 
@@ -27,7 +27,7 @@ pub fn write_object(functions: &[Compiled], isa: OwnedTargetIsa) -> Result<Vec<u
         let relocs =
             code.buffer.relocs().iter().map(|reloc| relocate(&mut module, func, id, reloc));
         let relocs = relocs.collect::<Result<Vec<_>>>()?;
-        let alignment = code.buffer.alignment.into();
+        let alignment = line::alignment(code).into();
         module.define_function_bytes(id, alignment, code.code_buffer(), &relocs)?;
     }
     Ok(module.finish().emit()?)
@@ -41,12 +41,10 @@ fn relocate(
     module: &mut ObjectModule,
     func: &Function,
     id: FuncId,
-    reloc: &FinalizedMachReloc,
+    reloc: &MachReloc,
 ) -> Result<ModuleReloc> {
     match &reloc.target {
-        FinalizedRelocTarget::ExternalName(
-            name @ (ExternalName::User(_) | ExternalName::TestCase(_)),
-        ) => {
+        RelocTarget::ExternalName(name @ (ExternalName::User(_) | ExternalName::TestCase(_))) => {
             let name = declare(module, func, name)?;
             Ok(ModuleReloc { offset: reloc.offset, kind: reloc.kind, name, addend: reloc.addend })
         }

@@ -3,8 +3,8 @@
 use crate::{checked, count, isa, jit, parse};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{
-    ExternalName, Function, GlobalValueData, Opcode, RelSourceLoc, SourceLoc, UserExternalName,
-    ValueLabel, ValueLabelAssignments, ValueLabelStart,
+    ExternalName, Function, GlobalValueData, Opcode, RelSourceLoc, UserExternalName, ValueLabel,
+    ValueLabelAssignments, ValueLabelStart,
 };
 use cranelift_jit::JITModule;
 use cranelift_module::{DataDescription, FuncId, Linkage, Module};
@@ -81,7 +81,9 @@ fn an_inlined_callee_reads_its_own_data_and_traps_in_its_own_place() {
     let [trap] = code.traps() else { panic!("only the division can trap") };
     let places = code.get_srclocs_sorted().iter();
     let mut places = places.filter(|place| (place.start..place.end).contains(&trap.offset));
-    assert_eq!(places.next().unwrap().loc, SourceLoc::new(0x40));
+    // Its type differs between Cranelift's lines.
+    let location = format!("{:?}", places.next().unwrap().loc);
+    assert!(location.ends_with(&format!("SourceLoc({})", 0x40)), "{location}");
 }
 
 #[test]

@@ -5,10 +5,10 @@
 
 use super::Memory;
 use super::registers::Registers;
+use super::saved::Saved;
 use crate::Compiled;
-use cranelift_codegen::FinalizedMachExceptionHandler as Handler;
+use crate::line::{Handler, offset};
 use cranelift_codegen::ir::{Signature, TrapCode, Type};
-use cranelift_codegen::isa::unwind::UnwindInst;
 
 /// The bits of a return address that are not a pointer-authentication code.
 const ADDRESS_BITS: u64 = (1 << 48) - 1;
@@ -19,6 +19,7 @@ pub(super) struct Placed {
     pub start: u64,
     pub compiled: Compiled,
     pub signature: Signature,
+    pub saved: Vec<Saved>,
 }
 
 /// All the functions of a program, in order of address.
@@ -109,8 +110,8 @@ impl Frame<'_> {
         let mut sites = self.function.compiled.code.buffer.call_sites();
         let site = sites.find(|site| site.ret_addr == self.return_offset)?;
         let handler = site.exception_handlers.iter().find_map(|handler| match *handler {
-            Handler::Tag(caught, offset) => (caught.as_u32() == tag).then_some(offset),
-            Handler::Default(offset) => Some(offset),
+            Handler::Tag(caught, place) => (caught.as_u32() == tag).then_some(offset(place)),
+            Handler::Default(place) => Some(offset(place)),
             Handler::Context(_) => None,
         });
         handler.zip(site.frame_offset)
@@ -124,18 +125,9 @@ fn restore_saved(
     fp: u64,
     registers: &mut Registers,
 ) -> Option<()> {
-    let mut saved = fp;
-    for (_, step) in &function.compiled.code.buffer.unwind_info {
-        match *step {
-            UnwindInst::DefineNewFrame { offset_downward_to_clobbers, .. } => {
-                saved = fp.checked_sub(offset_downward_to_clobbers.into())?;
-            }
-            UnwindInst::SaveReg { clobber_offset, reg } => {
-                if let Some(register) = (registers.abi.register)(reg) {
-                    registers[register] = memory.word(saved + u64::from(clobber_offset))?;
-                }
-            }
-            _ => {}
+    for &(number, offset) in &function.saved {
+        if let Some(register) = (registers.abi.register)(number.into()) {
+            registers[register] = memory.word(fp.checked_add_signed(offset)?)?;
         }
     }
     Some(())

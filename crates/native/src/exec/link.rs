@@ -8,11 +8,12 @@ use super::frames::{Code, Placed};
 use super::libcalls::{self, Routine};
 use super::program::Import;
 use super::registers::Abi;
+use super::saved::saved_registers;
 use super::{Cpu, Memory, Program, availability, glue, is_host};
 use crate::Compiled;
 use crate::compile::spell;
+use crate::line::{self, RelocTarget};
 use anyhow::{Context, Result, bail, ensure};
-use cranelift_codegen::FinalizedRelocTarget;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{ExternalName, Function, LibCall, Signature};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
@@ -81,7 +82,7 @@ impl Linker {
         let (mut entries, mut names) = (Vec::new(), HashMap::new());
         for func in functions {
             let compiled = Compiled::new(with_libcalls_apart(func), &*isa)?;
-            let index = self.place(compiled, func.signature.clone());
+            let index = self.place(compiled, func.signature.clone())?;
             names.entry(func.name.to_string()).or_insert(index);
             entries.push(Entry(index));
         }
@@ -102,18 +103,19 @@ impl Linker {
         Ok(entries)
     }
 
-    fn place(&mut self, compiled: Compiled, signature: Signature) -> usize {
-        let alignment = compiled.code.buffer.alignment.max(16) as usize;
+    fn place(&mut self, compiled: Compiled, signature: Signature) -> Result<usize> {
+        let saved = saved_registers(&compiled.code, &*self.isa)?;
+        let alignment = line::alignment(&compiled.code).max(16) as usize;
         self.text.resize(self.text.len().next_multiple_of(alignment), 0);
         let start = self.text.len() as u64;
         self.text.extend_from_slice(compiled.code.code_buffer());
-        self.placed.push(Placed { start, compiled, signature });
-        self.placed.len() - 1
+        self.placed.push(Placed { start, compiled, signature, saved });
+        Ok(self.placed.len() - 1)
     }
 
     fn place_glue(&mut self, func: Function) -> Result<usize> {
         let signature = func.signature.clone();
-        Ok(self.place(Compiled::new(func, &*self.isa)?, signature))
+        self.place(Compiled::new(func, &*self.isa)?, signature)
     }
 
     fn resolve(
@@ -233,9 +235,9 @@ enum Reference {
 }
 
 fn references(Compiled { func, code }: &Compiled) -> Vec<Reference> {
-    let reference = |target: &FinalizedRelocTarget| match target {
-        FinalizedRelocTarget::Func(offset) => Reference::Own((*offset).into()),
-        FinalizedRelocTarget::ExternalName(name) => match name {
+    let reference = |target: &RelocTarget| match target {
+        line::Inside(place) => Reference::Own(line::offset(*place).into()),
+        RelocTarget::ExternalName(name) => match name {
             ExternalName::LibCall(call) => Reference::LibCall(*call, None),
             ExternalName::TestCase(text) if text.raw() == glue::PAUSE.as_bytes() => {
                 Reference::Pause

@@ -17,6 +17,7 @@ mod local;
 mod memory;
 mod program;
 mod registers;
+mod saved;
 #[cfg(test)]
 mod tests;
 

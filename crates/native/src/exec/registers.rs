@@ -1,7 +1,6 @@
 //! The registers of stopped code, where Linux puts them in a signal's `ucontext_t`.
 
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{RealReg, RegClass};
 use std::ops::{Index, IndexMut, Range};
 use target_lexicon::Architecture;
 
@@ -14,8 +13,8 @@ pub(super) struct Abi {
     words: &'static [Range<usize>],
     /// A word to clear, so that the kernel takes no register from anywhere else.
     terminator: Option<usize>,
-    /// Where a register that Cranelift saved belongs, unless no exception preserves it.
-    pub register: fn(RealReg) -> Option<Register>,
+    /// Where the register with this number in DWARF belongs, unless no exception preserves it.
+    pub register: fn(usize) -> Option<Register>,
     pub pc: Register,
     pub sp: Register,
     pub fp: Register,
@@ -33,10 +32,8 @@ pub(super) struct Abi {
 pub(super) const X86_64: Abi = Abi {
     words: &[Range { start: 5, end: 22 }],
     terminator: None,
-    register: |reg| {
-        const BY_ENCODING: [Register; 16] =
-            [18, 19, 17, 16, 20, 15, 14, 13, 5, 6, 7, 8, 9, 10, 11, 12];
-        (reg.class() == RegClass::Int).then(|| BY_ENCODING[usize::from(reg.hw_enc())])
+    register: |number| {
+        [18, 17, 19, 16, 14, 13, 15, 20, 5, 6, 7, 8, 9, 10, 11, 12].get(number).copied()
     },
     pc: 21,
     sp: 20,
@@ -52,9 +49,10 @@ pub(super) const AARCH64: Abi = Abi {
     words: &[23..56, 60..124],
     // The header of the record after the vector registers, which may repeat them for SVE.
     terminator: Some(124),
-    register: |reg| match (reg.class(), usize::from(reg.hw_enc())) {
-        (RegClass::Int, number) => Some(23 + number),
-        (_, number) => Some(60 + 2 * number),
+    register: |number| match number {
+        0..=30 => Some(23 + number),
+        64..=95 => Some(60 + 2 * (number - 64)),
+        _ => None,
     },
     pc: 55,
     sp: 54,
