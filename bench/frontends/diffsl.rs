@@ -2,8 +2,8 @@
 
 use diffsl::{Compiler, CraneliftJitModule};
 
-pub fn compile(source: &[u8]) -> impl FnMut(u64) -> String {
-    let source = std::str::from_utf8(source).unwrap();
+pub fn compile(path: &str) -> impl FnMut(u64) -> String {
+    let source = &std::fs::read_to_string(path).unwrap();
     let model = Compiler::<CraneliftJitModule, f64>::from_discrete_str(source, Default::default());
     let model = model.unwrap();
     move |rounds| {

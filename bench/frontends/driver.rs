@@ -7,11 +7,10 @@ use std::time::Instant;
 
 fn main() {
     let args: Vec<String> = std::env::args().collect();
-    let source = std::fs::read(&args[1]).unwrap();
     let (rounds, compiles): (u64, u32) = (args[2].parse().unwrap(), args[3].parse().unwrap());
     let compile = |_| {
         let start = Instant::now();
-        let program = frontend::compile(&source);
+        let program = frontend::compile(&args[1]);
         (start.elapsed(), program)
     };
     let (compiling, mut program) = (0..compiles).map(compile).min_by_key(|run| run.0).unwrap();

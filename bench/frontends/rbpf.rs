@@ -1,6 +1,7 @@
 //! Runs an eBPF program on an IPv4 packet, once for each round.
 
-pub fn compile(code: &[u8]) -> impl FnMut(u64) -> String {
+pub fn compile(path: &str) -> impl FnMut(u64) -> String {
+    let code = std::fs::read(path).unwrap().leak();
     let mut machine = rbpf::EbpfVmMbuff::new(Some(code)).unwrap();
     machine.cranelift_compile().unwrap();
     move |rounds| {
