@@ -190,6 +190,10 @@ impl Body<'_, '_, '_> {
             loops: Vec::new(),
             nesting: 0,
         };
+        if let Some(focus) = plan.focus.filter(|_| !callee.is_accessor) {
+            body.statements.extend([focus; 40]);
+            body.budget = body.budget.min(12);
+        }
         let wide = if callee.wide == Wide::End { body.length_from(p, wide) } else { wide };
         body.recent.insert(0, wide);
         body.b.def_var(body.sum, wide);

@@ -14,6 +14,7 @@ mod body;
 mod branches;
 mod calls;
 mod checks;
+mod choices;
 mod copies;
 mod dice;
 mod guards;
@@ -35,6 +36,7 @@ use cranelift_codegen::isa::{CallConv, TargetIsa};
 use dice::Dice;
 use memssa_ir::facts::function_tables;
 use powers::Powers;
+use statements::{STATEMENTS, Statement};
 
 /// Which engine a program is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +106,8 @@ struct Plan {
     alignment: u32,
     /// They number their regions alike, and the module says so.
     shares_regions: bool,
+    /// A kind of statement that every function makes much of, so that its rare cases come up.
+    focus: Option<Statement>,
     /// The externals come first. A call to a later function is a step of recursion.
     callees: Vec<Callee>,
 }
@@ -164,6 +168,7 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
         engine,
         alignment: dice.pick(&[8, 8, 1]),
         shares_regions: dice.percent(30),
+        focus: dice.percent(50).then(|| dice.pick(STATEMENTS).0),
         callees,
     };
     let mut functions: Vec<_> =

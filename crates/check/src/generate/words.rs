@@ -23,12 +23,14 @@ impl Body<'_, '_, '_> {
         };
         let ty = self.dice.pick(&[I32, I32, I64, I16]);
         let (address, word) = (self.whole_address(start), self.value(ty));
+        let may_trap = self.powers.stops && self.dice.percent(30);
+        let flags = if may_trap { MemFlagsData::new() } else { MemFlagsData::new().with_notrap() };
         for (offset, shift) in (0..).zip(self.shifts()) {
             let part = match self.dice.percent(20) {
                 true => self.b.ins().sshr_imm_u(word, shift),
                 false => self.b.ins().ushr_imm_u(word, shift),
             };
-            self.b.ins().istore8(MemFlagsData::new().with_notrap(), part, address, offset);
+            self.b.ins().istore8(flags, part, address, offset);
         }
     }
 

@@ -89,6 +89,8 @@ counters! {
     ColdBlock "layout.cold" Rewrite,
     ConditionalTrap "layout.trap" Rewrite,
     InvertedBranch "layout.inverted" Rewrite,
+    Flattened "layout.select" Rewrite,
+    TableGuard "layout.table-guard" Rewrite,
     Selected "place.selected" Rewrite,
     Hidden "place.hidden" Rewrite,
     Remade "place.remade" Rewrite,

@@ -9,6 +9,7 @@ pub mod fold;
 pub mod libcalls;
 pub mod rebase;
 pub mod recipe;
+pub mod straighten;
 pub mod variables;
 pub mod veil;
 

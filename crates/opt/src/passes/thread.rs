@@ -21,6 +21,7 @@ use crate::context::{Context, Counter};
 use crate::edit::duplicate;
 use crate::edit::duplicate::Duplicator;
 use crate::edit::fold::{fold, fold_unary, holds};
+use crate::edit::straighten::straighten;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Opcode, Value};
 use cranelift_entity::SecondaryMap;
@@ -102,7 +103,6 @@ pub struct Threader {
     costs: SecondaryMap<Block, Option<u8>>,
     /// Edges, each with the successor to take in each block that is copied for it.
     paths: Vec<(Block, usize, SmallVec<[u32; MAX_HOPS]>)>,
-    merges: Vec<Block>,
     duplicator: Duplicator,
 }
 
@@ -117,7 +117,7 @@ impl Threader {
             self.find_paths(cx.editor.graph(), cx.survey.insts / 4 + 32);
             self.copy_paths(cx);
         }
-        self.merge_blocks(cx);
+        straighten(cx);
     }
 
     fn find_paths(&mut self, graph: Graph<'_>, mut allowance: usize) {
@@ -182,27 +182,5 @@ impl Threader {
             }
         }
         self.duplicator.mend(&mut cx.editor);
-    }
-
-    fn merge_blocks(&mut self, cx: &mut Context<'_>) {
-        cx.editor.require_flow();
-        let Graph { func, body, flow, .. } = cx.editor.graph();
-        let is_absorbed = |block: Block| match *flow.predecessors(block) {
-            [edge] => {
-                let from = flow.source(edge);
-                body[body.terminator(from)].opcode == Opcode::Jump
-                    && func.layout.is_cold(from) == func.layout.is_cold(block)
-            }
-            _ => false,
-        };
-        // In the order, a block that is absorbed comes straight after its predecessor.
-        for chain in flow.order().chunk_by(|_, &next| is_absorbed(next)) {
-            self.merges.extend(chain[1..].iter().map(|_| chain[0]));
-        }
-        for head in self.merges.drain(..) {
-            if cx.log.allow(Counter::MergedBlock) {
-                cx.editor.merge_blocks(head);
-            }
-        }
     }
 }

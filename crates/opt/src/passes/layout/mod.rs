@@ -3,23 +3,31 @@
 //! Cranelift emits blocks in reverse postorder, with the cold ones last, and its allocator guesses
 //! how deep a loop is from that order. So this pass:
 //!
+//! - turns [`diamonds`] into `select`s, and drops the tests in front of [`tables`];
 //! - turns a branch to a block that only traps into a `trapz` or a `trapnz`;
 //! - marks as cold each handler, and each block that only cold ones lead to or that leads only to them;
 //! - makes a branch's way out of a loop its first successor, which Cranelift puts last; or its way
 //!   round, which then takes one jump.
 //!
-//! **Soundness.** A conditional trap is the branch and the trap, with the trap's code and source
+//! **Soundness.** What a diamond's arms compute has no effect, so both may run. A table whose default is where
+//! its guard went sends each index to the same place. A conditional trap is the branch and the trap, with the trap's code and source
 //! location. A branch whose successors are exchanged tests the opposite. Coldness is only a hint.
 //!
-//! **Termination and cost.** Four walks over the blocks, which read only their last instructions.
+//! **Termination and cost.** Six walks over the blocks, which read only a few instructions of each.
+
+mod diamonds;
+mod tables;
 
 use crate::context::{Context, Counter};
+use crate::edit::straighten::straighten;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Block, Inst, InstBuilder, InstructionData, Opcode, Value};
 use cranelift_entity::SecondaryMap;
+use diamonds::Diamond;
 use memssa_ir::{BackEnd, Edge, Form, is_word};
 use memssa_ssa::{Editor, Graph};
+use tables::Guard;
 
 #[derive(Default)]
 pub struct Layout {
@@ -27,6 +35,8 @@ pub struct Layout {
     /// predecessor.
     guards: Vec<(Block, usize, bool)>,
     is_cold: SecondaryMap<Block, bool>,
+    diamonds: Vec<Diamond>,
+    table_guards: Vec<Guard>,
 }
 
 impl Layout {
@@ -35,6 +45,7 @@ impl Layout {
             return;
         }
         cx.editor.require_flow();
+        self.remove_branches(cx);
         self.make_conditional_traps(cx);
         self.mark_cold_blocks(cx);
         for position in 0..cx.editor.flow().order().len() {
@@ -45,6 +56,22 @@ impl Layout {
                 cx.editor.invert_branch(block, opposite);
             }
         }
+    }
+
+    fn remove_branches(&mut self, cx: &mut Context<'_>) {
+        let graph = cx.editor.graph();
+        for &block in graph.flow.order() {
+            self.diamonds.extend(Diamond::find(graph, block));
+            self.table_guards.extend(Guard::find(graph, block));
+        }
+        if self.diamonds.is_empty() && self.table_guards.is_empty() {
+            return;
+        }
+        self.diamonds.drain(..).for_each(|diamond| diamond.flatten(cx));
+        self.table_guards.drain(..).for_each(|guard| guard.remove(cx));
+        cx.editor.remove_unreachable_blocks();
+        straighten(cx);
+        cx.editor.require_flow();
     }
 
     fn make_conditional_traps(&mut self, cx: &mut Context<'_>) {

@@ -96,9 +96,10 @@ pub struct Lives {
 }
 
 impl Lives {
-    /// Says whether there is anything to gain, and budget to find out where.
+    /// Says whether there was budget to find out.
     pub fn compute(&mut self, graph: Graph<'_>) -> bool {
         self.list_uses(graph);
+        self.is_crowded.clear();
         self.segments.clear();
         self.crossings.clear();
         self.crossings.resize(self.calls.len() + 1, [0; 2]);
@@ -119,7 +120,7 @@ impl Lives {
             allowance = left;
         }
         graph.budget.spend(self.segments.len() as u32);
-        self.measure(graph)
+        true
     }
 
     fn list_uses(&mut self, Graph { func, body, flow, .. }: Graph<'_>) {
@@ -279,10 +280,9 @@ impl Lives {
     }
 
     /// Finds each excess, and says whether there is any.
-    fn measure(&mut self, Graph { func, body, flow, .. }: Graph<'_>) -> bool {
+    pub fn measure(&mut self, Graph { func, body, flow, .. }: Graph<'_>) -> bool {
         let registers = body.target().registers().map(u32::cast_signed);
         let (mut live, mut any) = ([0; 2], false);
-        self.is_crowded.clear();
         for &block in flow.order() {
             let span = &mut self.blocks[block];
             let mut most = [0; 2];
@@ -337,7 +337,12 @@ impl Lives {
             .sum()
     }
 
-    /// Whether it ever is.
+    /// Whether `value` lives across a call.
+    pub fn crosses_call(&self, value: Value) -> bool {
+        self.segments(value).iter().any(|segment| !segment.calls().is_empty())
+    }
+
+    /// Whether `value` is ever in the way.
     pub fn is_in_the_way(&self, graph: Graph<'_>, value: Value) -> bool {
         let class = class(graph.body.ty(value));
         self.segments(value).iter().any(|segment| self.crowds(segment, class) > 0)

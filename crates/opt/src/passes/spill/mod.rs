@@ -10,7 +10,9 @@
 //!
 //! The pass finds where each value [`lives`], and so where too many do. A parameter and its
 //! arguments form one of the [`webs`] that share a cell, so an edge that changes nothing costs nothing.
-//! The webs that are cheapest for the room that they make are then [`rewrite`]n.
+//! The webs that are cheapest for the room that they make are then [`rewrite`]n. Where there is room
+//! for all, so are those that live across a call and are seldom used: the allocator would give each a
+//! register that must be saved and restored on every path through the function.
 //!
 //! **Soundness.** A value is stored where it is defined, and a parameter on each edge into its block.
 //! Values share a cell only if no two of them are live at once, so at each use the cell still holds
@@ -26,13 +28,16 @@ mod webs;
 use crate::context::{Context, Counter};
 use crate::cost::frequency::Frequencies;
 use alloc::vec::Vec;
+use cranelift_codegen::ir::Value;
 use memssa_ir::BackEnd;
 
-/// The allocator does as well in a smaller function, and in one with no loop.
+/// The allocator makes room as well in a smaller function, and in one with no loop.
 const MIN_INSTS: usize = 160;
 /// How many accesses are worth it, for each time that a value is in the way. It is so many because
 /// the allocator, once it has split a value twice, keeps it in memory everywhere.
 const MAX_COST: f32 = 100.0;
+/// The instructions to save a register for the caller, move a value into it, and restore it.
+const SAVED_REGISTER: f32 = 3.0;
 
 #[derive(Default)]
 pub struct Spiller {
@@ -52,30 +57,52 @@ impl Spiller {
         // A debugger would lose the value, and the second return from `setjmp` could find it changed.
         let is_watched =
             func.dfg.values_labels.is_some() || cx.editor.body().effects().returns_twice();
-        if target.has_mid_end || !is_known || is_watched || cx.survey.insts < MIN_INSTS {
+        if target.has_mid_end || !is_known || is_watched {
             return;
         }
         cx.editor.require_flow();
         let graph = cx.editor.graph();
-        if graph.flow.loops().len() == 0 {
+        let is_large = cx.survey.insts >= MIN_INSTS && graph.flow.loops().len() > 0;
+        // aarch64 saves two registers in one instruction.
+        let spares = cx.survey.calls > 0 && graph.body.target().back_end == BackEnd::X64;
+        if !(is_large || spares) || !self.lives.compute(graph) {
+            return;
+        }
+        let is_crowded = graph.flow.loops().len() > 0 && self.lives.measure(graph) && is_large;
+        let crosses_call = |&value: &Value| self.lives.crosses_call(value);
+        if !(is_crowded || (spares && self.lives.far.iter().any(crosses_call))) {
             return;
         }
         self.frequencies.compute(graph);
-        if !self.lives.compute(graph) {
-            return;
+        self.webs.gather(graph, &self.lives, is_crowded);
+        self.chosen.clear();
+        if is_crowded {
+            self.make_room(cx)
+        } else {
+            self.spare_saved_registers(cx)
         }
-        self.webs.gather(graph, &self.lives);
-        self.choose(cx);
         if !self.chosen.is_empty() {
             self.rewriter.run(&mut cx.editor, &self.lives, &self.webs, &mut self.chosen);
         }
     }
 
-    fn choose(&mut self, cx: &mut Context<'_>) {
+    /// Chooses the webs for which a register that calls leave alone would be dearer than a cell.
+    fn spare_saved_registers(&mut self, cx: &mut Context<'_>) {
+        let Self { frequencies, lives, webs, chosen, .. } = self;
+        for web in 0..webs.len() {
+            if webs.cost(cx.editor.graph(), lives, frequencies, web) <= SAVED_REGISTER
+                && cx.log.allow(Counter::Spilled)
+            {
+                chosen.push(web);
+            }
+        }
+    }
+
+    /// Chooses the webs that are cheapest for the room that they make.
+    fn make_room(&mut self, cx: &mut Context<'_>) {
         let Self { frequencies, lives, webs, candidates, chosen, .. } = self;
         let graph = cx.editor.graph();
         candidates.clear();
-        chosen.clear();
         let relief = |lives: &lives::Lives, web| -> f32 {
             webs.members(web).iter().map(|&value| lives.relief(graph, frequencies, value)).sum()
         };

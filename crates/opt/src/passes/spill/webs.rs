@@ -34,7 +34,8 @@ pub enum Source {
 }
 
 impl Webs {
-    pub fn gather(&mut self, graph: Graph<'_>, lives: &Lives) {
+    /// Unless the function `is_crowded`, only those with a value that lives across a call.
+    pub fn gather(&mut self, graph: Graph<'_>, lives: &Lives, is_crowded: bool) {
         let body = graph.body;
         self.members.clear();
         self.ranges.clear();
@@ -42,7 +43,8 @@ impl Webs {
         self.occupied.clear();
         for &seed in &lives.far {
             let start = self.members.len();
-            if self.web_of[seed] != 0 || !can_spill(graph, seed) {
+            let is_wanted = is_crowded || lives.crosses_call(seed);
+            if !is_wanted || self.web_of[seed] != 0 || !can_spill(graph, seed) {
                 continue;
             }
             self.admit(lives, seed);
@@ -125,9 +127,12 @@ impl Webs {
                     total += frequencies[graph.flow.source(edge)] * chance(graph, edge);
                 }
             }
-            self.for_each_source(graph, lives, value, |_, source| {
+            self.for_each_source(graph, lives, value, |used, source| {
                 if let Source::Load(at) = source {
-                    total += frequencies[at.block.unwrap()];
+                    // An argument or a result would often be moved into its register in any case.
+                    let opcode = graph.body[used.inst].opcode;
+                    let share = if opcode.is_call() || opcode.is_return() { 0.5 } else { 1.0 };
+                    total += share * frequencies[at.block.unwrap()];
                 }
             });
         }
