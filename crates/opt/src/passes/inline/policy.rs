@@ -35,8 +35,8 @@ const MAX_SIZE_IN_RECURSION: u32 = 24;
 fn limits(level: Level) -> [i32; 2] {
     match level {
         Level::O1 => [i32::MIN; 2],
-        Level::O2 => [1, 6],
-        Level::O3 => [20, 100],
+        Level::O2 => [3, 6],
+        Level::O3 => [26, 100],
     }
 }
 
