@@ -38,6 +38,8 @@ const MIN_INSTS: usize = 160;
 const MAX_COST: f32 = 100.0;
 /// The instructions to save a register for the caller, move a value into it, and restore it.
 const SAVED_REGISTER: f32 = 3.0;
+/// More webs than this take turns in the saved registers, and their cells would make a large frame.
+const MAX_SPARED: usize = 24;
 
 #[derive(Default)]
 pub struct Spiller {
@@ -82,20 +84,25 @@ impl Spiller {
             self.spare_saved_registers(cx)
         }
         if !self.chosen.is_empty() {
-            self.rewriter.run(&mut cx.editor, &self.lives, &self.webs, &mut self.chosen);
+            self.rewriter.run(
+                &mut cx.editor,
+                &self.lives,
+                &self.webs,
+                &mut self.chosen,
+                is_crowded,
+            );
         }
     }
 
     /// Chooses the webs for which a register that calls leave alone would be dearer than a cell.
     fn spare_saved_registers(&mut self, cx: &mut Context<'_>) {
         let Self { frequencies, lives, webs, chosen, .. } = self;
-        for web in 0..webs.len() {
-            if webs.cost(cx.editor.graph(), lives, frequencies, web) <= SAVED_REGISTER
-                && cx.log.allow(Counter::Spilled)
-            {
-                chosen.push(web);
-            }
+        if webs.len() > MAX_SPARED {
+            return;
         }
+        let graph = cx.editor.graph();
+        let is_cheap = |&web: &usize| webs.cost(graph, lives, frequencies, web) <= SAVED_REGISTER;
+        chosen.extend((0..webs.len()).filter(is_cheap).filter(|_| cx.log.allow(Counter::Spilled)));
     }
 
     /// Chooses the webs that are cheapest for the room that they make.

@@ -35,15 +35,17 @@ pub struct Rewriter {
 }
 
 impl Rewriter {
+    /// Unless it `may_share` cells, each web keeps its own, as it would have kept a saved register.
     pub fn run(
         &mut self,
         editor: &mut Editor<'_>,
         lives: &Lives,
         webs: &Webs,
         chosen: &mut [usize],
+        may_share: bool,
     ) {
         let graph = editor.graph();
-        let (size, align_shift) = self.assign_cells(graph, lives, webs, chosen);
+        let (size, align_shift) = self.assign_cells(graph, lives, webs, chosen, may_share);
         self.entered_by.clear();
         chosen.iter().for_each(|&web| self.plan(graph, lives, webs, web));
 
@@ -76,6 +78,7 @@ impl Rewriter {
         lives: &Lives,
         webs: &Webs,
         chosen: &mut [usize],
+        may_share: bool,
     ) -> (u32, u8) {
         let Graph { body, flow, .. } = graph;
         let extent = |web: usize| {
@@ -97,7 +100,7 @@ impl Rewriter {
             let is_vector = body.ty(webs.members(web)[0]).bytes() > 8;
             let (taken, bytes) = (&mut taken[usize::from(is_vector)], 8 << u32::from(is_vector));
             let offset = match taken.peek() {
-                Some(&Reverse((until, offset))) if until < first => {
+                Some(&Reverse((until, offset))) if may_share && until < first => {
                     taken.pop();
                     offset
                 }
