@@ -25,8 +25,13 @@ fn interpreted() {
     let fuzzer = soak(Aim::Interpreted, None, 400);
     let evidence = fuzzer.evidence();
     let partial: u64 = evidence.partial_runs.values().sum();
-    // Most stop where a result would depend on how inlining or a copy lays the slots out.
-    assert!(evidence.complete_runs > 3 * partial, "too many generated programs are undefined");
+    assert!(evidence.complete_runs > 3 * partial, "too many generated programs are cut short");
+    // Some go on purpose to where inlining or a copy may change what a slot's bytes or address are.
+    let is_meant =
+        |cause: String| cause.contains("never written") || cause.contains("callee's slot");
+    let causes = evidence.partial_runs.iter().filter(|(cause, _)| !is_meant(cause.to_string()));
+    let undefined: u64 = causes.map(|(_, count)| count).sum();
+    assert!(evidence.complete_runs > 20 * undefined, "too many generated programs are undefined");
 }
 
 #[test]

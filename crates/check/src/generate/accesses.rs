@@ -204,7 +204,13 @@ impl Body<'_, '_, '_> {
             self.dice.percent(self.style.tagged).then(|| self.regions[DATA_REGION as usize]);
         let flags = MemFlagsData::trusted().with_alias_region(region);
         let old = match self.dice.up_to(3) {
-            0 => self.b.ins().atomic_load(ty, flags, address),
+            0 => {
+                if self.dice.percent(50) {
+                    let earlier = self.b.ins().atomic_load(ty, flags, address);
+                    self.observe(earlier);
+                }
+                self.b.ins().atomic_load(ty, flags, address)
+            }
             1 => self.b.ins().atomic_rmw(ty, flags, self.dice.pick(AtomicRmwOp::all()), address, a),
             2 => self.b.ins().atomic_cas(flags, address, a, b),
             _ => {

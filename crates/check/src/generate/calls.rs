@@ -121,7 +121,7 @@ impl Body<'_, '_, '_> {
             return;
         }
         let slots = self.slots.iter().filter(|slot| slot.size >= 8 && !slot.frozen);
-        if let Some(slot) = self.dice.any(slots).filter(|_| self.dice.percent(8)) {
+        if let Some(slot) = self.dice.any(slots).filter(|_| self.dice.percent(15)) {
             let entry = UserStackMapEntry { ty: I64, slot: slot.id, offset: 0 };
             self.b.func.dfg.append_user_stack_map_entry(call, entry);
         }

@@ -119,6 +119,8 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
     let accessors = externals..externals + dice.pick(&[0, 1, 1]);
     let count = accessors.end + dice.pick(&[1, 1, 1, 2, 2, 3, 4]);
     let call_conv = if dice.percent(15) { CallConv::Tail } else { isa.default_call_conv() };
+    // With the same powers, each can call any other.
+    let shared = dice.percent(30).then(|| Powers::draw(dice));
     let callees = (0..count)
         .map(|index| {
             let (external, is_top) = (index < externals, index + 1 == count);
@@ -126,7 +128,7 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
             let powers = match (is_top, is_accessor) {
                 (true, _) => Powers::ALL,
                 (_, true) => Powers::of_accessor(dice),
-                _ => Powers::draw(dice),
+                _ => shared.unwrap_or_else(|| Powers::draw(dice)),
             };
             // Natively, whether a limit is checked depends on the size of the frame.
             let may_have_limit = engine == Engine::Interpreter && !external && !is_top;

@@ -40,7 +40,7 @@ impl Powers {
         let (anything, writes) = (dice.percent(30), dice.percent(60));
         Self {
             arguments: anything || dice.percent(65),
-            fields: anything || dice.percent(30),
+            fields: anything || dice.percent(45),
             anything,
             writes,
             keeps: anything && writes && dice.percent(50),

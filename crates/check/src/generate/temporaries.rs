@@ -63,13 +63,57 @@ impl Body<'_, '_, '_> {
                     body.work_on(local);
                 }
             };
-            either(body, 80);
+            let chance = body.dice.pick(&[80, 30]);
+            either(body, chance);
             let args = [body.whole_address(to), body.whole_address(from), length];
             body.libcall(LibCall::Memcpy, args);
             either(body, 20);
         });
         let value = self.load(Place { ty: I32, ..to }.skewed());
         self.observe(value);
+    }
+
+    /// Fills a local by way of a large copy, writes either end, and reads both, which were live together.
+    pub fn use_both_ends_of_a_copy(&mut self) {
+        let [to, from] = [(); 2].map(|()| self.initialised_local(LARGE));
+        let [old, new] = [to, from].map(|local| Place { ty: I32, ..local }.skewed());
+        self.store_something(new);
+        if self.dice.percent(50) {
+            let value = self.load(old);
+            self.observe(value);
+        }
+        let length = self.integer(I64, LARGE.into());
+        let args = [self.whole_address(to), self.whole_address(from), length];
+        self.libcall(LibCall::Memcpy, args);
+        let written = self.dice.pick(&[old, new]);
+        self.store_something(written);
+        for place in [old, new] {
+            let value = self.load(place);
+            self.observe(value);
+        }
+    }
+
+    /// Builds in a local what is going to a place, while that place is still read.
+    pub fn rebuild_from_the_old(&mut self) {
+        let Some(to) = self.block_start(true).filter(|&to| self.room(to) >= ROOM) else { return };
+        let (local, length) = (self.local(ROOM, false), self.integer(I64, ROOM.into()));
+        let addresses = [to, local].map(|place| self.whole_address(place));
+        self.fill_with(local, length);
+        let old = self.b.ins().load(I32, MemFlagsData::new().with_notrap(), addresses[0], 4);
+        self.store(Place { ty: I32, ..local }.skewed(), old);
+        self.libcall(LibCall::Memcpy, [addresses[0], addresses[1], length]);
+    }
+
+    /// Fills a place twice. Only the first fill shows the load between them to be safe.
+    pub fn load_between_fills(&mut self) {
+        let Some(to) = self.block_start(true).filter(|&to| self.room(to) >= ROOM) else { return };
+        let (address, offset) = (self.whole_address(to), self.dice.pick(&[8, 16]));
+        for size in [8, ROOM] {
+            let (byte, size) = (self.integer(I32, size.into()), self.integer(I64, size.into()));
+            self.libcall(LibCall::Memset, [address, byte, size]);
+            let value = self.b.ins().load(I32, MemFlagsData::new().with_notrap(), address, offset);
+            self.observe(value);
+        }
     }
 
     /// Copies through a temporary, and reads it on the way. Nothing has shown the source to be mapped.
@@ -191,6 +235,11 @@ impl Body<'_, '_, '_> {
             let is_less = body.b.ins().icmp(IntCC::SignedLessThan, b, a);
             let chosen = body.b.ins().select(is_less, second, old);
             body.b.def_var(best, chosen);
+            if body.dice.percent(30) {
+                // The next load of it is then past a join.
+                let condition = body.condition();
+                body.when(condition, |body| body.b.def_var(best, old));
+            }
             if body.dice.percent(30) {
                 body.store_statement();
             }

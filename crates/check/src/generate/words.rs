@@ -24,8 +24,16 @@ impl Body<'_, '_, '_> {
         let ty = self.dice.pick(&[I32, I32, I64, I16]);
         let (address, word) = (self.whole_address(start), self.value(ty));
         let may_trap = self.powers.stops && self.dice.percent(30);
-        let flags = if may_trap { MemFlagsData::new() } else { MemFlagsData::new().with_notrap() };
-        for (offset, shift) in (0..).zip(self.shifts()) {
+        if may_trap {
+            // It may unmap what was shown to be there.
+            self.call();
+        }
+        let mut parts: Vec<_> = (0..).zip(self.shifts()).collect();
+        if self.dice.percent(40) {
+            parts.reverse();
+        }
+        for (offset, shift) in parts {
+            let flags = MemFlagsData::new().with_trap_code(may_trap.then(|| self.trap_code()));
             let part = match self.dice.percent(20) {
                 true => self.b.ins().sshr_imm_u(word, shift),
                 false => self.b.ins().ushr_imm_u(word, shift),

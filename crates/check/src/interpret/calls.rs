@@ -94,10 +94,14 @@ impl Machine<'_> {
     fn pop_frame(&mut self) -> bool {
         self.release_promises();
         let must_return = self.frames.pop().is_some_and(|frame| frame.must_return);
-        let depth = self.frames.len();
+        self.end_slots(self.frames.len());
+        must_return
+    }
+
+    /// Forgets the slots of the frame at `depth`.
+    fn end_slots(&mut self, depth: usize) {
         self.memory.drop_frame(depth);
         self.kept.retain(|window| window.as_slot().is_some_and(|(owner, _)| owner < depth));
-        must_return
     }
 
     fn operands(&self, inst: Inst) -> Step<Vec<u128>> {
@@ -158,6 +162,9 @@ impl Machine<'_> {
         }
         for (position, bytes) in self.struct_arguments(signature, &args)? {
             args[position] = bytes.into_iter().fold(0, |hash, byte| mix(hash, byte.into())).into();
+        }
+        if func.dfg.insts[inst].opcode().is_return() {
+            self.end_slots(self.frames.len() - 1);
         }
         let Response { results, throws, .. } = self.call_outside(inst, callee, args, &promises)?;
         match throws {

@@ -119,6 +119,29 @@ impl Mutant<'_, '_> {
         Ok((self.value_at(inst, |ty| ty == I64)?, self.pick(&STEPS)?))
     }
 
+    /// Stores a value of any type, and loads a part of it.
+    pub fn take_a_part(&mut self) -> Result<()> {
+        let (before, whole) = (self.any_inst()?, self.pick(&[I64, I128, I128, F64, I32X4])?);
+        let (value, part) = (self.find_or_load(whole, before)?, self.pick(&[I8, I32, F32])?);
+        let ((address, offset), flags) =
+            (self.any_place(before)?, MemFlagsData::new().with_notrap());
+        let cursor = &mut self.before(before);
+        cursor.ins().store(flags, value, address, offset);
+        let part = cursor.ins().load(part, flags, address, offset + 4);
+        self.put_to_use(part, before)
+    }
+
+    /// Adds two instructions that x86-64 lowers only together, each in a place of its own.
+    pub fn convert_and_narrow(&mut self) -> Result<()> {
+        let [first, second] = [self.any_inst()?, self.any_inst()?];
+        let doubles = self.find_or_load(F64X2, first)?;
+        let converted = self.before(first).ins().fcvt_to_sint_sat(I64X2, doubles);
+        let zeros = self.func.dfg.constants.insert(vec![0; 16].into());
+        let zero = self.before(second).ins().vconst(I64X2, zeros);
+        let narrow = self.before(second).ins().snarrow(converted, zero);
+        self.store_somewhere(narrow, second)
+    }
+
     /// Adds a few operations whose operands are equal in ways that only memssa can see.
     pub fn compute(&mut self) -> Result<()> {
         let (before, ty) = (self.any_inst()?, self.pick(&TYPES)?);
