@@ -1,5 +1,5 @@
 //! Gives an operation its number: constants are folded, operands are put in order, and the
-//! [`rules`](super::rules) are tried. Each step only looks at its operands' expressions and recurses
+//! [`rules`] are tried. Each step only looks at its operands' expressions and recurses
 //! into smaller ones to a fixed depth.
 //!
 //! Floats get no identities and no operand swaps: two NaNs may differ. Their bits are only moved.
