@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub func: Function,
     pub placements: Placements,
     pub claims: Claims,
+    /// `spill` has changed it, and nothing will ask about its memory any more.
+    is_spilled: bool,
 }
 
 /// What the next pass could rely on.
@@ -55,7 +57,8 @@ impl Snapshot {
     pub fn take(pass: &'static str, editor: &Editor<'_>, previous: Option<&Self>) -> Option<Self> {
         let func = editor.func();
         let unchanged = previous.filter(|previous| previous.func == *func);
-        if unchanged.is_some() && !editor.has_escapes() {
+        let is_spilled = pass == "spill" || previous.is_some_and(|previous| previous.is_spilled);
+        if unchanged.is_some() && (is_spilled || !editor.has_escapes()) {
             return None;
         }
         let mut fresh = Analysis::default();
@@ -66,14 +69,16 @@ impl Snapshot {
         let graph = if editor.has_ssa() { editor.graph() } else { fresh.graph(func) };
         let mut claims = Claims::default();
         let scanned = if editor.has_escapes() { editor.graph() } else { graph };
-        claims.ask_about_places(scanned);
-        claims.ask_about_clobbers(graph);
+        if !is_spilled {
+            claims.ask_about_places(scanned);
+            claims.ask_about_clobbers(graph);
+        }
         if unchanged.is_some_and(|previous| previous.claims == claims) {
             return None;
         }
         let bounded = claims.addresses.iter().filter(|(_, derived)| derived.offsets.is_some());
         let placements = Placements::new(func, Sight::Memssa, bounded.map(|(&value, _)| value));
-        Some(Self { pass, func: func.clone(), placements, claims })
+        Some(Self { pass, func: func.clone(), placements, claims, is_spilled })
     }
 }
 

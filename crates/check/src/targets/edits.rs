@@ -24,6 +24,12 @@ pub fn check(
     input: &mut Unstructured<'_>,
 ) -> Result<(), String> {
     label_values(func);
+    // The editor remembers that there is a collector, though its last stack map may go.
+    let mut remembered = facts.clone();
+    let mut all = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    if all.any(|inst| func.dfg.user_stack_map_entries(inst).is_some()) {
+        remembered.calls_can_collect();
+    }
     let mut ssa = optimizer.analyze(func, isa, facts).map_err(|error| error.to_string())?;
     let mut history = Vec::new();
     for _ in 0..10 {
@@ -45,8 +51,9 @@ pub fn check(
         let verdict =
             verify_function(&func, isa).map_err(|errors| errors.to_string()).and_then(|()| {
                 ssa.verify().map_err(|error| error.to_string())?;
-                let mut fresh =
-                    optimizer.analyze(&func, isa, facts).map_err(|error| error.to_string())?;
+                let mut fresh = optimizer
+                    .analyze(&func, isa, &remembered)
+                    .map_err(|error| error.to_string())?;
                 compare(&mut ssa, &mut fresh)
             });
         verdict.map_err(|cause| format!("{}: {cause}, after {}", func.name, history.join(", ")))?;

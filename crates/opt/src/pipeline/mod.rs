@@ -227,7 +227,8 @@ impl Pipeline {
             }
             let is_barred = cx.survey.is_untouchable
                 || (cx.survey.is_short_of_flags && pass.makes_flags)
-                || (pass.role == Role::Inlines && !settings.inlines);
+                || (pass.role == Role::Inlines && !settings.inlines)
+                || settings.passes.spills_too_early(pass);
             if pass.role == Role::Shields {
                 release(&mut cx, is_prepared);
                 is_shielded = true;

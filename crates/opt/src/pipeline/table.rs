@@ -153,6 +153,13 @@ impl Passes {
             .map_or(0, |(at, _)| at + 1)
     }
 
+    /// Whether `row` is `spill`, and a pass that asks about memory comes after it. Such a pass would
+    /// take a spilled difference of pointers for an index.
+    pub(crate) fn spills_too_early(&self, row: &Row) -> bool {
+        let mut later = self.rows().skip_while(|other| other.pass != Pass::Spill);
+        row.pass == Pass::Spill && later.any(|other| matches!(other.role, Optimises | Inlines))
+    }
+
     pub(crate) fn rows(&self) -> impl Iterator<Item = &'static Row> + '_ {
         self.0.iter().map(|&index| &TABLE[index])
     }

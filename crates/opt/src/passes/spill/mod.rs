@@ -16,7 +16,8 @@
 //!
 //! **Soundness.** A value is stored where it is defined, and a parameter on each edge into its block.
 //! Values share a cell only if no two of them are live at once, so at each use the cell still holds
-//! the value. Nothing else has the slot's address.
+//! the value. Nothing else has the slot's address. A loaded value hides how it was computed, so the pipeline
+//! skips this pass if one that asks about memory is still to come.
 //!
 //! **Termination and cost.** Linear in the instructions, and in the blocks that each value lives
 //! through, which the budget pays for. Without enough, nothing is spilled.
