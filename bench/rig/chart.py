@@ -72,14 +72,23 @@ def draw(
         if paths and (missing := [name for name in names if name not in series.programs]):
             raise Failure(f"no figures for {', '.join(missing)} in {', '.join(map(str, paths))}")
 
+    with saved(output, size=(9, 2 + 0.2 * len(code) * len(names))) as figure:
+        _panels(figure, names, rules, code, cost)
+
+
+@contextmanager
+def saved(output: Path, size: tuple[float, float]) -> Iterator[Figure]:
+    """A figure to draw on, which is then written to `output`."""
     # The user's matplotlibrc must not change the bytes.
     matplotlib.rcdefaults()
     matplotlib.rc("font", size=9)
     matplotlib.rc("axes", titlesize=10)
     matplotlib.rc("legend", frameon=False)
     matplotlib.rc("svg", fonttype="none", hashsalt="yardstick")
+    figure = Figure(figsize=size, layout="constrained", facecolor="white")
+    yield figure
     try:
-        _figure(names, rules, code, cost).savefig(output, metadata={"Date": None})
+        figure.savefig(output, metadata={"Date": None})
     except (OSError, ValueError) as error:
         raise Failure(f"cannot write {output}: {error}") from error
 
@@ -127,10 +136,9 @@ def _costs(paths: list[Path]) -> dict[str, Figures]:
     return found
 
 
-def _figure(names: list[str], rules: list[int], code: list[Series], cost: list[Series]) -> Figure:
-    figure = Figure(
-        figsize=(9, 2 + 0.2 * len(code) * len(names)), layout="constrained", facecolor="white"
-    )
+def _panels(
+    figure: Figure, names: list[str], rules: list[int], code: list[Series], cost: list[Series]
+) -> None:
     *panels, last = figure.subplots(2, 3, sharey=True).flat
 
     # One scale for all, so that a loss is as long as a win of the same size.
@@ -153,7 +161,6 @@ def _figure(names: list[str], rules: list[int], code: list[Series], cost: list[S
         title="Ratio to Cranelift alone at opt_level=speed; lower is better", title_fontsize=11,
     )  # fmt: skip
     figure.legend(handles=last.containers, loc="outside lower right", ncols=len(cost))
-    return figure
 
 
 def _bars(

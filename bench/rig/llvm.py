@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import forms, stock
 from .forms import Build
-from .host import LLC, LLVM_SIZE, Command, cached, digest, run
+from .host import LLC, LLVM_SIZE, OPT, Command, cached, child_cpu_ms, digest, run
 from .importer.module import Module
 from .importer.normalise import normalise
 
@@ -58,12 +58,44 @@ def _before_cranelift(build: Build, code: Path) -> Compiled:
     return figures, [code, *build.support, "-O2", extra]
 
 
+def _llc(build: Build, code: Path) -> Command:
+    return [LLC, "-O2", "-relocation-model=static", "-filetype=obj", _optimized(build), "-o", code]
+
+
 def _with_llc(build: Build, code: Path) -> Compiled:
-    run([LLC, "-O2", "-relocation-model=static", "-filetype=obj", _optimized(build), "-o", code])
+    run(_llc(build, code))
     sizes = re.findall(r"(?m)^\.text\S* +(\d+)", run([LLVM_SIZE, "-A", code]).stdout)
     # The module defines the globals again. The linker keeps the first, the support object's.
     inputs: Command = ["-Wl,--allow-multiple-definition", *build.support, code]
     return {"code_bytes": sum(map(int, sizes))}, inputs
+
+
+def costs(build: Build, translated: Path, scratch: Path) -> dict[str, float]:
+    """Each form's compile time over Cranelift's on the baseline, without parsing or verifying.
+
+    `translated` is the directory in which `llvm-O2` was measured.
+    """
+    code, source = scratch / "code.o", scratch / "module.ll"
+    source.write_text(build.llvm(build.baseline).read_text().replace(" alwaysinline ", " "))
+    quiet: Command = [OPT, "-disable-output", "-disable-verify"]
+
+    def net_ms(command: Command, module: Path) -> float:
+        start = child_cpu_ms()
+        run(command)
+        middle = child_cpu_ms()
+        run([*quiet, "-passes=no-op-module", module])
+        return (middle - start) - (child_cpu_ms() - middle)
+
+    def cranelift_ms(clif: Path) -> float:
+        return stock.compile_clif(build.target, clif, code)["compile_ms"]
+
+    alone = cranelift_ms(build.clif(build.baseline))
+    mid_end = net_ms([*quiet, *OPTIONS, source], source)
+    back_end = net_ms([*_llc(build, code), "-disable-verify"], _optimized(build))
+    return {
+        BEFORE_CRANELIFT: (mid_end + cranelift_ms(translated / "out.clif")) / alone,
+        WITH_LLC: (mid_end + back_end) / alone,
+    }
 
 
 FORMS: dict[str, Callable[[Build, Path], Compiled]] = {
