@@ -48,14 +48,21 @@ impl Machine<'_> {
         if routine == Memcmp {
             [first, second].into_iter().try_for_each(|side| self.refuse_garbage(side, size))?;
         }
+        let spoils_more = routine != Memcmp && self.would_spoil_more(first, size);
+        let blame = |stop| match stop {
+            Stop::Finished if spoils_more => Stop::Diverged(
+                "a libcall faults, and may write bytes that the input's fault left alone".into(),
+            ),
+            stop => stop,
+        };
         let bytes = match routine {
             Memset => vec![second as u8; size as usize],
-            _ => self.read_bytes(second, size, trap)?,
+            _ => self.read_bytes(second, size, trap).map_err(blame)?,
         };
         let result = if routine == Memcmp {
             self.read_bytes(first, size, trap)?.cmp(&bytes) as i8 as u128
         } else {
-            self.admit_bytes(first, size, trap, Mode::Write)?;
+            self.admit_bytes(first, size, trap, Mode::Write).map_err(blame)?;
             self.write(first, &bytes)?;
             self.memory.has_garbage |= !garbage.is_empty();
             garbage
@@ -99,6 +106,15 @@ impl Machine<'_> {
             }
         }
         self.finish(What::Trap(TrapCode::HEAP_OUT_OF_BOUNDS), Vec::new())
+    }
+
+    /// Whether the recording ended in a libcall's fault, which did not spoil all of these bytes.
+    fn would_spoil_more(&self, address: u64, size: u64) -> bool {
+        let is_inside = self.spoilt.start <= address && address + size <= self.spoilt.end;
+        self.past.is_some()
+            && !self.spoilt.is_empty()
+            && !Window::of(address).is_slot()
+            && !is_inside
     }
 
     /// A libcall that faults may leave that to a later one, which the recording never reached. So a

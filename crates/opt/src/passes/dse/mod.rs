@@ -51,8 +51,11 @@ struct Verdict {
 enum Next {
     Unknown,
     TrappingStore(Location, Option<TrapCode>),
-    /// A libcall, which faults if it cannot read this source or write its destination.
-    Libcall(Option<Location>),
+    /// A libcall, which faults if it cannot read its source or write its destination.
+    Libcall {
+        source: Option<Location>,
+        written: Location,
+    },
 }
 
 #[derive(Default)]
@@ -130,8 +133,8 @@ impl Dse {
                     let may_stop = oracle.may_stop(inst);
                     // Any other `notrap` load may rely on an earlier libcall not having faulted.
                     let is_in_slot = || oracle.is_in_bounds(&oracle.place_of(&body.transfer(inst)));
-                    if !(effect == Effect::Load && matches!(next, Next::Libcall(_)) && is_in_slot())
-                    {
+                    let is_libcall = matches!(next, Next::Libcall { .. });
+                    if !(effect == Effect::Load && is_libcall && is_in_slot()) {
                         next = Next::Unknown;
                     }
                     self.observe(graph, walker, inst, may_stop);
@@ -199,17 +202,22 @@ impl Dse {
         let written = walker.locate(graph, &mut RawView(graph), &places[1]);
 
         if let Some(size) = bulk.size.bytes().filter(|_| bulk.kind != BulkKind::Compare) {
-            // A fault may be left to a later libcall only if nothing happens in between.
-            let may_move_fault = self.set.extra.is_unproven && !matches!(next, Next::Libcall(_));
+            // A fault may be left to the next libcall, if that spoils nothing more that can be seen.
+            let heir = match next {
+                Next::Libcall { source, written: later } if spoils_no_more(&later, &written) => {
+                    Some(source)
+                }
+                _ => None,
+            };
+            let may_move_fault = self.set.extra.is_unproven && heir.is_none();
             let overwritten =
                 if may_move_fault && may_stop { 0..size } else { self.needed(graph, &written) };
             let live = self.liveness.needed(call).unwrap_or(0..size);
             let needed = overwritten.start.max(live.start)..overwritten.end.min(live.end);
-            let is_read_next = |source: &Location| match next {
-                Next::Libcall(Some(later)) => {
+            let is_read_next = |source: &Location| {
+                heir.flatten().is_some_and(|later| {
                     walker.addresses.alias(oracle, source, &later) == Alias::Must
-                }
-                _ => false,
+                })
             };
             let must_probe = source
                 .is_some_and(|source| !oracle.is_in_bounds(&places[0]) && !is_read_next(&source));
@@ -243,7 +251,7 @@ impl Dse {
         let is_judged = self.verdicts.last().is_some_and(|verdict| verdict.inst == call);
         // Whatever becomes of a copy, something is left there or next that faults on its source.
         let may_lose_fault = is_judged && !oracle.is_in_bounds(&places[1]);
-        if may_lose_fault || !may_stop { Next::Unknown } else { Next::Libcall(source) }
+        if may_lose_fault || !may_stop { Next::Unknown } else { Next::Libcall { source, written } }
     }
 
     /// The part of `location` that is not certain to be overwritten or to die unseen.
@@ -258,6 +266,13 @@ impl Dse {
             _ => self.set.uncovered(graph.oracle.target(), location),
         }
     }
+}
+
+/// Whether all that can be seen of `later` lies in `earlier`.
+fn spoils_no_more(later: &Location, earlier: &Location) -> bool {
+    let is_same = (later.base, later.offset) == (earlier.base, earlier.offset);
+    let sizes = later.size.bytes().zip(earlier.size.bytes());
+    !later.mask().meets(Mask::VISIBLE) || (is_same && sizes.is_some_and(|(a, b)| a <= b))
 }
 
 fn apply(editor: &mut Editor<'_>, verdict: &Verdict) {
