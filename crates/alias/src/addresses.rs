@@ -13,6 +13,8 @@ use memssa_ir::{Map, Size, recycle};
 use smallvec::SmallVec;
 
 const MAX_SUMMANDS: usize = 4;
+/// A term that never exceeds this is no pointer, and no pointer's negation.
+const MAX_INDEX: u64 = i32::MAX as u64;
 
 /// An address, decomposed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -389,8 +391,17 @@ impl Addresses {
     }
 }
 
-/// Whether `sum` takes away some multiple of a value that may be an address.
+/// Whether `sum` may take away some multiple of an address. Beside a slot or a symbol, two wide
+/// terms may be a pointer and the negation of another, however that was spelt.
 fn subtracts_pointer(bases: &PrimaryMap<Base, BaseData>, sum: &[(Base, i64)]) -> bool {
-    sum.iter()
-        .any(|&(atom, scale)| scale < 0 && !matches!(bases[atom].atom, Some(Atom::Extended { .. })))
+    let (mut has_name, mut wide) = (false, 0);
+    for &(atom, scale) in sum {
+        match bases[atom].atom {
+            Some(Atom::Extended { .. }) => {}
+            _ if scale < 0 => return true,
+            Some(Atom::Slot(_) | Atom::Symbol(..)) => has_name = true,
+            _ => wide += usize::from(scale == 1 && bases[atom].most > MAX_INDEX),
+        }
+    }
+    has_name && wide > 1
 }

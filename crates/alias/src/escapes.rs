@@ -31,6 +31,14 @@ impl Derived {
         self.offsets.filter(|(least, greatest)| least == greatest).map(|(offset, _)| offset)
     }
 
+    /// The offset, if it is constant and in the slot or at its end. No other is fit for a
+    /// `stack_addr`: lowering adds the slot's own offset, and panics if that overflows.
+    #[inline]
+    pub fn offset_within(&self, func: &Function) -> Option<i32> {
+        let size = func.sized_stack_slots[self.slot].size;
+        self.offset().filter(|&offset| u32::try_from(offset).is_ok_and(|offset| offset <= size))
+    }
+
     /// The address plus something between `least` and `greatest`.
     #[inline]
     #[must_use]

@@ -53,9 +53,9 @@ pub fn run(cx: &mut Context<'_>) -> bool {
                     continue;
                 };
                 let verdict = &mut verdicts[address.slot];
-                match (is_dead_end, address.offset(), body[inst].effect) {
+                match (is_dead_end, address.offset_within(func), body[inst].effect) {
                     (true, ..) if body.home(value) == Some(block) => {}
-                    (true, Some(offset @ 0..), _) => {
+                    (true, Some(offset), _) => {
                         operands.push((address.slot, block, Some((inst, index, offset))))
                     }
                     (false, Some(_), Effect::Pure | Effect::Load | Effect::Store)

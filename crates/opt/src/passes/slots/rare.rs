@@ -60,10 +60,9 @@ pub fn run(cx: &mut Context<'_>, uses: &Uses) -> bool {
                 .operands(func, call)
                 .enumerate()
                 .filter_map(|(index, value)| Some((index, oracle.derived(value)?)));
-            let offsets =
-                operands.filter(|(_, address)| address.slot == slot).map(|(index, address)| {
-                    Some((index, address.offset().filter(|&offset| offset >= 0)?))
-                });
+            let offsets = operands
+                .filter(|(_, address)| address.slot == slot)
+                .map(|(index, address)| Some((index, address.offset_within(func)?)));
             let writes = oracle.mask(call, Direction::Write).meets(Class::Private(slot).mask());
             own.extend(
                 offsets.collect::<Option<Vec<_>>>().map(|offsets| (slot, call, offsets, writes)),

@@ -65,10 +65,7 @@ fn union(mut targets: Targets, more: Targets) -> Option<Targets> {
 
 fn fixed(graph: Graph<'_>, value: Value) -> Option<Target> {
     let address = graph.oracle.derived(value)?;
-    let offset = address.offset().filter(|&offset| {
-        (0..=i64::from(graph.func.sized_stack_slots[address.slot].size)).contains(&offset.into())
-    })?;
-    Some((address.slot, offset))
+    Some((address.slot, address.offset_within(graph.func)?))
 }
 
 fn targets(
