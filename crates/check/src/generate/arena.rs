@@ -1,10 +1,11 @@
 //! The layout of the memory that `%main` is given, and `%main` itself.
 
 use super::dice::Dice;
-use super::{Plan, Wide};
+use super::{Engine, Plan, Wide};
+use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
     AbiParam, ExtFuncData, ExternalName, Function, InstBuilder, MemFlagsData, Signature,
-    StackSlotData, StackSlotKind, UserFuncName, Value, types,
+    StackSlotData, StackSlotKind, UserFuncName, UserStackMapEntry, Value,
 };
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
@@ -53,8 +54,7 @@ pub fn import(func: &mut Function, name: ExternalName, signature: Signature) -> 
 /// The only pointer to a slot whose every word is the low bits of `number`.
 pub fn pointer_to_new_slot(b: &mut FunctionBuilder<'_>, number: Value) -> Value {
     let slot = b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, ROOM, 3));
-    let (pointer, word) =
-        (b.ins().stack_addr(types::I64, slot, 0), b.ins().band_imm_u(number, 0xffff));
+    let (pointer, word) = (b.ins().stack_addr(I64, slot, 0), b.ins().band_imm_u(number, 0xffff));
     for offset in (0..ROOM as i32).step_by(8) {
         b.ins().store(MemFlagsData::new().with_notrap(), word, pointer, offset);
     }
@@ -68,8 +68,8 @@ pub fn main(
     isa: &dyn TargetIsa,
 ) -> (Function, FunctionFacts) {
     let mut signature = Signature::new(isa.default_call_conv());
-    signature.params = [types::I64, types::I64, types::I32, types::I64].map(AbiParam::new).into();
-    signature.returns.push(AbiParam::new(types::I64));
+    signature.params = [I64, I64, I32, I64].map(AbiParam::new).into();
+    signature.returns.push(AbiParam::new(I64));
     let mut func = Function::with_name_signature(UserFuncName::testcase("main"), signature);
     let top = &plan.callees[plan.callees.len() - 1];
     let callee = import(&mut func, ExternalName::testcase(&top.name), top.signature());
@@ -84,7 +84,7 @@ pub fn main(
     let trusted = MemFlagsData::trusted();
     let heap = b.ins().iadd_imm_s(arena, i64::from(HEAP));
     b.ins().store(trusted, heap, arena, HEAP_BASE);
-    b.ins().load(types::I64, trusted.with_readonly(), arena, HEAP_BASE);
+    b.ins().load(I64, trusted.with_readonly(), arena, HEAP_BASE);
 
     let p = b.ins().iadd_imm_s(arena, i64::from(DATA) + 8);
     let scaled = b.ins().imul_imm_s(spread, dice.pick(&[1, 4, 7]) * i64::from(plan.alignment));
@@ -96,11 +96,25 @@ pub fn main(
 
     let p = if top.has_exclusive { pointer_to_new_slot(&mut b, spread) } else { p };
     let wide = if top.wide == Wide::Index { b.ins().band_imm_u(wide, 3) } else { wide };
-    let depth = b.ins().iconst(types::I32, 2);
+    let depth = b.ins().iconst(I32, 2);
+    // Only this function's slots keep their addresses when others are inlined, so that the checker
+    // can follow what a collector does to them.
+    let mapped = (plan.engine == Engine::Interpreter && dice.percent(10)).then(|| {
+        let slot = b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
+        b.ins().stack_store(I64, spread, slot, 0);
+        slot
+    });
     let call = b.ins().call(callee, &[arena, p, q, cell, wide, narrow, depth]);
     let result = b.inst_results(call)[0];
-    let left = b.ins().load(types::I64, MemFlagsData::new().with_notrap(), p, 0);
-    let result = b.ins().bxor(result, left);
+    let left = b.ins().load(I64, MemFlagsData::new().with_notrap(), p, 0);
+    let mut result = b.ins().bxor(result, left);
+    if let Some(slot) = mapped {
+        b.func
+            .dfg
+            .append_user_stack_map_entry(call, UserStackMapEntry { ty: I64, slot, offset: 0 });
+        let moved = b.ins().stack_load(I64, I64, slot, 0);
+        result = b.ins().iadd(result, moved);
+    }
     b.ins().return_(&[result]);
     b.seal_all_blocks();
     b.finalize(isa.frontend_config());

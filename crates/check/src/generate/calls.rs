@@ -9,7 +9,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
     AbiParam, BlockArg, ExceptionTableData, ExceptionTableItem, ExceptionTag, ExtFuncData,
-    ExternalName, FuncRef, Inst, InstBuilder, MemFlagsData, Signature, UserStackMapEntry, Value,
+    ExternalName, FuncRef, Inst, InstBuilder, Signature, UserStackMapEntry, Value,
 };
 use cranelift_codegen::isa::CallConv;
 use memssa::CallFacts;
@@ -29,10 +29,14 @@ impl Body<'_, '_, '_> {
         self.dice.any((0..end).filter(|&n| self.powers.covers(self.plan.callees[n].powers)))
     }
 
+    /// This function's numbers for the regions of the fields.
+    pub fn field_ids(&self) -> [u32; 2] {
+        FIELD_REGIONS.map(|zone| self.b.func.dfg.alias_regions[self.regions[zone as usize]].user_id)
+    }
+
     fn facts_about(&self, number: usize) -> CallFacts {
-        let id = |zone: u32| self.b.func.dfg.alias_regions[self.regions[zone as usize]].user_id;
         let callee = &self.plan.callees[number];
-        callee.powers.facts(callee.returns_pointer, FIELD_REGIONS.map(id))
+        callee.powers.facts(callee.returns_pointer, self.field_ids())
     }
 
     /// Imports a callee. Facts about one with a body are optional, which leaves work for inference.
@@ -151,6 +155,12 @@ impl Body<'_, '_, '_> {
         self.call_lending(&[]);
     }
 
+    /// A call to an earlier function.
+    pub fn call_number(&mut self, number: usize) {
+        let call = self.prepare(number, &[]);
+        self.emit(&call);
+    }
+
     /// A call, with `lent` as its first pointers if the callee can be trusted with them.
     pub fn call_lending(&mut self, lent: &[Place]) {
         let may_recurse = self.loops.is_empty() && self.dice.percent(15);
@@ -219,22 +229,6 @@ impl Body<'_, '_, '_> {
             let value = body.load(place);
             body.observe(value);
         });
-    }
-
-    /// Looks a number up in a new slot, in a region that the next function does not use for its own.
-    pub fn use_own_table(&mut self) {
-        let length = 2 << (self.index % 2);
-        let (slot, region) = (self.new_slot(8 * length), arena::SHIFTING_REGIONS[self.index % 2]);
-        let flags = MemFlagsData::trusted().with_alias_region(Some(self.regions[region as usize]));
-        let table = self.b.ins().stack_addr(I64, slot, 0);
-        for position in 0..length {
-            let number = self.b.ins().iconst(I64, 10 * self.index as i64 + i64::from(position));
-            self.b.ins().store(flags, number, table, 8 * position as i32);
-        }
-        let offset = self.masked(I64, (8 * (length - 1)).into());
-        let address = self.b.ins().iadd(table, offset);
-        let found = self.b.ins().load(I64, flags, address, 0);
-        self.observe(found);
     }
 
     pub fn try_call(&mut self) {

@@ -59,7 +59,7 @@ impl Body<'_, '_, '_> {
             }
         };
         some_accesses(self);
-        if self.dice.percent(25) {
+        if self.dice.percent(35) {
             // The store in the first region never runs where the other one is to the same word.
             access(self, plain, steady, Some(self.params.narrow));
             self.repeat(|body| {

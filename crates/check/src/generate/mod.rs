@@ -17,6 +17,7 @@ mod checks;
 mod choices;
 mod copies;
 mod dice;
+mod graphs;
 mod guards;
 mod loops;
 mod places;
@@ -117,7 +118,9 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
     let dice = &mut Dice(input);
     let externals = if engine == Engine::Native { 0 } else { dice.pick(&[1, 2, 3]) };
     let accessors = externals..externals + dice.pick(&[0, 1, 1]);
-    let count = accessors.end + dice.pick(&[1, 1, 1, 2, 2, 3, 4]);
+    let theme = dice.percent(8).then(|| dice.pick(graphs::THEMES));
+    let count = accessors.end
+        + dice.pick(if theme.is_some() { &[2, 3, 4] } else { &[1, 1, 1, 2, 2, 3, 4] });
     let call_conv = if dice.percent(15) { CallConv::Tail } else { isa.default_call_conv() };
     // With the same powers, each can call any other.
     let shared = dice.percent(30).then(|| Powers::draw(dice));
@@ -170,7 +173,7 @@ pub fn generate(input: &mut Unstructured<'_>, engine: Engine, isa: &dyn TargetIs
         engine,
         alignment: dice.pick(&[8, 8, 1]),
         shares_regions: dice.percent(30),
-        focus: dice.percent(50).then(|| dice.pick(STATEMENTS).0),
+        focus: theme.or_else(|| dice.percent(50).then(|| dice.pick(STATEMENTS).0)),
         callees,
     };
     let mut functions: Vec<_> =

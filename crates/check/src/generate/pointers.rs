@@ -216,11 +216,13 @@ impl Body<'_, '_, '_> {
 
     /// `high - low`, however that may be spelt.
     fn subtract(&mut self, high: Value, low: Value) -> Value {
-        let negated = match self.dice.up_to(5) {
+        let negated = match self.dice.up_to(6) {
             1 => self.b.ins().ineg(low),
             2 => self.b.ins().imul_imm_s(low, -1),
-            3 => {
-                let complement = self.b.ins().bnot(low);
+            spelling @ (3 | 4) => {
+                let ins = self.b.ins();
+                let complement =
+                    if spelling == 3 { ins.bnot(low) } else { ins.bxor_imm_s(low, -1) };
                 self.b.ins().iadd_imm_s(complement, 1)
             }
             _ => return self.b.ins().isub(high, low),

@@ -25,6 +25,8 @@ pub const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.call(), 7, 55),
     (|b| b.pass_new_slot(), 3, 30),
     (|b| b.use_own_table(), 3, 25),
+    (|b| b.change_a_field_from_afar(), 2, 10),
+    (|b| b.lend_exclusive_argument(), 3, 40),
     (|b| b.pass_copy(), 3, 25),
     (|b| b.escape_and_trap(), 2, 20),
     (|b| b.try_call(), 3, 20),
