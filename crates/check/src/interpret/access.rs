@@ -208,18 +208,21 @@ impl<'a> Machine<'a> {
         }
         self.hold_to_object(address, size)?;
         if !Window::of(address).is_slot() && self.faults(address, size, flags, mode)? {
-            return match flags.trap_code() {
-                Some(code) => self.finish(What::Trap(code), Vec::new()),
+            match flags.trap_code() {
+                Some(code) => return self.finish(What::Trap(code), Vec::new()),
                 // A libcall that such stores overwrite may go, and leave its fault to them.
                 None if mode == Mode::Write
                     && span(address, size).any(|a| self.spoilt.contains(&a)) =>
                 {
-                    Err(Stop::Finished)
+                    return Err(Stop::Finished);
                 }
-                None => Err(Stop::Undefined("a `notrap` access faults")),
-            };
+                None => self.unless_fault_follows(Stop::Undefined("a `notrap` access faults"))?,
+            }
         }
-        self.hold_to_past(address, size, flags, mode)?;
+        match self.hold_to_past(address, size, flags, mode) {
+            Err(stop) if flags.notrap() => self.unless_fault_follows(stop)?,
+            other => other?,
+        }
         self.hold_to_flags(address, size, flags)?;
         self.audit_privacy(address)?;
         self.audit_reach(address, size, mode)?;

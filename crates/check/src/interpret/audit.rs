@@ -1,7 +1,7 @@
 //! Holds what the analyses claim about a function against what it does as it runs.
 
 use super::access::span;
-use super::address::{Window, describe};
+use super::address::{Window, describe, is_null_page};
 use super::machine::{Machine, Step};
 use super::trace::Stop;
 use crate::claims::{Claims, Moment};
@@ -92,6 +92,8 @@ impl Machine<'_> {
         let window = Window::of(address);
         match object {
             Object::Unknown => true,
+            // A length that is used as an address has left its object, as no valid input's does.
+            _ if is_null_page(address.cast_signed().unsigned_abs()) => true,
             // The copy of a struct argument is none of the function's own slots.
             Object::Outside => window.as_slot().is_none_or(|(depth, slot)| {
                 depth + 1 < self.frames.len() || !self.frame().func.sized_stack_slots.is_valid(slot)

@@ -123,6 +123,16 @@ impl Machine<'_> {
         if self.past.is_some() && !self.spoilt.is_empty() { Stop::Finished } else { stop }
     }
 
+    /// Stops a `notrap` access that the recording never reached. If that ended in a libcall's fault,
+    /// stores may yet take the fault over, so the replay stops only at its next event.
+    pub fn unless_fault_follows(&mut self, stop: Stop) -> Step {
+        if self.past.is_none() || self.spoilt.is_empty() {
+            return Err(stop);
+        }
+        self.postponed.get_or_insert(stop);
+        Ok(())
+    }
+
     fn admit_bytes(&mut self, address: u64, size: u64, trap: Option<TrapCode>, mode: Mode) -> Step {
         match size {
             0 => Ok(()),

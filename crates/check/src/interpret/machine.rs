@@ -122,6 +122,8 @@ pub struct Machine<'a> {
     pub fault: Option<Fault>,
     /// The destination of a libcall that faults, which it leaves unspecified.
     pub spoilt: Range<u64>,
+    /// Why a replay is to stop at its next event.
+    pub postponed: Option<Stop>,
     pub epoch: u32,
     /// The slots that the outside knows of.
     pub kept: Vec<Window>,
@@ -177,6 +179,7 @@ impl<'a> Machine<'a> {
             moves_inner_slots: false,
             fault: past.and_then(|past| past.fault),
             spoilt: past.map_or(0..0, |past| past.spoilt.clone()),
+            postponed: None,
             epoch: 1,
             kept: Vec::new(),
             pointers: Vec::new(),

@@ -27,6 +27,7 @@ impl<'a> Machine<'a> {
         scope: &Scope,
         respond: impl FnOnce(&mut Self) -> Response,
     ) -> Step<Response> {
+        self.postponed.take().map_or(Ok(()), Err)?;
         self.audit_action()?;
         // Any bytes will do for garbage, so both runs show zeros.
         let garbage = self.past.map_or_else(

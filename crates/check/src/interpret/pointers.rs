@@ -59,7 +59,7 @@ impl Machine<'_> {
                 let negated = [x, y].map(|bits| Window::of(bits.wrapping_neg()));
                 (x.wrapping_add(y), origin(a).or(origin(b)).filter(|o| !negated.contains(o)))
             }
-            _ => (x.wrapping_sub(y), origin(a).filter(|_| origin(b).is_none())),
+            _ => (x.wrapping_sub(y), origin(a).filter(|&own| origin(b) != Some(own))),
         };
         let strayed_from =
             origin.filter(|&origin| origin != Window::of(result) && self.past.is_none());

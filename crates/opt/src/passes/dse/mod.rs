@@ -129,15 +129,10 @@ impl Dse {
                 Effect::Store => next = self.store(graph, walker, inst, next),
                 Effect::Bulk => next = self.libcall(graph, walker, inst, next),
                 Effect::Return => self.set.leave_function(),
-                effect => {
-                    let may_stop = oracle.may_stop(inst);
-                    // Any other `notrap` load may rely on an earlier libcall not having faulted.
-                    let is_in_slot = || oracle.is_in_bounds(&oracle.place_of(&body.transfer(inst)));
-                    let is_libcall = matches!(next, Next::Libcall { .. });
-                    if !(effect == Effect::Load && is_libcall && is_in_slot()) {
-                        next = Next::Unknown;
-                    }
-                    self.observe(graph, walker, inst, may_stop);
+                _ => {
+                    // Even a `notrap` load may rely on an earlier libcall not having faulted.
+                    next = Next::Unknown;
+                    self.observe(graph, walker, inst, oracle.may_stop(inst));
                 }
             }
         }
