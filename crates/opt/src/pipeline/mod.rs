@@ -92,6 +92,7 @@ impl Pipeline {
             );
         }
         self.remarks.clear();
+        self.buffers.cuts = Default::default();
         self.analysis.start(func, &env);
         self.take_stock(func, settings);
         self.log = Log {
@@ -177,8 +178,8 @@ impl Pipeline {
                 &mut passes.filter(|pass| pass.role != Role::Inlines),
                 observer,
             )?;
-            let (mut cx, _, is_prepared) = self.context(func, env, settings);
-            release(&mut cx, is_prepared);
+            let (mut cx, buffers, is_prepared) = self.context(func, env, settings);
+            release(&mut cx, buffers, is_prepared);
         }
         let mut stats = core::mem::take(&mut self.log.stats);
         stats.add(Counter::ClobberQuery, self.analysis.walker().queries);
@@ -230,12 +231,15 @@ impl Pipeline {
                 || (pass.role == Role::Inlines && !settings.inlines)
                 || settings.passes.spills_too_early(pass);
             if pass.role == Role::Shields {
-                release(&mut cx, is_prepared);
+                release(&mut cx, buffers, is_prepared);
                 is_shielded = true;
             } else if is_barred {
                 continue;
             } else if !core::mem::replace(is_prepared, true) {
                 prepare(&mut cx, pass.role);
+            }
+            if pass.inserts {
+                buffers.cuts.make(&mut cx);
             }
             cx.editor.budget().top_up();
             (pass.run)(buffers, &mut cx);
@@ -318,7 +322,8 @@ fn mark_accesses_notrap(editor: &mut Editor<'_>) {
 }
 
 /// Ends what [`prepare`] began, for a function that may now go to Cranelift.
-fn release(cx: &mut Context<'_>, is_prepared: &mut bool) {
+fn release(cx: &mut Context<'_>, buffers: &mut Buffers, is_prepared: &mut bool) {
+    buffers.cuts.mend(cx);
     if core::mem::take(is_prepared) {
         cx.editor.release_movable_loads(cx.log.stats.rewrites() > 0);
     }

@@ -1,6 +1,6 @@
 //! The table of passes, and lists of them.
 
-use super::long_blocks::cut_during;
+use super::long_blocks::Cuts;
 use crate::Level;
 use crate::context::Context;
 use crate::passes::{
@@ -21,6 +21,8 @@ pub(crate) struct Row {
     pub name: &'static str,
     /// It makes accesses with flags derived from those of others.
     pub makes_flags: bool,
+    /// It may insert very many instructions into one block.
+    pub inserts: bool,
     pub role: Role,
     pub run: Run,
 }
@@ -31,6 +33,7 @@ pub(crate) struct Buffers {
     inline: inline::Inliner,
     /// What `inline` has just made of the function's facts, if it has inlined anything.
     pub new_facts: Option<FunctionFacts>,
+    pub cuts: Cuts,
     slots: slots::Promotion,
     thread: thread::Threader,
     rotate: rotate::Rotator,
@@ -65,7 +68,11 @@ type Run = fn(&mut Buffers, &mut Context<'_>);
 
 impl Row {
     const fn new(pass: Pass, name: &'static str, role: Role, run: Run) -> Self {
-        Self { pass, name, role, makes_flags: false, run }
+        Self { pass, name, role, makes_flags: false, inserts: false, run }
+    }
+
+    const fn inserting(self) -> Self {
+        Self { inserts: true, ..self }
     }
 
     const fn making_flags(self) -> Self {
@@ -75,22 +82,22 @@ impl Row {
 
 /// Makes [`Pass`] and the table of them, which are in the same order.
 macro_rules! passes {
-    ($($pass:ident $name:literal $role:ident $run:expr $(, $more:ident)?;)+) => {
+    ($($pass:ident $name:literal $role:ident $run:expr $(, $more:ident)*;)+) => {
         /// A pass, for building [`Passes`]. The manual's design page says what each does.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Pass { $(#[doc = concat!("`", $name, "`")] $pass),+ }
 
-        static TABLE: &[Row] = &[$(Row::new(Pass::$pass, $name, $role, $run)$(.$more())?),+];
+        static TABLE: &[Row] = &[$(Row::new(Pass::$pass, $name, $role, $run)$(.$more())*),+];
     };
 }
 
 passes! {
     Inline "inline" Inlines |b, cx| b.new_facts = b.inline.run(cx), making_flags;
-    Slots "slots" Optimises |b, cx| cut_during(cx, |cx| b.slots.run(cx)), making_flags;
+    Slots "slots" Optimises |b, cx| b.slots.run(cx), inserting, making_flags;
     Thread "thread" Optimises |b, cx| b.thread.run(cx);
     Rotate "rotate" Optimises |b, cx| b.rotate.run(cx);
-    Gvn "gvn" Optimises |b, cx| cut_during(cx, |cx| b.gvn.run(cx));
+    Gvn "gvn" Optimises |b, cx| b.gvn.run(cx), inserting;
     Checks "checks" Optimises |b, cx| b.checks.run(cx);
     Copies "copies" Optimises |b, cx| b.copies.run(cx), making_flags;
     Licm "licm" Optimises |b, cx| b.licm.run(cx), making_flags;
@@ -98,10 +105,10 @@ passes! {
     Dse "dse" Optimises |b, cx| b.dse.run(cx);
     Coalesce "coalesce" Optimises |b, cx| b.coalesce.run(cx), making_flags;
     Dce "dce" Optimises |b, cx| b.dce.run(cx);
-    Widen "widen" Optimises |b, cx| cut_during(cx, |cx| b.widen.run(cx)), making_flags;
+    Widen "widen" Optimises |b, cx| b.widen.run(cx), inserting, making_flags;
     Layout "layout" Finishes |b, cx| b.layout.run(cx);
-    Place "place" Finishes |b, cx| cut_during(cx, |cx| b.place.run(cx)), making_flags;
-    Spill "spill" Finishes |b, cx| cut_during(cx, |cx| b.spill.run(cx)), making_flags;
+    Place "place" Finishes |b, cx| b.place.run(cx), inserting, making_flags;
+    Spill "spill" Finishes |b, cx| b.spill.run(cx), inserting, making_flags;
     Shield "shield" Shields |_, cx| shield::run(cx);
 }
 
