@@ -178,7 +178,7 @@ impl<'a> Machine<'a> {
                 .fold(mix(callee, self.memory.digest(&reach)), |key, &arg| {
                     mix(mix(key, arg as u64), (arg >> 64) as u64)
                 });
-            return Ok(self.consult(call, (key, loans), &args, promises, &kept));
+            return self.consult(call, (key, loans), &args, promises, &kept);
         }
 
         let unconfined = Promises::default();
@@ -228,7 +228,7 @@ impl<'a> Machine<'a> {
         args: &[u128],
         promises: &Promises<'_>,
         kept: &[u64],
-    ) -> Response {
+    ) -> Step<Response> {
         // The key's digest took untouched bytes to be unchanged, so they have to stay that way.
         self.last_writer = None;
         let dfg = &self.frame().func.dfg;
@@ -245,13 +245,17 @@ impl<'a> Machine<'a> {
         let known = recorded
             .or_else(|| self.answers.get(&key)?.iter().find(|old| old.loans == loans))
             .cloned();
+        // A replay takes garbage for bytes like any other, and could not tell the two answers apart.
+        if known.is_none() && self.memory.has_garbage && self.answers.contains_key(&key) {
+            return Err(Stop::Undefined("a copy of bytes that were never written is read"));
+        }
         let mut response = known.unwrap_or_else(|| {
             let response = Response { loans, ..self.answer(call, promises, kept) };
             self.answers.entry(key).or_default().push(response.clone());
             response
         });
         response.throws.take_if(|_| promises.any(|p| p.always_returns));
-        response
+        Ok(response)
     }
 
     /// Invents a callee's results, or its exception.
