@@ -62,7 +62,12 @@ impl Placer {
         user: Inst,
         anchor: Inst,
     ) -> Option<Value> {
-        if let Some(hoisted) = self.supply_before_loop(cx, constant, user) {
+        let body = cx.editor.body();
+        // Cranelift removes a parameter that always has this value, and may then need it to be there.
+        if body[user].opcode.is_branch() && body.target().needs_users(body, body.producer(constant))
+        {
+            return None;
+        } else if let Some(hoisted) = self.supply_before_loop(cx, constant, user) {
             return Some(hoisted);
         }
         let body = cx.editor.body();
