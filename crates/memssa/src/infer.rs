@@ -8,7 +8,7 @@
 
 use crate::{Facts, FunctionFacts, Name, Options};
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::TargetIsa;
+use memssa_ir::Target;
 use memssa_ir::facts::{
     Behaviour, Inlining, NameRef, bodies_mut, declared, function_tables, module_tables,
     set_inferred,
@@ -43,7 +43,7 @@ pub fn group(
     options: &Options,
     facts: &mut Facts,
     group: &[Definition<'_>],
-    isa: &dyn TargetIsa,
+    target: Target,
 ) {
     if !options.inference {
         return;
@@ -51,7 +51,7 @@ pub fn group(
     if group.len() > 1 && options.inlines() {
         group.iter().for_each(|member| bodies_mut(facts).may_recurse(member.name.clone()));
     }
-    group.iter().for_each(|member| keep(pipeline, options, facts, member, isa, false));
+    group.iter().for_each(|member| keep(pipeline, options, facts, member, target, false));
     let (replaceable, members): (SmallVec<[_; 1]>, SmallVec<[_; 1]>) =
         group.iter().partition(|member| function_tables(member.facts).replaceable);
     replaceable.into_iter().for_each(|member| record(facts, member, None));
@@ -59,7 +59,7 @@ pub fn group(
     if members.len() > MAX_GROUP {
         members.iter().for_each(|member| record(facts, member, None));
         for member in members {
-            let found = pipeline.infer(member.func, &options.environment(isa, facts, member.facts));
+            let found = pipeline.infer(member.func, &options.environment(target, facts, member.facts));
             record(facts, member, Some(&found));
         }
         return;
@@ -79,7 +79,7 @@ pub fn group(
                 continue;
             }
             let mut found =
-                pipeline.infer(member.func, &options.environment(isa, facts, member.facts));
+                pipeline.infer(member.func, &options.environment(target, facts, member.facts));
             found.may_stop |= is_recursive;
             found.stops_by_itself |= is_recursive;
             changed |= found != *summary;
@@ -99,19 +99,19 @@ pub fn optimised(
     options: &Options,
     facts: &mut Facts,
     definition: Definition<'_>,
-    isa: &dyn TargetIsa,
+    target: Target,
 ) {
     let is_plain =
         !function_tables(definition.facts).replaceable && !names(definition.func, &definition.name);
     if options.inference && is_plain {
-        keep(pipeline, options, facts, &definition, isa, true);
+        keep(pipeline, options, facts, &definition, target, true);
         record(
             facts,
             &definition,
             Some(&pipeline.infer_optimised(definition.func, definition.facts)),
         );
     } else {
-        group(pipeline, options, facts, &[definition], isa);
+        group(pipeline, options, facts, &[definition], target);
     }
 }
 
@@ -121,7 +121,7 @@ fn keep(
     options: &Options,
     facts: &mut Facts,
     definition: &Definition<'_>,
-    isa: &dyn TargetIsa,
+    target: Target,
     was_just_optimised: bool,
 ) {
     let Definition { name, func, facts: own } = definition;
@@ -138,7 +138,7 @@ fn keep(
         may_recurse: may_recurse(facts, func, name),
         level: options.level,
     };
-    let body = pipeline.summarise(func, &options.environment(isa, facts, own), how);
+    let body = pipeline.summarise(func, &options.environment(target, facts, own), how);
     bodies_mut(facts).set(name, Some(body));
 }
 

@@ -4,6 +4,7 @@ use crate::{Definition, Error, Facts, FunctionFacts, Name, Options, Remark, Stat
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, verify_function};
+use memssa_ir::Target;
 use memssa_opt::{Observer, Pipeline, Settings};
 
 /// Optimises functions. Keep one per thread and reuse it: a warm one hardly allocates.
@@ -136,13 +137,14 @@ impl Optimizer {
             remarks: options.remarks,
             self_checks: options.self_checks.then_some(isa),
         };
-        let env = options.environment(isa, module, facts);
+        let target = Target::of(isa);
+        let env = options.environment(target, module, facts);
         *new_facts = pipeline.optimise(func, env, &settings, observer).map_err(Error::SelfCheck)?;
         let facts = new_facts.as_ref().unwrap_or(facts);
         if let Some(name) = name {
-            infer::optimised(pipeline, options, module, Definition { name, func, facts }, isa);
+            infer::optimised(pipeline, options, module, Definition { name, func, facts }, target);
         }
-        let env = options.environment(isa, module, facts);
+        let env = options.environment(target, module, facts);
         pipeline.finish(func, env, &settings, observer).map_err(Error::SelfCheck)
     }
 
@@ -157,7 +159,7 @@ impl Optimizer {
     /// Give one function, or several that call each other. Each must be valid, and none may be
     /// replaced afterwards.
     pub fn infer(&mut self, group: &[Definition<'_>], isa: &dyn TargetIsa) {
-        infer::group(&mut self.pipeline, &self.options, &mut self.facts, group, isa);
+        infer::group(&mut self.pipeline, &self.options, &mut self.facts, group, Target::of(isa));
     }
 
     /// The same as [`infer`](Self::infer), but it first verifies each function, whatever the ISA

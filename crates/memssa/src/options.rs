@@ -1,7 +1,6 @@
 //! How the optimiser is configured.
 
 use crate::{Facts, FunctionFacts, Level, Passes};
-use cranelift_codegen::isa::TargetIsa;
 use memssa_ir::{Environment, Target};
 
 /// How an [`Optimizer`](crate::Optimizer) works. The default suits a JIT.
@@ -35,12 +34,12 @@ impl Default for Options {
 impl Options {
     pub(crate) fn environment<'a>(
         &self,
-        isa: &dyn TargetIsa,
+        target: Target,
         module: &'a Facts,
         function: &'a FunctionFacts,
     ) -> Environment<'a> {
         Environment {
-            target: Target::of(isa),
+            target,
             module,
             function,
             distinct_symbols: self.distinct_symbols,

@@ -13,7 +13,7 @@ pub fn input(func: &Function, isa: &dyn TargetIsa, facts: &FunctionFacts) -> Res
     if isa.flags().enable_verifier() {
         verify_function(func, isa).map_err(Error::InvalidFunction)?;
     }
-    self::facts(func, isa, facts)
+    if function_tables(facts).names_nothing() { Ok(()) } else { self::facts(func, isa, facts) }
 }
 
 pub fn facts(func: &Function, isa: &dyn TargetIsa, facts: &FunctionFacts) -> Result<(), Error> {

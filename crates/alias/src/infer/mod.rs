@@ -10,12 +10,13 @@
 mod provenance;
 
 use crate::Direction;
+use alloc::vec::Vec;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{ArgumentPurpose, Block, BlockArg, Function, Inst, Opcode, Value};
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::EntityRef;
 use memssa_ir::facts::{Arguments, Behaviour, FunctionFacts, Reach, Span, function_tables};
 use memssa_ir::{
-    Body, Bulk, BulkKind, Effect, Form, Op, Size, Transfer, exposes_frame, has_stack_limit,
+    Body, Bulk, BulkKind, Effect, Flow, Form, Op, Size, Transfer, exposes_frame, has_stack_limit,
     reads_context, signed,
 };
 use provenance::{Provenance, TRACKED, each_bit};
@@ -25,38 +26,39 @@ const MAX_ROUNDS: u32 = 6;
 /// The buffers that inference reuses.
 #[derive(Default)]
 pub struct Inference {
-    /// Each value's provenance so far, and whether anything has relied on it.
-    provenances: SecondaryMap<Value, (Provenance, bool)>,
-    visited: SecondaryMap<Block, bool>,
+    /// Each value's provenance so far, by its index.
+    provenances: Vec<Provenance>,
 }
 
 impl Inference {
-    /// Sums up `func`. It follows the layout and so needs no flow graph: a value that is read
-    /// before its provenance is complete only costs another scan.
-    pub fn run(&mut self, func: &Function, body: &Body, facts: &FunctionFacts) -> Behaviour {
+    /// Sums up `func`. A scan meets each definition before its uses, so only what a retreating edge
+    /// passes can call for another.
+    pub fn run(&mut self, func: &Function, body: &Body, flow: &Flow, facts: &FunctionFacts) -> Behaviour {
         let (effects, has_own_regions) = (body.effects(), function_tables(facts).names_regions());
         let unknown = || Behaviour { returns_twice: effects.returns_twice(), ..Behaviour::UNKNOWN };
+        let Some((&entry, others)) = flow.order().split_first() else { return Behaviour::UNKNOWN };
         self.provenances.clear();
-        self.provenances.resize(func.dfg.num_values());
-        let Some(entry) = func.layout.entry_block() else { return Behaviour::UNKNOWN };
+        self.provenances.resize(func.dfg.num_values(), Provenance::FOREIGN);
         let mut pointers = 0;
-        for (index, &param) in func.dfg.block_params(entry).iter().enumerate() {
-            let tracked = index < TRACKED && func.dfg.value_type(param) == effects.target().pointer;
-            self.provenances[param].0 = match tracked {
-                true => Provenance { sources: 1 << index, offset: Some(0) },
-                false => Provenance::FOREIGN,
-            };
-            pointers |= self.provenances[param].0.arguments();
+        for (index, &param) in func.dfg.block_params(entry).iter().enumerate().take(TRACKED) {
+            if body.ty(param) == effects.target().pointer {
+                self.provenances[param.index()] = Provenance { sources: 1 << index, offset: Some(0) };
+                pointers |= 1 << index;
+            }
+        }
+        for &block in others.iter().filter(|&&block| body.param_count(block) > 0) {
+            for param in func.dfg.block_params(block) {
+                self.provenances[param.index()] = Provenance::default();
+            }
         }
 
         for _ in 0..MAX_ROUNDS {
-            self.visited.clear();
-            self.visited.resize(func.dfg.num_blocks());
             let mut scan = Scan {
                 func,
                 body,
+                flow,
                 has_own_regions,
-                state: self,
+                provenances: &mut self.provenances,
                 found: Behaviour::HARMLESS,
                 captured: 0,
                 compared: 0,
@@ -67,9 +69,10 @@ impl Inference {
                 settled: true,
             };
             scan.prologue(entry);
-            for block in func.layout.blocks() {
-                scan.state.visited[block] = true;
+            scan.stop_if(flow.has_cycles());
+            for &block in flow.order() {
                 body.ops(block).for_each(|(inst, op)| scan.inst(inst, op));
+                scan.edges(block);
                 // Most functions soon show that there is nothing to learn about them.
                 if pointers & !scan.captured == 0 && scan.found.may_do_anything() {
                     return unknown();
@@ -87,9 +90,10 @@ impl Inference {
 struct Scan<'a> {
     func: &'a Function,
     body: &'a Body,
+    flow: &'a Flow,
     /// Some call is described by this function's own numbering of regions.
     has_own_regions: bool,
-    state: &'a mut Inference,
+    provenances: &'a mut [Provenance],
     found: Behaviour,
     /// The arguments that are captured, and the others whose values matter.
     captured: u16,
@@ -107,17 +111,8 @@ struct Scan<'a> {
 
 impl Scan<'_> {
     #[inline(always)]
-    fn provenance(&mut self, value: Value) -> Provenance {
-        let (provenance, is_relied_on) = &mut self.state.provenances[value];
-        *is_relied_on = true;
-        *provenance
-    }
-
-    #[inline(always)]
-    fn widen(&mut self, value: Value, more: Provenance) {
-        let (provenance, is_relied_on) = &mut self.state.provenances[value];
-        let old = core::mem::replace(provenance, provenance.join(more));
-        self.settled &= !*is_relied_on || old == *provenance;
+    fn provenance(&self, value: Value) -> Provenance {
+        self.provenances[value.index()]
     }
 
     #[inline(always)]
@@ -146,30 +141,27 @@ impl Scan<'_> {
     #[inline]
     fn inst(&mut self, inst: Inst, op: &Op) {
         let (func, body) = (self.func, self.body);
-        let mut result = Provenance::FOREIGN;
-        match op.effect {
-            Effect::Pure => result = self.pure(inst, op),
-            Effect::Load | Effect::Store => self.transfer(&body.transfer(inst)),
+        // Any other result is foreign from the start.
+        let result = match op.effect {
+            Effect::Pure if let Form::Constant(_) = op.form => return,
+            Effect::Pure => self.pure(inst, op),
+            Effect::Bulk => self.bulk(inst),
+            Effect::Load | Effect::Store => return self.transfer(&body.transfer(inst)),
+            Effect::Call => return self.call(inst, op),
             Effect::Branch => {
-                body.operands(func, inst).for_each(|condition| self.test(condition));
-                self.edges(inst);
+                return body.operands(func, inst).for_each(|condition| self.test(condition));
             }
             effect @ (Effect::Return | Effect::Trap) => {
                 self.stop_if(effect == Effect::Trap);
-                body.operands(func, inst).for_each(|value| self.capture(value));
+                return body.operands(func, inst).for_each(|value| self.capture(value));
             }
-            Effect::Bulk => result = self.bulk(inst),
-            Effect::Call => self.call(inst, op),
             Effect::Unstable | Effect::Volatile | Effect::Barrier => {
                 self.do_anything(exposes_frame(op.opcode));
-                body.for_each_use(func, inst, |value| self.capture(value));
-                self.edges(inst);
+                return body.for_each_use(func, inst, |value| self.capture(value));
             }
-        }
-        if op.has_more_results {
-            func.dfg.inst_results(inst).iter().for_each(|&value| self.widen(value, result));
-        } else if let Some(value) = op.result.expand() {
-            self.widen(value, result);
+        };
+        if let Some(value) = op.only_result() {
+            self.provenances[value.index()] = result;
         }
     }
 
@@ -194,11 +186,10 @@ impl Scan<'_> {
     fn pure(&mut self, inst: Inst, op: &Op) -> Provenance {
         let body = self.body;
         let operand = |index| body.operand(op, index);
-        if let Some((base, offset)) = op.result.expand().and_then(|sum| body.split_offset(sum)) {
+        if let Some((base, offset)) = body.as_offset(op) {
             return self.provenance(base).plus(|| Some(offset));
         }
         match (op.form, op.opcode) {
-            (Form::Constant(_), _) => {}
             (Form::Slot(..), _) => return Provenance::FRAME,
             (_, Opcode::Iadd) => {
                 let sum = match (self.provenance(operand(0)), self.provenance(operand(1))) {
@@ -280,28 +271,26 @@ impl Scan<'_> {
         if compares { Provenance::FOREIGN } else { to }
     }
 
-    fn edges(&mut self, branch: Inst) {
-        let dfg = &self.func.dfg;
-        for edge in dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
-            let block = edge.block(&dfg.value_lists);
-            // Every cycle has an edge that goes back in the layout.
-            self.stop_if(self.state.visited[block]);
-            if self.body.param_count(block) == 0 {
-                continue;
-            }
-            for (argument, &param) in edge.args(&dfg.value_lists).zip(dfg.block_params(block)) {
+    #[inline]
+    fn edges(&mut self, from: Block) {
+        let &mut Self { func, body, flow, .. } = self;
+        for edge in flow.successors(from).filter(|&edge| body.param_count(flow.target(edge)) > 0) {
+            let arguments = flow.call(func, edge).args(&func.dfg.value_lists);
+            for (argument, param) in arguments.zip(func.dfg.block_params(flow.target(edge))) {
                 let incoming = match argument {
-                    BlockArg::Value(value) => self.provenance(self.body.resolve(value)),
+                    BlockArg::Value(value) => self.provenance(body.resolve(value)),
                     _ => Provenance::FOREIGN,
                 };
-                self.widen(param, incoming);
+                let known = &mut self.provenances[param.index()];
+                let old = core::mem::replace(known, known.join(incoming));
+                self.settled &= old == *known || !flow.retreats(edge);
             }
         }
     }
 
     fn call(&mut self, call: Inst, op: &Op) {
         let (func, body, callee) = (self.func, self.body, self.body.behaviour(call));
-        if func.dfg.user_stack_map_entries(call).is_some() {
+        if body.has_stack_maps() && func.dfg.user_stack_map_entries(call).is_some() {
             self.do_anything(false);
         }
         self.found.acts |= callee.acts;
@@ -321,18 +310,20 @@ impl Scan<'_> {
         }
         if op.opcode.is_branch() {
             body.for_each_passed(func, call, &mut |value| self.capture(value));
-            self.edges(call);
         }
         for (index, argument) in body.arguments(func, call).enumerate() {
             let provenance = self.provenance(argument);
+            let Behaviour { reads, writes, .. } = &self.found;
+            // Nothing worse can be learnt of an argument that is captured.
+            let is_old_news = provenance.arguments() & !self.captured == 0;
+            if is_old_news && reads.anywhere && writes.anywhere {
+                continue;
+            }
             self.captured |=
                 if callee.captures.contains(index) { provenance.arguments() } else { 0 };
             self.compared |=
                 if callee.needs_address.contains(index) { provenance.arguments() } else { 0 };
-            let is_old_news = provenance.is_only_foreign()
-                && self.found.reads.anywhere
-                && self.found.writes.anywhere;
-            if !is_old_news && body.ty(argument) == body.target().pointer {
+            if body.ty(argument) == body.target().pointer {
                 self.pass(callee, index, provenance);
             }
         }

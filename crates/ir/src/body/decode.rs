@@ -38,6 +38,9 @@ impl Body {
         self.ops.resize(dfg.num_insts());
         self.values.clear();
         self.values.resize(dfg.num_values());
+        self.next_alias.clear();
+        self.next_alias.resize(dfg.num_values());
+        self.counts = Default::default();
         self.blocks.clear();
         self.blocks.resize(dfg.num_blocks());
         self.entry = func.layout.entry_block().into();
@@ -54,6 +57,8 @@ impl Body {
                 let op = self.decode(func, inst);
                 defined += usize::from(op.result.is_some());
                 (op.block, op.previous, op.next) = (block.into(), previous.into(), next.into());
+                let effect = op.effect;
+                self.counts[effect as usize] += 1;
                 previous = Some(inst);
             }
             let outline = &mut self.blocks[block];
@@ -157,8 +162,9 @@ impl Body {
                 end.map(|end| self.values[end].stands_for).filter(|end| !end.is_reserved_value());
             let mut value = start;
             while let Some(next) = link(self, value) {
-                let (stands_for, ty) = (stands_for.unwrap_or(value), dfg.value_type(value));
-                self.values[value] = Definition { stands_for, ty, ..Definition::default() };
+                let ty = dfg.value_type(value);
+                self.values[value] = Definition { stands_for: value, ty, ..Definition::default() };
+                stands_for.into_iter().for_each(|end| self.redirect(value, end));
                 value = next;
             }
         }
@@ -167,7 +173,7 @@ impl Body {
 
 impl Op {
     #[inline(always)]
-    fn set(&mut self, operands: &[Value], form: Form) {
+    pub(super) fn set(&mut self, operands: &[Value], form: Form) {
         self.operands =
             core::array::from_fn(|at| operands.get(at).copied().unwrap_or(Value::reserved_value()));
         (self.arity, self.form) = (operands.len().min(INLINE_OPERANDS + 1) as u8, form);

@@ -7,8 +7,16 @@ use cranelift_codegen::ir::{Block, Function, Inst, MemFlagsData, Value};
 impl Body {
     /// Takes in `inst`, which is new and has been put in the layout.
     pub fn insert(&mut self, func: &Function, inst: Inst) {
-        self.decode_one(func, inst);
+        let effect = self.decode_one(func, inst).effect;
+        self.counts[effect as usize] += 1;
         self.link(func, inst);
+    }
+
+    /// Takes in that `inst` has other operands of the same types.
+    #[inline]
+    pub fn refresh_operands(&mut self, func: &Function, inst: Inst) {
+        let op = &mut self.ops[inst];
+        op.set(func.dfg.inst_args(inst), op.form);
     }
 
     /// Takes in that `inst` has other operands, flags, results or destinations. Its effect stays.
@@ -24,7 +32,9 @@ impl Body {
 
     /// Takes in that `inst` is now another instruction with the same results.
     pub fn overwritten(&mut self, func: &Function, inst: Inst) {
-        self.decode_one(func, inst);
+        self.counts[self[inst].effect as usize] -= 1;
+        let effect = self.decode_one(func, inst).effect;
+        self.counts[effect as usize] += 1;
     }
 
     /// Takes in that `inst`, if it is a load or a store, has other flags in the same byte order.
@@ -45,8 +55,12 @@ impl Body {
     /// Lists `inst` where the layout has it.
     #[inline]
     fn link(&mut self, func: &Function, inst: Inst) {
-        let block = func.layout.inst_block(inst).expect("it is in the layout");
-        let (previous, next) = (func.layout.prev_inst(inst), func.layout.next_inst(inst));
+        let next = func.layout.next_inst(inst);
+        let (block, previous) = match next {
+            Some(next) => (self.block(next), self.previous(next)),
+            None => (func.layout.inst_block(inst), func.layout.prev_inst(inst)),
+        };
+        let block = block.expect("it is in the layout");
         let op = &mut self.ops[inst];
         (op.block, op.previous, op.next) = (block.into(), previous.into(), next.into());
         self.join(block, previous, Some(inst));
@@ -64,13 +78,21 @@ impl Body {
     #[inline]
     pub fn remove(&mut self, inst: Inst) {
         self.unlink(inst);
-        self.ops[inst] = Op::default();
+        self.counts[core::mem::take(&mut self.ops[inst]).effect as usize] -= 1;
     }
 
-    /// Makes `old` stand for `new`.
+    /// Makes `old`, which is no alias yet, and all that stand for it, stand for `new`.
     #[inline]
     pub fn redirect(&mut self, old: Value, new: Value) {
-        self.values[old].stands_for = self.resolve(new);
+        let definition = self.values[new];
+        let mut last = old;
+        self.values[old] = definition;
+        while let Some(alias) = self.next_alias[last].expand() {
+            self.values[alias] = definition;
+            last = alias;
+        }
+        self.next_alias[last] =
+            core::mem::replace(&mut self.next_alias[definition.stands_for], old.into());
     }
 
     #[inline]
@@ -89,6 +111,8 @@ impl Body {
             self.resolve(value) == dfg.resolve_aliases(value)
                 && (self.def(value), self.ty(value))
                     == (dfg.value_def(value), dfg.value_type(value))
+                && self.home(value) == fresh.home(value)
+                && self.producer(value).result == fresh.producer(value).result
         };
         let describes = |inst: Inst| {
             let (ours, theirs) = (self[inst], fresh[inst]);
@@ -99,10 +123,15 @@ impl Body {
             ours == Op { effect, ..theirs }
                 && dfg.inst_values(inst).chain(dfg.inst_results(inst).iter().copied()).all(knows)
         };
+        let mut counts = self.counts.map(|_| 0);
+        for (_, op) in func.layout.blocks().flat_map(|block| self.ops(block)) {
+            counts[op.effect as usize] += 1;
+        }
         func.layout.blocks().find(|&block| {
             let (outline, layout) = (self.blocks[block], &func.layout);
             (outline.first.expand(), outline.last.expand())
                 != (layout.first_inst(block), layout.last_inst(block))
+                || counts != self.counts
                 || self.param_count(block) != dfg.num_block_params(block)
                 || !dfg.block_params(block).iter().copied().all(knows)
                 || !layout.block_insts(block).all(describes)

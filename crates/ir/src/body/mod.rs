@@ -117,7 +117,7 @@ impl Op {
 
 #[derive(Clone, Copy)]
 struct Definition {
-    /// The value itself, unless it is an alias. Then only its type is of use.
+    /// The value itself, unless it is an alias. Then the rest is that value's, but for `index`.
     stands_for: Value,
     ty: Type,
     /// Which result of `inst` it is, or else which parameter of `block`.
@@ -146,7 +146,11 @@ pub struct Body {
     effects: Effects,
     ops: SecondaryMap<Inst, Op>,
     values: SecondaryMap<Value, Definition>,
+    /// Leads from a value through all its aliases, so that each can be kept one step from it.
+    next_alias: SecondaryMap<Value, PackedOption<Value>>,
     blocks: SecondaryMap<Block, Outline>,
+    /// How many instructions have each effect.
+    counts: [u32; Effect::Barrier as usize + 1],
     entry: PackedOption<Block>,
     has_alias_chains: bool,
     has_stack_maps: bool,
@@ -165,6 +169,29 @@ impl Body {
     /// Whether some call has had a stack map, which shows that any call may run a collector.
     pub fn has_stack_maps(&self) -> bool {
         self.has_stack_maps
+    }
+
+    /// How many instructions have `effect`.
+    #[inline]
+    pub fn count(&self, effect: Effect) -> usize {
+        self.counts[effect as usize] as usize
+    }
+
+    /// How many instructions there are.
+    pub fn inst_count(&self) -> usize {
+        self.counts.iter().sum::<u32>() as usize
+    }
+
+    /// How many calls there are, memory libcalls included.
+    #[inline]
+    pub fn call_count(&self) -> usize {
+        self.count(Effect::Call) + self.count(Effect::Bulk)
+    }
+
+    /// Whether some instruction has `effect`.
+    #[inline]
+    pub fn has(&self, effect: Effect) -> bool {
+        self.count(effect) > 0
     }
 
     /// How its instructions are classified.
@@ -334,6 +361,12 @@ impl Body {
         }
     }
 
+    /// The address operand of a load or a store.
+    #[inline]
+    pub fn address(&self, op: &Op) -> Value {
+        self.operand(op, op.result.is_none().into())
+    }
+
     /// Takes apart an [`Effect::Load`], [`Effect::Store`] or [`Effect::Volatile`].
     #[inline]
     pub fn transfer(&self, inst: Inst) -> Transfer {
@@ -342,7 +375,7 @@ impl Body {
             unreachable!("{inst} is not a load or a store")
         };
         let writes = op.result.is_none();
-        let address = self.operand(op, writes.into());
+        let address = self.address(op);
         let value = op.result.expand().unwrap_or_else(|| self.operand(op, 0));
         Transfer { address, offset, value, writes, format, extension, flags }
     }
@@ -360,16 +393,7 @@ impl Body {
     /// What `value` stands for: itself, unless it is an alias.
     #[inline]
     pub fn resolve(&self, value: Value) -> Value {
-        let next = self.values[value].stands_for;
-        if self.values[next].stands_for == next { next } else { self.follow_aliases(next) }
-    }
-
-    #[cold]
-    fn follow_aliases(&self, mut value: Value) -> Value {
-        while self.values[value].stands_for != value {
-            value = self.values[value].stands_for;
-        }
-        value
+        self.values[value].stands_for
     }
 
     /// Whether the function came with an alias of an alias.
@@ -396,27 +420,32 @@ impl Body {
     /// The instruction that defines `value`; for a parameter, a `nop`.
     #[inline]
     pub fn producer(&self, value: Value) -> &Op {
-        &self[self.values[self.resolve(value)].inst.expand().unwrap_or(Inst::reserved_value())]
+        &self[self.values[value].inst.expand().unwrap_or(Inst::reserved_value())]
     }
 
     /// The block that defines `value`, unless its instruction has been removed.
     #[inline]
     pub fn home(&self, value: Value) -> Option<Block> {
-        let Definition { inst, block, .. } = self.values[self.resolve(value)];
+        let Definition { inst, block, .. } = self.values[value];
         inst.expand().map_or(block.expand(), |inst| self.block(inst))
     }
 
     /// Whether `value` is a parameter of the function.
     #[inline]
     pub fn is_argument(&self, value: Value) -> bool {
-        self.values[self.resolve(value)].block == self.entry
+        self.values[value].block == self.entry
     }
 
     /// `value` as another plus a constant, if it is such a sum or difference. The constant is
     /// sign-extended from the width of `value`, at which the sum wraps.
     #[inline]
     pub fn split_offset(&self, value: Value) -> Option<(Value, i64)> {
-        let op = self.producer(value);
+        self.as_offset(self.producer(value))
+    }
+
+    /// The same for the result of `op`.
+    #[inline]
+    pub fn as_offset(&self, op: &Op) -> Option<(Value, i64)> {
         let (base, bits) = match op.opcode {
             Opcode::Iadd | Opcode::Isub => {
                 let [a, b] = self.first_operands(op);

@@ -177,6 +177,18 @@ pub struct FunctionTables {
 }
 
 impl FunctionTables {
+    /// Whether no fact names a part of the function, as is usual.
+    #[inline]
+    pub fn names_nothing(&self) -> bool {
+        self.callees.is_empty()
+            && self.signatures.is_empty()
+            && self.calls.is_empty()
+            && self.volatile_accesses.is_empty()
+            && self.volatile_regions.is_empty()
+            && self.exposed_slots.is_empty()
+            && self.exclusive_arguments.is_empty()
+    }
+
     /// The callees of `func` that some fact says to inline.
     pub fn forced_callees<'a>(&'a self, func: &'a Function) -> impl Iterator<Item = FuncRef> + 'a {
         let forces = |facts| declared(facts).inlining == Inlining::Always;
@@ -193,7 +205,7 @@ impl FunctionTables {
     pub fn names_regions(&self) -> bool {
         let mut calls =
             self.callees.values().chain(self.signatures.values()).chain(self.calls.values());
-        calls.any(|facts| declared(facts).only_regions.is_some())
+        !self.names_nothing() && calls.any(|facts| declared(facts).only_regions.is_some())
     }
 }
 

@@ -221,6 +221,12 @@ impl Flow {
         }
     }
 
+    /// Whether any edge retreats.
+    #[inline]
+    pub fn has_cycles(&self) -> bool {
+        !self.loops.is_empty() || !self.is_reducible
+    }
+
     /// Whether every cycle is a natural loop.
     pub fn is_reducible(&self) -> bool {
         self.is_reducible

@@ -24,6 +24,7 @@ pub struct Log {
     pub stats: Stats,
     /// How many more rewrites are allowed.
     pub allowance: u64,
+    pub has_rewritten: bool,
     /// Filled only if remarks are on.
     pub notes: Option<Map<Inst, Note>>,
     /// The first self-check that failed.
@@ -37,7 +38,7 @@ impl Log {
         if self.allowance == 0 {
             return false;
         }
-        self.allowance -= 1;
+        (self.allowance, self.has_rewritten) = (self.allowance - 1, true);
         self.stats.add(counter, 1);
         ::log::trace!("rewrite: {}", counter.name());
         true

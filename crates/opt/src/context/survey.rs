@@ -2,29 +2,24 @@
 
 use crate::edit::veil;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Inst, InstructionData, JumpTable, MemFlags, Opcode};
+use cranelift_codegen::ir::{Block, Inst, InstructionData, JumpTable, MemFlags, Opcode};
 use cranelift_entity::{EntityRef, EntitySet};
 use memssa_alias::Oracle;
-use memssa_ir::{Effect, Form, Op};
+use memssa_ir::{Effect, Form, Op, Transfer};
 
 /// Cranelift has room for 65,535 sets of flags. Any pass may add a few.
 const MAX_FLAG_SETS: usize = 65_000;
 /// A pass that copies accesses may make this many sets from each one in use.
 const FLAG_VARIANTS: usize = 6;
 
+/// The most instructions in a function that only hands its arguments on.
+const MAX_FORWARDED: usize = 12;
+
 /// What one function contained before any pass ran.
 #[derive(Default)]
 pub struct Survey {
     pub insts: usize,
     pub blocks: usize,
-    pub loads: usize,
-    pub stores: usize,
-    pub calls: usize,
-    /// How many instructions may trap on their operands, and how many read the pinned register.
-    pub traps: usize,
-    pub pinned_reads: usize,
-    barriers: usize,
-    pub has_libcalls: bool,
     /// Some address is guarded against speculation.
     pub has_spectre_guards: bool,
     /// Only `shield` runs: it names a block by more than an edge, has no room for more flags, or
@@ -48,11 +43,13 @@ impl Survey {
         self.sharers.clear();
         self.tables.clear();
 
-        let mut counts = [0; Effect::Barrier as usize + 1];
+        self.insts = body.inst_count();
         for block in func.layout.blocks() {
             self.blocks += 1;
             for (inst, op) in body.ops(block) {
-                counts[op.effect as usize] += 1;
+                if let Form::Constant(_) | Form::Jump(_) | Form::Brif(_) | Form::Call(_) = op.form {
+                    continue;
+                }
                 self.has_spectre_guards |= op.opcode == Opcode::SelectSpectreGuard;
                 self.is_untouchable |= op.opcode == Opcode::GetExceptionHandlerAddress
                     || target.needs_store(body, op)
@@ -70,13 +67,6 @@ impl Survey {
                 }
             }
         }
-        let count = |effect: Effect| counts[effect as usize];
-        (self.insts, self.loads, self.stores) =
-            (counts.iter().sum(), count(Effect::Load), count(Effect::Store));
-        (self.calls, self.has_libcalls) =
-            (count(Effect::Call) + count(Effect::Bulk), count(Effect::Bulk) > 0);
-        (self.traps, self.pinned_reads) = (count(Effect::Trap), count(Effect::Unstable));
-        self.barriers = count(Effect::Volatile) + count(Effect::Barrier);
 
         let has_more_than = |sets: usize| dfg.mem_flags.is_valid(MemFlags::new(sets));
         self.is_short_of_flags = has_more_than(MAX_FLAG_SETS / FLAG_VARIANTS);
@@ -86,18 +76,51 @@ impl Survey {
 
     /// Whether no pass could do anything that Cranelift will not.
     pub fn has_nothing_to_gain(&self, oracle: Oracle<'_>) -> bool {
-        let func = oracle.func;
+        let Oracle { func, body, .. } = oracle;
         let Some(entry) = func.layout.entry_block() else { return true };
         let may_change = |(inst, op): (Inst, &Op)| match op.effect {
             Effect::Call => oracle.is_repeatable(inst),
-            _ => veil::is_wide_select(oracle.body, op),
+            Effect::Pure | Effect::Unstable | Effect::Trap | Effect::Return | Effect::Branch => {
+                veil::is_wide_select(body, op)
+            }
+            _ => true,
         };
-        oracle.target().has_mid_end
-            && self.blocks == 1
-            && self.loads + self.stores + self.barriers == 0
-            && self.traps < 2
-            && !self.has_libcalls
+        let is_left_to_cranelift = || {
+            oracle.target().has_mid_end
+                && body.count(Effect::Trap) < 2
+                && !body.ops(entry).any(may_change)
+        };
+        self.blocks == 1
             && func.sized_stack_slots.is_empty()
-            && !oracle.body.ops(entry).any(may_change)
+            && (only_forwards(oracle, entry) || is_left_to_cranelift())
     }
+}
+
+/// Whether `block` does nothing but call with arguments, constants and separate fields of arguments,
+/// and return what the call does. Generic code is full of these.
+fn only_forwards(oracle @ Oracle { func, body, .. }: Oracle<'_>, block: Block) -> bool {
+    let exit = body.terminator(block);
+    let Some(call) = body.previous(exit).filter(|&call| body[call].effect == Effect::Call) else {
+        return false;
+    };
+    let mut last: Option<Transfer> = None;
+    let is_argument = |(inst, op): (Inst, &Op)| {
+        let is_plain = match op.effect {
+            Effect::Load => {
+                let load = body.transfer(inst);
+                let follows = |last: Transfer| {
+                    let end = i64::from(last.offset) + i64::from(last.format.ty.bytes());
+                    (last.address, end) <= (load.address, load.offset.into())
+                };
+                body.is_argument(load.address) && last.replace(load).is_none_or(follows)
+            }
+            _ => matches!(op.form, Form::Constant(_) | Form::Symbol(_)),
+        };
+        is_plain && body.operands(func, call).any(|operand| op.result == operand.into())
+    };
+    body.inst_count() <= MAX_FORWARDED
+        && body[exit].effect == Effect::Return
+        && body.operands(func, exit).all(|value| body.def(value).inst() == Some(call))
+        && !oracle.is_repeatable(call)
+        && body.ops(block).take_while(|&(inst, _)| inst != call).all(is_argument)
 }

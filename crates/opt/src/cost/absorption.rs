@@ -5,14 +5,14 @@
 //! described; elsewhere every operand is taken to need a register.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Opcode, Type, Value, types};
+use cranelift_codegen::ir::{Opcode, Type, types};
 use memssa_ir::{BackEnd, Body, Form, Op, is_word, signed};
 
-/// Whether `user` absorbs `value`, which is its operand `index`.
+/// Whether `user` absorbs its operand `index`, which comes from `producer`.
 #[inline]
-pub fn is_absorbed(body: &Body, user: &Op, index: usize, value: Value) -> bool {
+pub fn is_absorbed(body: &Body, user: &Op, index: usize, producer: &Op) -> bool {
     use Opcode::*;
-    let producer = body.producer(value);
+    let ty = || body.ty(producer.result.unwrap());
     let is_x64 = match body.target().back_end {
         BackEnd::X64 => true,
         BackEnd::Aarch64 => false,
@@ -23,8 +23,8 @@ pub fn is_absorbed(body: &Body, user: &Op, index: usize, value: Value) -> bool {
         || index == 0 && matches!(user.opcode, Brif | Select | SelectSpectreGuard | Trapz | Trapnz);
     let amount = || body.constant(body.operand(producer, 1));
     match (producer.form, producer.opcode) {
-        (Form::Constant(bits), _) if is_x64 => is_x64_immediate(user, index, bits, body.ty(value)),
-        (Form::Constant(bits), _) => is_aarch64_immediate(user, index, bits, body.ty(value)),
+        (Form::Constant(bits), _) if is_x64 => is_x64_immediate(user, index, bits, ty()),
+        (Form::Constant(bits), _) => is_aarch64_immediate(user, index, bits, ty()),
         (Form::Slot(..), _) => is_address(),
         (_, F32const | F64const) => {
             is_x64 && index == 1 && matches!(user.opcode, Fadd | Fsub | Fmul | Fdiv)

@@ -7,7 +7,7 @@
 
 use crate::edit::emit::{Code, Emit};
 use crate::edit::{coerce, libcalls};
-use cranelift_codegen::ir::{Inst, InstBuilder, Type, Value};
+use cranelift_codegen::ir::{Inst, Type, Value};
 use memssa_ir::{BulkKind, Format, flags};
 use memssa_ssa::Editor;
 use smallvec::SmallVec;
@@ -39,11 +39,11 @@ pub fn expand(editor: &mut Editor<'_>, call: Inst, chunks: &[(u32, Type)]) {
                 None => coerce::repeat(code, bulk.from, byte, Format { ty, order }),
             }
         } else {
-            editor.ins(call).load(ty, flags(0, at), bulk.from, offset as i32)
+            editor.load(call, ty, flags(0, at), (bulk.from, offset as i32))
         });
     }
     for (at, value) in sequence().zip(values) {
-        editor.ins(call).store(flags(1, at), value, bulk.to, chunks[at].0 as i32);
+        editor.store(call, flags(1, at), value, (bulk.to, chunks[at].0 as i32));
     }
     libcalls::remove(editor, call);
 }

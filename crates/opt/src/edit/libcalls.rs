@@ -35,9 +35,9 @@ pub fn probe(
     for end in
         [0, size.wrapping_sub(1)].into_iter().filter(|end| is_needed && !touched.contains(end))
     {
-        let byte = editor.ins(before).load(types::I8, flags::plain(true), address, end as i32);
+        let byte = editor.load(before, types::I8, flags::plain(true), (address, end as i32));
         if direction == Direction::Write {
-            editor.ins(before).store(flags::plain(true), byte, address, end as i32);
+            editor.store(before, flags::plain(true), byte, (address, end as i32));
         }
     }
 }

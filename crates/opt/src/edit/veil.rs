@@ -90,7 +90,7 @@ pub fn split_select(editor: &mut Editor<'_>, select: Inst) {
 #[inline]
 pub fn is_far_from_slot(body: &Body, op: &Op) -> bool {
     let Form::Transfer { offset: offset @ 1.., .. } = op.form else { return false };
-    let address = body.producer(body.operand(op, op.result.is_none().into()));
+    let address = body.producer(body.address(op));
     matches!(address.form, Form::Slot(_, start) if start.saturating_add(offset) >= 0x4000_0000)
 }
 

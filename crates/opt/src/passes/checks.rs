@@ -24,7 +24,7 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Inst, Opcode, Type, ValueDef};
 use memssa_alias::{Raw, Shape, Term, Terms, is_dead_end};
-use memssa_ir::{Body, Edge, Form};
+use memssa_ir::{Body, Edge, Effect, Form};
 use memssa_ssa::Graph;
 use smallvec::SmallVec;
 
@@ -46,7 +46,7 @@ impl Checks {
         }
         cx.editor.require_flow();
         let graph @ Graph { body, flow, .. } = cx.editor.graph();
-        let prover = Prover { graph, has_traps: cx.survey.traps > 0 };
+        let prover = Prover { graph, has_traps: body.has(Effect::Trap) };
         for &block in &flow.order()[1..] {
             let ops = body.ops_backwards(block).take(if prover.has_traps { usize::MAX } else { 1 });
             for (test, _) in ops.filter(|(_, op)| {

@@ -17,7 +17,11 @@ pub struct Cuts(bool);
 
 impl Cuts {
     /// Leaves no block much too long.
+    #[inline]
     pub fn make(&mut self, cx: &mut Context<'_>) {
+        if cx.editor.func().dfg.num_insts() <= MAX_INSTS {
+            return;
+        }
         // From the end, so that each instruction moves once.
         for at in find_cuts(cx.editor.graph()).into_iter().rev() {
             cx.editor.split_block(at);
@@ -35,9 +39,6 @@ impl Cuts {
 
 /// The instructions that are to start a new block, in order.
 fn find_cuts(Graph { func, body, .. }: Graph<'_>) -> Vec<Inst> {
-    if func.dfg.num_insts() <= MAX_INSTS {
-        return Vec::new();
-    }
     let cuts_in = |block| body.ops(block).step_by(MAX_INSTS).skip(1).map(|(inst, _)| inst);
     func.layout.blocks().flat_map(cuts_in).collect()
 }

@@ -65,7 +65,7 @@ pub struct Pipeline {
     analysis: Analysis,
     buffers: Buffers,
     log: Log,
-    /// No pass can gain anything on this function.
+    /// No pass but `inline` can gain anything on this function.
     is_trivial: bool,
     /// It is in the form that the passes expect, and its `can_move` loads are being watched.
     is_prepared: bool,
@@ -101,38 +101,29 @@ impl Pipeline {
             ..Log::default()
         };
         let oracle = self.analysis.graph(func).oracle;
-        let has_calls_to_inline = self.survey.calls > 0 && inlines(settings.passes);
-        self.is_trivial = !has_calls_to_inline && self.survey.has_nothing_to_gain(oracle);
-        let mut facts = None;
-        if !self.is_trivial {
-            if settings.remarks {
-                remarks::start(&mut self.remarks, oracle, has_calls_to_inline);
-            }
-            let mut passes = settings.passes.rows().take(settings.passes.honest_count());
-            let own = env.function;
-            while let Some(new) = self.run(
+        let has_calls_to_inline = inlines(settings.passes) && oracle.body.call_count() > 0;
+        self.is_trivial = self.survey.has_nothing_to_gain(oracle);
+        if settings.remarks {
+            remarks::start(&mut self.remarks, oracle, has_calls_to_inline);
+        }
+        let (mut passes, mut facts) = (settings.passes.halves().0.iter(), None);
+        let own = env.function;
+        while (!self.is_trivial || has_calls_to_inline)
+            && let Some(new) = self.run(
                 func,
                 Environment { function: facts.as_ref().unwrap_or(own), ..env },
                 settings,
                 &mut passes,
                 observer,
-            )? {
-                self.restart(
-                    func,
-                    Environment { function: facts.insert(new), ..env },
-                    settings,
-                    observer,
-                )?;
-            }
-            // `shield` hides the regions, so whatever needs them comes first.
-            if let Some(notes) = self.log.notes.take() {
-                let env = Environment { function: facts.as_ref().unwrap_or(own), ..env };
-                remarks::explain(
-                    &mut self.remarks,
-                    &notes,
-                    &mut Editor::new(func, &mut self.analysis, env),
-                );
-            }
+            )?
+        {
+            self.restart(func, Environment { function: facts.insert(new), ..env }, settings, observer)?;
+        }
+        // `shield` hides the regions, so whatever needs them comes first.
+        if let Some(notes) = self.log.notes.take().filter(|_| !self.remarks.is_empty()) {
+            let env = Environment { function: facts.as_ref().unwrap_or(own), ..env };
+            let editor = &mut Editor::new(func, &mut self.analysis, env);
+            remarks::explain(&mut self.remarks, &notes, editor);
         }
         observer(Stage::Honest(func, facts.as_ref().unwrap_or(env.function)));
         Ok(facts)
@@ -153,6 +144,7 @@ impl Pipeline {
         settings: &Settings<'_>,
         observer: Observer<'_>,
     ) -> Result<(), String> {
+        self.is_trivial = false;
         self.analysis.restart(func, &env);
         self.take_stock(func, settings);
         check(&mut self.context(func, env, settings).0, "inline", settings, observer)
@@ -168,14 +160,13 @@ impl Pipeline {
         observer: Observer<'_>,
     ) -> Result<Stats, String> {
         if !self.is_trivial {
-            let passes = settings.passes.rows().skip(settings.passes.honest_count());
             // What finishes a function asks nothing about memory.
             Editor::new(func, &mut self.analysis, env).batch();
             self.run(
                 func,
                 env,
                 settings,
-                &mut passes.filter(|pass| pass.role != Role::Inlines),
+                &mut settings.passes.halves().1.iter(),
                 observer,
             )?;
             let (mut cx, buffers, is_prepared) = self.context(func, env, settings);
@@ -216,20 +207,20 @@ impl Pipeline {
         func: &mut Function,
         env: Environment<'_>,
         settings: &Settings<'_>,
-        passes: &mut dyn Iterator<Item = &'static Row>,
+        passes: &mut core::slice::Iter<'_, &'static Row>,
         observer: Observer<'_>,
     ) -> Result<Option<FunctionFacts>, String> {
+        let is_trivial = self.is_trivial;
         let (mut cx, buffers, is_prepared) = self.context(func, env, settings);
         let mut is_shielded = false;
-        for pass in passes {
+        for pass in passes.filter(|pass| !is_trivial || pass.role == Role::Inlines) {
             if core::mem::take(&mut is_shielded) {
                 // `shield` has changed what the flags mean.
                 cx.editor.change(|_| {});
             }
             let is_barred = cx.survey.is_untouchable
                 || (cx.survey.is_short_of_flags && pass.makes_flags)
-                || (pass.role == Role::Inlines && !settings.inlines)
-                || settings.passes.spills_too_early(pass);
+                || (pass.role == Role::Inlines && !settings.inlines);
             if pass.role == Role::Shields {
                 release(&mut cx, buffers, is_prepared);
                 is_shielded = true;
@@ -263,13 +254,17 @@ impl Pipeline {
     /// What a call to `func` may do.
     pub fn infer(&mut self, func: &Function, env: &Environment<'_>) -> Behaviour {
         self.other.start(func, env);
-        self.inference.run(func, self.other.graph(func).body, env.function)
+        self.other.require_flow(func);
+        let Graph { body, flow, .. } = self.other.graph(func);
+        self.inference.run(func, body, flow, env.function)
     }
 
     /// The same for the function that was just [optimised](Self::optimise), which need not be read
     /// again unless more has been learnt about its callees.
     pub fn infer_optimised(&mut self, func: &Function, facts: &FunctionFacts) -> Behaviour {
-        self.inference.run(func, self.analysis.graph(func).body, facts)
+        self.analysis.require_flow(func);
+        let Graph { body, flow, .. } = self.analysis.graph(func);
+        self.inference.run(func, body, flow, facts)
     }
 
     /// What the inliner needs to keep of `func`, or why it is of no use.
@@ -325,12 +320,12 @@ fn mark_accesses_notrap(editor: &mut Editor<'_>) {
 fn release(cx: &mut Context<'_>, buffers: &mut Buffers, is_prepared: &mut bool) {
     buffers.cuts.mend(cx);
     if core::mem::take(is_prepared) {
-        cx.editor.release_movable_loads(cx.log.stats.rewrites() > 0);
+        cx.editor.release_movable_loads(cx.log.has_rewritten);
     }
 }
 
 /// Runs the self-checks after `pass`, if they are on, and shows the observer what it left.
-#[inline]
+#[inline(always)]
 fn check(
     cx: &mut Context<'_>,
     pass: &'static str,

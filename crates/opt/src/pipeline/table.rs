@@ -119,8 +119,14 @@ const DEFAULT: &str = "slots,thread,rotate,gvn,checks,copies,slots,licm,pre,dse,
 /// Parse one from names separated by commas, such as `gvn,shield`, or from `none`. The default is
 /// the whole pipeline. Or collect one from [`Pass`]es. Unless Cranelift runs at `opt_level=none`,
 /// the list must be [shielded](Self::is_shielded).
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Passes(Vec<usize>);
+#[derive(Clone)]
+pub struct Passes {
+    list: Vec<Pass>,
+    /// The rows to run, and how many of them leave the function honest.
+    schedule: Vec<&'static Row>,
+    honest: usize,
+    inlines: bool,
+}
 
 impl Passes {
     /// The name of every pass that exists.
@@ -130,18 +136,18 @@ impl Passes {
 
     /// The names in this list, in order.
     pub fn names(&self) -> impl Iterator<Item = &'static str> + '_ {
-        self.rows().map(|pass| pass.name)
+        self.iter().map(|pass| pass.row().name)
     }
 
     /// The passes in this list, in order.
     pub fn iter(&self) -> impl Iterator<Item = Pass> + '_ {
-        self.rows().map(|row| row.pass)
+        self.list.iter().copied()
     }
 
     /// Whether it ends in `shield`. If not, Cranelift's own mid-end may miscompile the output, and
     /// each run for an ISA that has that turned on logs a warning.
     pub fn is_shielded(&self) -> bool {
-        self.0.last() == Some(&(Pass::Shield as usize))
+        self.list.last() == Some(&Pass::Shield)
     }
 
     /// The usual list for `level`.
@@ -150,25 +156,16 @@ impl Passes {
         list.parse().expect("the usual lists name only real passes")
     }
 
-    /// How many passes come before the function is finished: before the first `shield`, or the end,
-    /// and the other finishing passes just before that.
-    pub(crate) fn honest_count(&self) -> usize {
-        let before_shield = self.rows().take_while(|pass| pass.role != Role::Shields).enumerate();
-        before_shield
-            .filter(|(_, pass)| pass.role != Role::Finishes)
-            .last()
-            .map_or(0, |(at, _)| at + 1)
+    /// The rows to run before callers learn from the function, and after.
+    #[inline]
+    pub(crate) fn halves(&self) -> (&[&'static Row], &[&'static Row]) {
+        self.schedule.split_at(self.honest)
     }
+}
 
-    /// Whether `row` is `spill`, and a pass that asks about memory comes after it. Such a pass would
-    /// take a spilled difference of pointers for an index.
-    pub(crate) fn spills_too_early(&self, row: &Row) -> bool {
-        let mut later = self.rows().skip_while(|other| other.pass != Pass::Spill);
-        row.pass == Pass::Spill && later.any(|other| matches!(other.role, Optimises | Inlines))
-    }
-
-    pub(crate) fn rows(&self) -> impl Iterator<Item = &'static Row> + '_ {
-        self.0.iter().map(|&index| &TABLE[index])
+impl Pass {
+    fn row(self) -> &'static Row {
+        &TABLE[self as usize]
     }
 }
 
@@ -178,8 +175,9 @@ pub fn passes_for(level: Level) -> Passes {
 }
 
 /// Whether `passes` include `inline`.
+#[inline]
 pub fn inlines(passes: &Passes) -> bool {
-    passes.rows().any(|pass| pass.role == Inlines)
+    passes.inlines
 }
 
 impl Default for Passes {
@@ -190,7 +188,32 @@ impl Default for Passes {
 
 impl FromIterator<Pass> for Passes {
     fn from_iter<I: IntoIterator<Item = Pass>>(passes: I) -> Self {
-        Self(passes.into_iter().map(|pass| pass as usize).collect())
+        let list: Vec<Pass> = passes.into_iter().collect();
+        let rows = list.iter().map(|pass| pass.row());
+        // A pass that asks about memory would take a spilled difference of pointers for an index.
+        let mut after_spill = rows.clone().skip_while(|row| row.pass != Pass::Spill);
+        let may_spill = !after_spill.any(|row| matches!(row.role, Optimises | Inlines));
+        let mut schedule: Vec<_> = rows.filter(|row| may_spill || row.pass != Pass::Spill).collect();
+        // Finishing starts at the first `shield`, or the end, less the finishing passes just before.
+        let shield = schedule.iter().position(|row| row.role == Shields).unwrap_or(schedule.len());
+        let honest = schedule[..shield].iter().rposition(|row| row.role != Finishes).map_or(0, |at| at + 1);
+        let finishing = schedule.split_off(honest);
+        schedule.extend(finishing.into_iter().filter(|row| row.role != Inlines));
+        Self { inlines: list.contains(&Pass::Inline), list, schedule, honest }
+    }
+}
+
+impl PartialEq for Passes {
+    fn eq(&self, other: &Self) -> bool {
+        self.list == other.list
+    }
+}
+
+impl Eq for Passes {}
+
+impl fmt::Debug for Passes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Passes").field(&self.list).finish()
     }
 }
 
@@ -199,20 +222,19 @@ impl FromStr for Passes {
 
     fn from_str(list: &str) -> Result<Self, UnknownPass> {
         if list.trim() == "none" {
-            return Ok(Self(Vec::new()));
+            return Ok(Self::from_iter([]));
         }
         let find = |name: &str| {
-            Self::available()
-                .position(|pass| pass == name)
-                .ok_or_else(|| UnknownPass(name.to_string()))
+            let row = TABLE.iter().find(|row| row.name == name);
+            row.map(|row| row.pass).ok_or_else(|| UnknownPass(name.to_string()))
         };
-        list.split(',').map(str::trim).map(find).collect::<Result<_, _>>().map(Self)
+        list.split(',').map(str::trim).map(find).collect()
     }
 }
 
 impl fmt::Display for Passes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.is_empty() {
+        match self.list.is_empty() {
             true => f.write_str("none"),
             false => f.write_str(&self.names().collect::<Vec<_>>().join(",")),
         }

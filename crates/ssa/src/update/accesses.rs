@@ -7,7 +7,7 @@ use super::{Editor, copy_srcloc};
 use crate::graph::classify;
 use crate::{Access, Analysis, Kind, MemorySsa};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value};
 use memssa_ir::Effect;
 use memssa_ir::Flow;
 use smallvec::{SmallVec, smallvec};
@@ -29,6 +29,34 @@ impl Editor<'_> {
         if self.has_ssa() {
             self.analysis.attach(self.func, inst);
         }
+    }
+
+    /// Puts a `load` of `ty` from `address + offset` before `before`.
+    pub fn load(
+        &mut self,
+        before: Inst,
+        ty: Type,
+        flags: MemFlagsData,
+        (address, offset): (Value, i32),
+    ) -> Value {
+        let flags = self.intern_flags(flags).expect("there is room for its flags");
+        let (load, _) = self.ins(before).Load(Opcode::Load, ty, flags, offset.into(), address);
+        self.body()[load].result.unwrap()
+    }
+
+    /// Puts a `store` of `value` at `address + offset` before `before`.
+    pub fn store(
+        &mut self,
+        before: Inst,
+        flags: MemFlagsData,
+        value: Value,
+        (address, offset): (Value, i32),
+    ) -> Inst {
+        let flags = self.intern_flags(flags).expect("there is room for its flags");
+        let (opcode, args, offset) = (Opcode::Store, [value, address], offset.into());
+        let store = self.func.dfg.make_inst(InstructionData::Store { opcode, args, flags, offset });
+        self.insert_like(store, before, before);
+        store
     }
 
     /// Repeats the pure `inst` just before `before`, and gives the copy's first result.
@@ -98,7 +126,7 @@ impl Editor<'_> {
             let (old, new) = (body.resolve(value), map(body.resolve(value)));
             if new == old { value } else { new }
         });
-        self.refresh(inst);
+        self.analysis.body.refresh_operands(self.func, inst);
         self.changed(inst);
     }
 

@@ -82,7 +82,7 @@ impl Analysis {
 
     /// Brings the flow graph up to date.
     #[inline]
-    pub(super) fn require_flow(&mut self, func: &Function) {
+    pub fn require_flow(&mut self, func: &Function) {
         if !core::mem::replace(&mut self.current.flow, true) {
             self.flow.compute(func, &self.body);
         }

@@ -160,8 +160,9 @@ impl Editor<'_> {
 
     /// Takes `can_move` off the loads whose addresses are computed from `value`.
     pub(super) fn pin_dependents(&mut self, value: Value) {
-        for load in self.analysis.movable.dependents.remove(&value).unwrap_or_default() {
-            self.pin(load);
+        let dependents = &mut self.analysis.movable.dependents;
+        if !dependents.is_empty() {
+            dependents.remove(&value).into_iter().flatten().for_each(|load| self.pin(load));
         }
     }
 

@@ -5,7 +5,10 @@ use cranelift_codegen::ir::{
     AliasRegion, Constant, ConstantData, DataFlowGraph, Inst, InstructionData, MemFlags,
     MemFlagsData, StackSlot, StackSlotData,
 };
+use cranelift_entity::EntityRef;
 use memssa_ir::{flags, intern_constant};
+
+const FEW_FLAGS: usize = 8;
 
 impl Editor<'_> {
     /// Declares a slot.
@@ -32,12 +35,15 @@ impl Editor<'_> {
 
     /// The handle of a set of flags, unless Cranelift has no room for another.
     pub fn intern_flags(&mut self, flags: MemFlagsData) -> Option<MemFlags> {
-        self.func.dfg.mem_flags.insert(flags).ok()
+        // Most functions have a few sets, and comparing those is quicker than Cranelift's hashing.
+        let sets = &mut self.func.dfg.mem_flags;
+        let mut first = (0..FEW_FLAGS).map(MemFlags::new).take_while(|&set| sets.is_valid(set));
+        first.find(|&set| sets[set] == flags).or_else(|| sets.insert(flags).ok())
     }
 
     /// Gives a load or store other flags, in the same byte order. There must be room for them.
     pub fn set_flags(&mut self, access: Inst, flags: MemFlagsData) {
-        let handle = self.func.dfg.mem_flags.insert_unchecked(flags);
+        let handle = self.intern_flags(flags).expect("there is room for them");
         self.set_interned_flags(access, handle);
     }
 

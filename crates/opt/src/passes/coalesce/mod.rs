@@ -66,7 +66,7 @@ pub struct Coalescer {
 
 impl Coalescer {
     pub fn run(&mut self, cx: &mut Context<'_>) {
-        if !cx.survey.has_libcalls {
+        if !cx.editor.body().has(Effect::Bulk) {
             return;
         }
         for _ in 0..MAX_ROUNDS {

@@ -40,16 +40,17 @@ pub struct Copies {
 
 impl Copies {
     pub fn run(&mut self, cx: &mut Context<'_>) {
-        if cx.survey.calls == 0
-            || (!cx.survey.has_libcalls && cx.editor.func().sized_stack_slots.is_empty())
-        {
+        let (func, body) = (cx.editor.func(), cx.editor.body());
+        let has_libcalls = body.has(Effect::Bulk);
+        let has_slots = func.sized_stack_slots.values().any(|slot| slot.size > 0);
+        if !has_libcalls && !(has_slots && body.has(Effect::Call)) {
             return;
         }
         cx.editor.require_escapes();
-        if !cx.survey.has_libcalls && !cx.editor.oracle().escapes.any_is_passed() {
+        if !has_libcalls && !cx.editor.oracle().escapes.any_is_passed() {
             return;
         }
-        self.find_readers(cx.editor.graph(), cx.survey.has_libcalls);
+        self.find_readers(cx.editor.graph(), has_libcalls);
         if self.readers.is_empty() {
             return;
         }

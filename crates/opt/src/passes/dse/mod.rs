@@ -74,7 +74,7 @@ pub struct Dse {
 
 impl Dse {
     pub fn run(&mut self, cx: &mut Context<'_>) {
-        if cx.survey.stores == 0 && !cx.survey.has_libcalls {
+        if !cx.editor.body().has(Effect::Store) && !cx.editor.body().has(Effect::Bulk) {
             return;
         }
         cx.editor.require_escapes();
@@ -132,7 +132,9 @@ impl Dse {
                 _ => {
                     // Even a `notrap` load may rely on an earlier libcall not having faulted.
                     next = Next::Unknown;
-                    self.observe(graph, walker, inst, oracle.may_stop(inst));
+                    if !self.set.is_empty() || self.set.extra.is_unproven {
+                        self.observe(graph, walker, inst, oracle.may_stop(inst));
+                    }
                 }
             }
         }

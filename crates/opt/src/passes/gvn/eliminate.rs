@@ -77,6 +77,13 @@ impl Eliminator {
         for &step in &numbering.steps {
             match step {
                 Step::Enter(block) => self.enter(cx, numbering, block),
+                // One that is merged without a mid-end to follow would only have to be made again.
+                Step::Constant { inst, result, number } => match self.get(number) {
+                    Some(value) if numbering.table.target.has_mid_end && cx.log.allow(Counter::RedundantValue) => {
+                        cx.editor.replace(inst, &[value])
+                    }
+                    _ => self.offer(number, result),
+                },
                 Step::Operation { inst, result, number, may_trap, is_simpler } => {
                     let table = &numbering.table;
                     match self.rewrite_for(cx, table, inst, number, may_trap, is_simpler) {
@@ -150,10 +157,7 @@ impl Eliminator {
         may_trap: bool,
         is_simpler: bool,
     ) -> Option<Counter> {
-        // A constant that is merged here would only have to be made again near each use.
-        if !table.target.has_mid_end && cx.editor.body()[inst].opcode == Opcode::Iconst {
-            None
-        } else if self.get(number).is_some() {
+        if self.get(number).is_some() {
             Some(if may_trap { Counter::RedundantTrap } else { Counter::RedundantValue })
         } else if table.bits(number).is_some() {
             // A constant is already as simple as it gets, and an `i128` is two of them joined.
@@ -343,10 +347,11 @@ impl Eliminator {
                 cx.editor.ins(before).icmp(condition, x, y)
             }
             (_, Expr::Op(opcode, lane, operands)) => {
-                let operands =
-                    operands.get().iter().map(|&operand| self.build(cx, table, operand, before));
-                let operands: SmallVec<[Value; 3]> = operands.collect();
-                Code { editor: &mut cx.editor, before }.op(opcode, ty, &operands, lane as u8)
+                let mut values = SmallVec::<[Value; 3]>::new();
+                for &operand in operands.get() {
+                    values.push(self.build(cx, table, operand, before));
+                }
+                Code { editor: &mut cx.editor, before }.op(opcode, ty, &values, lane as u8)
             }
             _ => {
                 let bits = table.bits(term).expect("only what has a cost is built");

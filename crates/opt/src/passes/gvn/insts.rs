@@ -13,22 +13,20 @@ use memssa_ssa::{Access, Graph, Kind};
 const MAX_CALLEES: usize = 32;
 
 impl Numberer<'_> {
+    /// Nothing is ever learnt about a constant.
     #[inline]
+    fn number_constant(&mut self, inst: Inst, result: Value, bits: u64) {
+        let numbering = &mut *self.view.numbering;
+        let number = numbering.table.word(self.view.graph.body.ty(result), bits);
+        numbering.values[result] = number.into();
+        numbering.steps.push(Step::Constant { inst, result, number });
+    }
+
+    #[inline(always)]
     pub fn number_inst(&mut self, block: Block, inst: Inst, op: &Op) {
-        let graph @ Graph { ssa, .. } = self.view.graph;
         let (first, step) = match (op.effect, op.result.expand()) {
-            // Nothing is ever learnt about a constant.
             (_, Some(result)) if let Form::Constant(bits) = op.form => {
-                let numbering = &mut *self.view.numbering;
-                let number = numbering.table.word(graph.body.ty(result), bits);
-                numbering.values[result] = number.into();
-                return numbering.steps.push(Step::Operation {
-                    inst,
-                    result,
-                    number,
-                    may_trap: false,
-                    is_simpler: false,
-                });
+                return self.number_constant(inst, result, bits);
             }
             (Effect::Pure | Effect::Trap, Some(result)) => {
                 self.view.numbering.table.has_simplified = false;
@@ -47,7 +45,7 @@ impl Numberer<'_> {
                 (number, Step::Results(inst, Some(Counter::RedundantValue)))
             }
             (Effect::Load, Some(result)) => {
-                let is_constant = flags::is_constant(graph.body.transfer(inst).flags);
+                let is_constant = matches!(op.form, Form::Transfer { flags, .. } if flags::is_constant(flags));
                 let constant = is_constant.then(|| self.number_operation(inst, result)).flatten();
                 let (number, content) = if constant.is_none() {
                     self.number_load(inst).unzip()
@@ -62,6 +60,7 @@ impl Numberer<'_> {
             }
             (Effect::Pure | Effect::Branch | Effect::Trap | Effect::Return, _) => return,
             (effect, _) => {
+                let graph @ Graph { ssa, .. } = self.view.graph;
                 let number = self.number_call(inst, effect);
                 self.view.numbering.steps.extend(op.opcode.is_call().then_some(Step::Call));
                 let def = ssa.access(inst).filter(|&access| ssa.kind(access) == Kind::Def);

@@ -36,6 +36,7 @@ fn address(location: &Location) -> Address {
 
 impl Numberer<'_> {
     /// The number of the result, and of the bytes before any extension.
+    #[inline(never)]
     pub fn number_load(&mut self, load: Inst) -> Option<(Term, Term)> {
         let graph @ Graph { body, oracle, ssa, .. } = self.view.graph;
         let (access, transfer) = (ssa.access(load)?, body.transfer(load));
@@ -68,6 +69,7 @@ impl Numberer<'_> {
         Some((result, content))
     }
 
+    #[inline(never)]
     pub fn number_store(&mut self, store: Inst) {
         let graph @ Graph { body, oracle, ssa, .. } = self.view.graph;
         let (def, transfer) = (ssa.access(store).expect("a store is a def"), body.transfer(store));

@@ -59,7 +59,13 @@ enum Step {
     Enter(Block),
     /// A call, across which few registers keep their values.
     Call,
-    /// An instruction with one result, which may go if that is available.
+    /// An `iconst`.
+    Constant {
+        inst: Inst,
+        result: Value,
+        number: Term,
+    },
+    /// Another instruction with one result, which may go if that is available.
     Operation {
         inst: Inst,
         result: Value,

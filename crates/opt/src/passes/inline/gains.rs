@@ -109,7 +109,8 @@ pub fn find(graph: Graph<'_>, sizes: &[u32]) -> (SmallVec<[Gains; 4]>, Vec<Decis
     let arguments = func.dfg.block_params(flow.order()[0]);
     let mut gains: SmallVec<[Gains; 4]> =
         smallvec![Gains::default(); arguments.len().min(MAX_ARGUMENTS)];
-    let mut sources = SecondaryMap::<Value, Source>::with_capacity(func.dfg.num_values());
+    let mut sources = SecondaryMap::<Value, Source>::new();
+    sources.resize(func.dfg.num_values());
     for (index, &argument) in arguments.iter().take(MAX_ARGUMENTS).enumerate() {
         sources[argument] = Source::Offset(index as u8);
     }
@@ -117,8 +118,11 @@ pub fn find(graph: Graph<'_>, sizes: &[u32]) -> (SmallVec<[Gains; 4]>, Vec<Decis
     let mut escaped = 0u32;
     for &block in flow.order() {
         for (inst, op) in body.ops(block) {
-            let source = combine(body.operands(func, inst).map(|value| sources[value]));
-            let sum = op.result.expand().and_then(|sum| body.split_offset(sum));
+            if let Form::Constant(_) = op.form {
+                sources[op.result.unwrap()] = Source::Constant;
+                continue;
+            }
+            let sum = body.as_offset(op);
             match (op.effect, sum.map(|(base, _)| sources[base])) {
                 (_, Some(offset @ Source::Offset(_))) => sources[op.result.unwrap()] = offset,
                 (Effect::Load | Effect::Store, _) => {
@@ -132,6 +136,7 @@ pub fn find(graph: Graph<'_>, sizes: &[u32]) -> (SmallVec<[Gains; 4]>, Vec<Decis
                 }
                 (Effect::Bulk, _) => {}
                 (effect, _) => {
+                    let source = combine(body.operands(func, inst).map(|value| sources[value]));
                     body.for_each_use(func, inst, |value| {
                         if let Source::Offset(index) = sources[value] {
                             escaped |= 1 << index;

@@ -60,7 +60,7 @@ pub struct Inliner {
 impl Inliner {
     /// Gives the caller's new facts, if anything was inlined.
     pub fn run(&mut self, cx: &mut Context<'_>) -> Option<FunctionFacts> {
-        if cx.survey.calls == 0 {
+        if !cx.editor.body().has(Effect::Call) {
             return None;
         }
         cx.editor.require_flow();

@@ -155,7 +155,7 @@ pub fn summarise(
         decisions,
         least_growth,
         wish: tables.inlining,
-        has_loop: flow.loops().len() > 0 || !flow.is_reducible(),
+        has_loop: flow.has_cycles(),
         may_recurse: how.may_recurse,
     })
 }

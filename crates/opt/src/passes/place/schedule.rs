@@ -16,7 +16,7 @@ impl Placer {
             let body = cx.editor.body();
             let op = &body[inst];
             next = body.previous(inst);
-            let mut anchor = inst;
+            let (mut user, mut anchor) = (inst, inst);
             if let (Some(result), Effect::Pure | Effect::Load) = (op.only_result(), op.effect) {
                 let (usage, floats) = (self.usage[result], floats(op));
                 if floats && usage.count == 0 && cx.log.allow(Counter::Unused) {
@@ -38,18 +38,15 @@ impl Placer {
                     continue;
                 } else {
                     anchor = self.sink(cx, inst, block, usage).unwrap_or(inst);
-                    if let Some(computed) = self.hide(cx, inst, anchor, usage) {
-                        self.note_uses(cx, computed, anchor);
-                        continue;
-                    }
+                    user = self.hide(cx, inst, anchor, usage).unwrap_or(inst);
                 }
             }
-            self.note_uses(cx, inst, anchor);
+            self.note_uses(cx, user, anchor);
         }
     }
 
     /// Notes the uses that `inst` makes, which now stands with `anchor`.
-    #[inline]
+    #[inline(always)]
     fn note_uses(&mut self, cx: &mut Context<'_>, inst: Inst, anchor: Inst) {
         let graph @ Graph { func, body, .. } = cx.editor.graph();
         let op = &body[inst];
@@ -57,39 +54,55 @@ impl Placer {
         // A load that is folded in turn cannot absorb the address of a slot.
         let is_folded_load =
             op.opcode == Opcode::Load && op.result.map(|v| self.usage[v].may_fold) == Some(true);
-        let mut index = 0;
-        body.for_each_use(func, inst, |value| {
-            let is_operand = index == 0 || op.effect != Effect::Branch;
-            let is_absorbed = is_operand && is_absorbed(body, op, index, value);
-            index += 1;
-            if !is_remade(body.producer(value)) {
-                self.note_use(graph, value, inst, anchor);
-                let usage = &mut self.usage[value];
+        for (index, value) in body.operands(func, inst).enumerate() {
+            let producer = body.producer(value);
+            let is_absorbed = is_absorbed(body, op, index, producer);
+            if !is_remade(producer) {
+                let usage = self.note_use(graph, value, inst, anchor);
                 usage.needs_register |= !is_absorbed;
                 usage.absorbed = usage.absorbed.saturating_add(is_absorbed.into());
-                usage.is_shared |= is_shared || usage.count > 1;
+                usage.is_shared |= is_shared;
                 usage.may_fold = !usage.is_shared && takes_memory(body, op);
             } else if is_absorbed && !is_folded_load {
                 self.usage[value].count = 1;
             } else {
                 self.constants.wanted.push(value);
             }
-        });
+        }
+        if body.may_pass_values(op) {
+            self.note_passed(graph, inst);
+        }
         if !self.constants.wanted.is_empty() {
             self.supply_constants(cx, inst, anchor);
         }
     }
 
-    #[inline]
-    fn note_use(&mut self, graph: Graph<'_>, value: Value, user: Inst, anchor: Inst) {
-        let usage = self.usage[value];
-        self.usage[value] = match usage.count {
-            0 => Usage { count: 1, anchor: anchor.into(), last_user: user.into(), ..usage },
-            count => {
-                let anchor = usage.anchor.expand().and_then(|old| self.earlier(graph, old, anchor));
-                Usage { count: count.saturating_add(1), anchor: anchor.into(), ..usage }
+    /// Notes the uses on the edges of `branch`.
+    fn note_passed(&mut self, graph @ Graph { func, body, .. }: Graph<'_>, branch: Inst) {
+        body.for_each_passed(func, branch, &mut |value| {
+            if is_remade(body.producer(value)) {
+                self.constants.wanted.push(value);
+            } else {
+                let usage = self.note_use(graph, value, branch, branch);
+                (usage.needs_register, usage.may_fold) = (true, false);
             }
+        });
+    }
+
+    #[inline(always)]
+    fn note_use(&mut self, graph: Graph<'_>, value: Value, user: Inst, anchor: Inst) -> &mut Usage {
+        let Usage { count, anchor: old, .. } = self.usage[value];
+        let anchor = match count {
+            0 => Some(anchor),
+            _ => old.expand().and_then(|old| self.earlier(graph, old, anchor)),
         };
+        let usage = &mut self.usage[value];
+        if count == 0 {
+            usage.last_user = user.into();
+        }
+        (usage.count, usage.anchor) = (count.saturating_add(1), anchor.into());
+        usage.is_shared |= count > 0;
+        usage
     }
 
     /// The latest instruction that comes no later than either, if it is not far to find.

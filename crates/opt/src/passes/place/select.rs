@@ -33,8 +33,9 @@ fn improve(cx: &mut Context<'_>, inst: Inst) {
 /// `load (x + c)` becomes `load x+c`.
 fn fold_offset(cx: &mut Context<'_>, access: Inst) -> Option<()> {
     let body = cx.editor.body();
-    let Transfer { address, offset, writes, flags, .. } = body.transfer(access);
+    let address = body.address(&body[access]);
     let (base, addend) = body.split_offset(address)?;
+    let Transfer { offset, writes, flags, .. } = body.transfer(access);
     let sum = access_offset(addend.checked_add(offset.into())?)?;
     // Lowering adds the slot's own offset, which must not overflow.
     if let Form::Slot(slot, start) = body.producer(base).form {
@@ -67,7 +68,7 @@ fn fold_offset(cx: &mut Context<'_>, access: Inst) -> Option<()> {
 /// `stack_addr ss+a + b` becomes `stack_addr ss+(a+b)`, if that is in the slot.
 fn fold_into_slot(cx: &mut Context<'_>, sum: Inst) -> Option<()> {
     let body = cx.editor.body();
-    let (base, addend) = body.split_offset(body[sum].result.expand()?)?;
+    let (base, addend) = body.as_offset(&body[sum])?;
     let Form::Slot(stack_slot, offset) = body.producer(base).form else { return None };
     let offset = offset_in(cx, stack_slot, addend.checked_add(offset.into())?)?;
     if !cx.log.allow(Counter::Selected) {

@@ -54,11 +54,11 @@ impl Pre {
         let flow = cx.editor.flow();
         let has_joins = flow.edge_count() >= flow.order().len();
         // Outside loops, a few calls cost far more than all that could be saved.
-        if !has_joins || (flow.loops().len() == 0 && cx.survey.calls > MAX_CALLS) {
+        if !has_joins || (flow.loops().len() == 0 && cx.editor.body().call_count() > MAX_CALLS) {
             return;
         }
         self.operations.run(cx);
-        if cx.survey.loads == 0 {
+        if !cx.editor.body().has(Effect::Load) {
             return;
         }
         cx.editor.require_ssa();

@@ -12,7 +12,7 @@ fn may_change(op: &Op) -> bool {
 }
 
 pub fn run(cx: &mut Context<'_>) {
-    if cx.survey.pinned_reads == 0 {
+    if !cx.editor.body().has(Effect::Unstable) {
         return;
     }
     cx.editor.require_flow();

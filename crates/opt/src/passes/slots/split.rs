@@ -16,7 +16,7 @@ use crate::cost::growth;
 use crate::edit::emit::{Code, Emit};
 use crate::edit::{chunks, coerce};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Inst, InstBuilder, Opcode, StackSlot, Type, Value, types};
+use cranelift_codegen::ir::{Inst, Opcode, StackSlot, Type, Value, types};
 use cranelift_entity::SecondaryMap;
 use memssa_alias::Place;
 use memssa_ir::flags::Change;
@@ -166,8 +166,8 @@ impl Splitter {
         };
         let load = body.def(value).inst()?;
         let is_plain = body[load].opcode == Opcode::Load
-            && [load, store].map(|inst| body[inst].effect) == [Effect::Load, Effect::Store];
-        let pair = is_plain.then(|| [load, store].map(|inst| (inst, body.transfer(inst))))?;
+            && (body[load].effect, body[store].effect) == (Effect::Load, Effect::Store);
+        let pair = is_plain.then(|| [(load, body.transfer(load)), (store, body.transfer(store))])?;
         let ty = body.ty(value);
         let is_bytes = ty.is_int() || (ty == types::I8X16 && oracle.target().vectors);
         (is_bytes && pair.iter().all(|(_, half)| half.format.order == oracle.target().order))
@@ -206,10 +206,14 @@ impl Splitter {
             self.count_write(at, size);
         }
         if let Some([(load, read), (store, written)]) = self.word_copy(graph, transfer.value) {
-            let ends = [read, written].map(|half| self.end(graph, &oracle.place_of(&half)));
-            if inst == store || ends[1].is_none() {
-                self.add(Copy { inst: store, kind: Kind::Word { load }, size, ends });
-            }
+            let other = if inst == store { read } else { written };
+            let ends = match self.end(graph, &oracle.place_of(&other)) {
+                from if inst == store => [from, Some(at as u32)],
+                None => [Some(at as u32), None],
+                // The store lists it.
+                Some(_) => return,
+            };
+            self.add(Copy { inst: store, kind: Kind::Word { load }, size, ends });
         } else if let Some(bits) =
             body.constant(transfer.value).filter(|_| format.order == oracle.target().order)
         {
@@ -343,8 +347,8 @@ fn split_word(cx: &mut Context<'_>, copy: &Copy, chunks: &[(u32, Type)], is_prom
                     whole.ty.is_vector() || chunks.iter().any(|chunk| chunk.1.is_float());
                 if is_promoted[0] || (has_floats && can_split(&read)) {
                     replaced_load = Some(load);
-                    let (address, offset) = Code { editor, before: load }.part_of(&read, offset);
-                    editor.ins(load).load(ty, narrow_flags(&read), address, offset)
+                    let address = Code { editor, before: load }.part_of(&read, offset);
+                    editor.load(load, ty, narrow_flags(&read), address)
                 } else {
                     coerce::extract(
                         &mut Code { editor, before: store },
@@ -365,8 +369,8 @@ fn split_word(cx: &mut Context<'_>, copy: &Copy, chunks: &[(u32, Type)], is_prom
     }
     if is_promoted[1] || can_split(&written) {
         for &(offset, value, _) in &parts {
-            let (address, offset) = Code { editor, before: store }.part_of(&written, offset);
-            editor.ins(store).store(narrow_flags(&written), value, address, offset);
+            let address = Code { editor, before: store }.part_of(&written, offset);
+            editor.store(store, narrow_flags(&written), value, address);
         }
         editor.remove(store);
     } else {

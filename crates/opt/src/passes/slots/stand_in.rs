@@ -31,8 +31,8 @@ pub fn copy(editor: &mut Editor<'_>, from: StackSlot, to: StackSlot, before: Ins
     let mut offset = 0;
     while offset < size {
         let ty = coerce::int_of(1 << (size - offset).min(8).ilog2());
-        let word = editor.ins(before).load(ty, flags::plain(false), ends[0], offset as i32);
-        editor.ins(before).store(flags::plain(false), word, ends[1], offset as i32);
+        let word = editor.load(before, ty, flags::plain(false), (ends[0], offset as i32));
+        editor.store(before, flags::plain(false), word, (ends[1], offset as i32));
         offset += ty.bytes();
     }
 }

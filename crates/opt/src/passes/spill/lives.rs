@@ -11,9 +11,8 @@ use core::ops::Range;
 use cranelift_codegen::ir::{Block, Inst, Value};
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
-use memssa_ir::{Edge, Effect, Loop};
+use memssa_ir::{Body, Edge, Effect, Flow, Loop};
 use memssa_ssa::Graph;
-use smallvec::SmallVec;
 
 /// A point in a block.
 #[derive(Clone, Copy, Default)]
@@ -52,6 +51,7 @@ pub struct Segment {
 struct Life {
     defined: Point,
     is_param: bool,
+    is_passed: bool,
     /// The time of its last use that is not listed.
     last_near_use: u32,
     /// One more than the index of its first use, and of its last.
@@ -93,11 +93,14 @@ pub struct Lives {
     /// For each class, whether a loop has too many values anywhere that is not cold.
     is_crowded: SecondaryMap<Loop, [bool; 2]>,
     pending: Vec<Block>,
+    /// Without any, nothing is measured, and all that matters is what lives across a call.
+    has_cycles: bool,
 }
 
 impl Lives {
     /// Says whether there was budget to find out.
     pub fn compute(&mut self, graph: Graph<'_>) -> bool {
+        self.has_cycles = graph.flow.has_cycles();
         self.list_uses(graph);
         self.is_crowded.clear();
         self.segments.clear();
@@ -110,6 +113,9 @@ impl Lives {
         self.calls_by.resize(self.changes.len(), self.calls.len() as u32);
         let mut allowance = graph.budget.spare();
         for at in 0..self.far.len() {
+            if !self.has_cycles && !self.may_be_spared(self.far[at]) {
+                continue;
+            }
             let before = self.segments.len();
             self.find_segments(graph, self.far[at]);
             let calls: usize = self.segments[before..].iter().map(|s| s.calls().len()).sum();
@@ -121,6 +127,16 @@ impl Lives {
         }
         graph.budget.spend(self.segments.len() as u32);
         true
+    }
+
+    /// Whether a call comes between the definition of `value` and its last use, or it may share a
+    /// cell with another.
+    #[inline]
+    fn may_be_spared(&self, value: Value) -> bool {
+        let Life { defined, is_param, is_passed, uses: [_, last], .. } = self.values[value];
+        let last = self.uses[last as usize - 1].at;
+        let is_joined = is_param && defined.time > 1;
+        is_joined || is_passed || self.calls_by[defined.time as usize] < self.calls_by[last.time as usize - 1]
     }
 
     fn list_uses(&mut self, Graph { func, body, flow, .. }: Graph<'_>) {
@@ -155,16 +171,16 @@ impl Lives {
                 time += 1;
                 (at.time, at.depth) = (time, at.depth + 1);
                 for (index, value) in body.operands(func, inst).enumerate() {
-                    if !is_remade(body.producer(value)) || !is_absorbed(body, op, index, value) {
-                        self.note_use(
-                            class(body.ty(value)),
-                            value,
-                            Use { inst, at, passed: None, next: 0 },
-                        );
+                    let producer = body.producer(value);
+                    let takes_register = !is_remade(producer)
+                        || (self.has_cycles && !is_absorbed(body, op, index, producer));
+                    if takes_register {
+                        self.note_use(body, value, Use { inst, at, passed: None, next: 0 });
                     }
                 }
                 if matches!(op.effect, Effect::Call | Effect::Bulk) && !op.opcode.is_return() {
-                    self.calls.push((time, saved_by(body.target(), func, inst)));
+                    let saved = self.has_cycles.then(|| saved_by(body.target(), func, inst));
+                    self.calls.push((time, saved.unwrap_or_default()));
                     at.region = if op.opcode.is_branch() { at.region } else { time };
                 }
                 if op.has_more_results {
@@ -177,8 +193,7 @@ impl Lives {
             if body[inst].opcode.is_call() {
                 // These are not on edges alone: a handler has a context.
                 body.for_each_passed(func, inst, &mut |value| {
-                    self.note_use(
-                        class(body.ty(value)),
+                    self.note_use(body,
                         value,
                         Use { inst, at, passed: None, next: 0 },
                     );
@@ -191,8 +206,7 @@ impl Lives {
                     {
                         let value =
                             body.resolve(argument.as_value().expect("a branch passes values"));
-                        self.note_use(
-                            0,
+                        self.note_use(body,
                             value,
                             Use { inst, at, passed: Some((edge, param)), next: 0 },
                         );
@@ -217,15 +231,19 @@ impl Lives {
     }
 
     #[inline]
-    fn note_use(&mut self, class: usize, value: Value, new: Use) {
+    fn note_use(&mut self, body: &Body, value: Value, new: Use) {
         let life = &mut self.values[value];
         let is_near = (life.defined.block, life.defined.region) == (new.at.block, new.at.region);
         if is_near && new.passed.is_none() && !life.is_param {
-            self.changes[life.last_near_use as usize][class] += 1;
-            self.changes[new.at.time as usize][class] -= 1;
+            if self.has_cycles {
+                let class = class(body.ty(value));
+                self.changes[life.last_near_use as usize][class] += 1;
+                self.changes[new.at.time as usize][class] -= 1;
+            }
             life.last_near_use = new.at.time;
             return;
         }
+        life.is_passed |= new.passed.is_some();
         self.uses.push(new);
         let link = self.uses.len() as u32;
         match core::mem::replace(&mut life.uses[1], link) {
@@ -256,12 +274,15 @@ impl Lives {
         self.values[value].segments = start..self.segments.len() as u32;
         let class = class(body.ty(value));
         for Segment { block, from, to, calls, .. } in &mut self.segments[start as usize..] {
-            self.changes[if *block == home { last_near_use } else { *from } as usize][class] += 1;
-            self.changes[*to as usize][class] -= 1;
             let first = self.calls_by[*from as usize];
             *calls = [first, self.calls_by[*to as usize - 1].max(first)];
-            self.crossings[calls[0] as usize][class] += 1;
-            self.crossings[calls[1] as usize][class] -= 1;
+            if self.has_cycles {
+                let from = if *block == home { last_near_use } else { *from };
+                self.changes[from as usize][class] += 1;
+                self.changes[*to as usize][class] -= 1;
+                self.crossings[calls[0] as usize][class] += 1;
+                self.crossings[calls[1] as usize][class] -= 1;
+            }
         }
     }
 
@@ -399,9 +420,10 @@ impl Lives {
     }
 
     /// The loops round `block`, from the inside, for as long as they have registers of this class for all.
-    pub fn roomy_loops(&self, graph: Graph<'_>, block: Block, class: usize) -> SmallVec<[Loop; 4]> {
-        let loops = core::iter::successors(graph.flow.innermost(block), |&l| graph.flow.outer(l));
-        loops.take(4).take_while(|&this| !self.is_crowded[this][class]).collect()
+    #[inline]
+    pub fn roomy_loops(&self, flow: &Flow, block: Block, class: usize) -> impl Iterator<Item = Loop> {
+        let loops = core::iter::successors(flow.innermost(block), |&l| flow.outer(l));
+        loops.take(4).take_while(move |&this| !self.is_crowded[this][class])
     }
 }
 

@@ -67,7 +67,7 @@ impl Spiller {
         let graph = cx.editor.graph();
         let is_large = cx.survey.insts >= MIN_INSTS && graph.flow.loops().len() > 0;
         // aarch64 saves two registers in one instruction.
-        let spares = cx.survey.calls > 0 && graph.body.target().back_end == BackEnd::X64;
+        let spares = graph.body.call_count() > 0 && graph.body.target().back_end == BackEnd::X64;
         if !(is_large || spares) || !self.lives.compute(graph) {
             return;
         }

@@ -157,7 +157,7 @@ impl Rewriter {
         self.loaded.clear();
         for (value, before) in self.loads.drain(..) {
             let (ty, cell) = (editor.body().ty(value), self.cells[value].expect("it is spilled"));
-            self.loaded.push(editor.ins(before).load(ty, MemFlagsData::trusted(), frame, cell));
+            self.loaded.push(editor.load(before, ty, MemFlagsData::trusted(), (frame, cell)));
         }
         self.users.sort_unstable();
         for uses in self.users.chunk_by(|a, b| a.0 == b.0) {
@@ -179,7 +179,7 @@ impl Rewriter {
         before: Inst,
     ) {
         let cell = self.cells[owner].expect("it is spilled");
-        editor.ins(before).store(MemFlagsData::trusted(), value, frame, cell);
+        editor.store(before, MemFlagsData::trusted(), value, (frame, cell));
     }
 
     /// Every load is in place by now, so each edge reads all that it passes before it writes any.

@@ -51,8 +51,8 @@ impl Webs {
             // Where there are registers, it is better that a value stays in one.
             let may_share = |value| {
                 lives
-                    .roomy_loops(graph, body.home(value).unwrap(), class(body.ty(value)))
-                    .is_empty()
+                    .roomy_loops(graph.flow, body.home(value).unwrap(), class(body.ty(value)))
+                    .next().is_none()
             };
             let mut next = start;
             while let Some(&member) = self.members.get(next).filter(|&&member| may_share(member)) {
@@ -162,9 +162,9 @@ impl Webs {
         };
         for used in lives.uses(value).filter(|used| !is_idle(used)) {
             let block = used.at.block.unwrap();
-            let loops = lives.roomy_loops(graph, block, class(body.ty(value)));
+            let loops = lives.roomy_loops(flow, block, class(body.ty(value)));
             let outermost =
-                loops.into_iter().take_while(|&l| !flow.contains(l, defined.block.unwrap())).last();
+                loops.take_while(|&l| !flow.contains(l, defined.block.unwrap())).last();
             let at = outermost
                 .and_then(|l| flow.idom(flow.header(l)))
                 .map_or(used.at, |idom| lives.bottom(idom));

@@ -24,7 +24,7 @@ use crate::edit::chunks::Chunks;
 use crate::edit::emit::{Code, Emit};
 use crate::edit::{chunks, coerce, emit};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Endianness, Function, Inst, InstBuilder, Opcode, Type, Value, types};
+use cranelift_codegen::ir::{Endianness, Function, Inst, Opcode, Type, Value, types};
 use cranelift_entity::SecondaryMap;
 use memssa_ir::flags::Change;
 use memssa_ir::{BulkKind, Effect, Target, Transfer, flags};
@@ -48,9 +48,9 @@ pub struct Widener {
 
 impl Widener {
     pub fn run(&mut self, cx: &mut Context<'_>) {
-        if cx.editor.target().order != Endianness::Little
-            || (cx.survey.stores < 2 && cx.survey.loads < 2 && !cx.survey.has_libcalls)
-        {
+        let body = cx.editor.body();
+        let has_pair = body.count(Effect::Store).max(body.count(Effect::Load)) >= 2;
+        if body.target().order != Endianness::Little || !(has_pair || body.has(Effect::Bulk)) {
             return;
         }
         cx.editor.require_flow();
@@ -196,12 +196,8 @@ impl Widener {
             }
         };
         cx.log.note(second, Note::Rewritten(counter));
-        let merged = cx.editor.ins(later).store(
-            flags::surviving(low.flags, Change::Regrouped),
-            value,
-            low.address,
-            low.offset,
-        );
+        let flags = flags::surviving(low.flags, Change::Regrouped);
+        let merged = cx.editor.store(later, flags, value, (low.address, low.offset));
         [first, second].into_iter().for_each(|store| cx.editor.remove(store));
         Some(merged)
     }
@@ -234,12 +230,8 @@ impl Widener {
     fn merge_loads(&mut self, editor: &mut Editor<'_>, loads: [Inst; 2], ty: Type) -> Value {
         let low = editor.body().transfer(loads[0]);
         let later = later_of(editor.func(), loads[0], loads[1]);
-        let value = editor.ins(later).load(
-            ty,
-            flags::surviving(low.flags, Change::Regrouped),
-            low.address,
-            low.offset,
-        );
+        let flags = flags::surviving(low.flags, Change::Regrouped);
+        let value = editor.load(later, ty, flags, (low.address, low.offset));
         self.stretches[editor.func().dfg.value_def(value).unwrap_inst()] = self.stretches[later];
         loads.into_iter().for_each(|load| editor.remove(load));
         value
