@@ -59,7 +59,8 @@ pub fn group(
     if members.len() > MAX_GROUP {
         members.iter().for_each(|member| record(facts, member, None));
         for member in members {
-            let found = pipeline.infer(member.func, &options.environment(target, facts, member.facts));
+            let found =
+                pipeline.infer(member.func, &options.environment(target, facts, member.facts));
             record(facts, member, Some(&found));
         }
         return;

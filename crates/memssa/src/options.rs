@@ -38,12 +38,7 @@ impl Options {
         module: &'a Facts,
         function: &'a FunctionFacts,
     ) -> Environment<'a> {
-        Environment {
-            target,
-            module,
-            function,
-            distinct_symbols: self.distinct_symbols,
-        }
+        Environment { target, module, function, distinct_symbols: self.distinct_symbols }
     }
 
     /// Whether bodies are kept, and inlined.

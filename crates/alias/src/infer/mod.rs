@@ -33,7 +33,13 @@ pub struct Inference {
 impl Inference {
     /// Sums up `func`. A scan meets each definition before its uses, so only what a retreating edge
     /// passes can call for another.
-    pub fn run(&mut self, func: &Function, body: &Body, flow: &Flow, facts: &FunctionFacts) -> Behaviour {
+    pub fn run(
+        &mut self,
+        func: &Function,
+        body: &Body,
+        flow: &Flow,
+        facts: &FunctionFacts,
+    ) -> Behaviour {
         let (effects, has_own_regions) = (body.effects(), function_tables(facts).names_regions());
         let unknown = || Behaviour { returns_twice: effects.returns_twice(), ..Behaviour::UNKNOWN };
         let Some((&entry, others)) = flow.order().split_first() else { return Behaviour::UNKNOWN };
@@ -42,7 +48,8 @@ impl Inference {
         let mut pointers = 0;
         for (index, &param) in func.dfg.block_params(entry).iter().enumerate().take(TRACKED) {
             if body.ty(param) == effects.target().pointer {
-                self.provenances[param.index()] = Provenance { sources: 1 << index, offset: Some(0) };
+                self.provenances[param.index()] =
+                    Provenance { sources: 1 << index, offset: Some(0) };
                 pointers |= 1 << index;
             }
         }

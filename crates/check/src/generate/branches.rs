@@ -70,10 +70,17 @@ impl Body<'_, '_, '_> {
         if !self.can_nest() {
             return;
         }
-        let selector = if self.dice.percent(15) { self.constant(I32) } else { self.masked(I32, 3) };
+        // `layout` leaves only a large table as it is.
+        let cases = self.dice.pick(&[4, 4, 16]);
+        let selector = if self.dice.percent(15) {
+            self.constant(I32)
+        } else {
+            self.masked(I32, cases as i64 - 1)
+        };
         self.recent.push(selector);
         let blocks = [(); 4].map(|()| self.b.create_block());
-        let targets: Vec<_> = (0..=self.dice.up_to(4)).map(|_| self.dice.pick(&blocks)).collect();
+        let targets: Vec<_> =
+            (0..=self.dice.up_to(cases)).map(|_| self.dice.pick(&blocks)).collect();
         let edges: Vec<_> = targets.iter().map(|&to| self.b.func.dfg.block_call(to, &[])).collect();
         let table = self.b.create_jump_table(JumpTableData::new(edges[0], &edges[1..]));
         self.b.ins().br_table(selector, table);

@@ -91,6 +91,7 @@ counters! {
     InvertedBranch "layout.inverted" Rewrite,
     Flattened "layout.select" Rewrite,
     TableGuard "layout.table-guard" Rewrite,
+    SmallTable "layout.small-table" Rewrite,
     Selected "place.selected" Rewrite,
     Hidden "place.hidden" Rewrite,
     Remade "place.remade" Rewrite,

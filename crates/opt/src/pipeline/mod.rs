@@ -117,7 +117,12 @@ impl Pipeline {
                 observer,
             )?
         {
-            self.restart(func, Environment { function: facts.insert(new), ..env }, settings, observer)?;
+            self.restart(
+                func,
+                Environment { function: facts.insert(new), ..env },
+                settings,
+                observer,
+            )?;
         }
         // `shield` hides the regions, so whatever needs them comes first.
         if let Some(notes) = self.log.notes.take().filter(|_| !self.remarks.is_empty()) {
@@ -162,13 +167,7 @@ impl Pipeline {
         if !self.is_trivial {
             // What finishes a function asks nothing about memory.
             Editor::new(func, &mut self.analysis, env).batch();
-            self.run(
-                func,
-                env,
-                settings,
-                &mut settings.passes.halves().1.iter(),
-                observer,
-            )?;
+            self.run(func, env, settings, &mut settings.passes.halves().1.iter(), observer)?;
             let (mut cx, buffers, is_prepared) = self.context(func, env, settings);
             release(&mut cx, buffers, is_prepared);
         }

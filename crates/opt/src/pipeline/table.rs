@@ -193,10 +193,12 @@ impl FromIterator<Pass> for Passes {
         // A pass that asks about memory would take a spilled difference of pointers for an index.
         let mut after_spill = rows.clone().skip_while(|row| row.pass != Pass::Spill);
         let may_spill = !after_spill.any(|row| matches!(row.role, Optimises | Inlines));
-        let mut schedule: Vec<_> = rows.filter(|row| may_spill || row.pass != Pass::Spill).collect();
+        let mut schedule: Vec<_> =
+            rows.filter(|row| may_spill || row.pass != Pass::Spill).collect();
         // Finishing starts at the first `shield`, or the end, less the finishing passes just before.
         let shield = schedule.iter().position(|row| row.role == Shields).unwrap_or(schedule.len());
-        let honest = schedule[..shield].iter().rposition(|row| row.role != Finishes).map_or(0, |at| at + 1);
+        let honest =
+            schedule[..shield].iter().rposition(|row| row.role != Finishes).map_or(0, |at| at + 1);
         let finishing = schedule.split_off(honest);
         schedule.extend(finishing.into_iter().filter(|row| row.role != Inlines));
         Self { inlines: list.contains(&Pass::Inline), list, schedule, honest }

@@ -7,7 +7,9 @@ use super::{Editor, copy_srcloc};
 use crate::graph::classify;
 use crate::{Access, Analysis, Kind, MemorySsa};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value};
+use cranelift_codegen::ir::{
+    Block, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value,
+};
 use memssa_ir::Effect;
 use memssa_ir::Flow;
 use smallvec::{SmallVec, smallvec};

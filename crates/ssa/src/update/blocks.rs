@@ -76,6 +76,21 @@ impl Editor<'_> {
         block
     }
 
+    /// Puts a new block, as cold as `from`, into its successor `index`, to hold a further branch.
+    pub fn extend_edge(&mut self, from: Block, index: usize) -> Block {
+        let call = branches(self.func, from)[index];
+        let pool = &self.func.dfg.value_lists;
+        let (to, arguments): (_, Arguments) = (call.block(pool), call.args(pool).collect());
+        let block = self.func.dfg.make_block();
+        self.func.layout.insert_block_after(block, from);
+        if self.func.layout.is_cold(from) {
+            self.func.layout.set_cold(block);
+        }
+        self.append_jump(block, to, &arguments, self.terminator(from));
+        self.redirect_edge(from, index, block, &[]);
+        block
+    }
+
     /// Sends several edges that reach one block through a new block, such as a loop's preheader.
     pub fn gather_edges(&mut self, edges: &[(Block, usize)]) -> Block {
         let (first, index) = edges[0];

@@ -79,7 +79,10 @@ impl Eliminator {
                 Step::Enter(block) => self.enter(cx, numbering, block),
                 // One that is merged without a mid-end to follow would only have to be made again.
                 Step::Constant { inst, result, number } => match self.get(number) {
-                    Some(value) if numbering.table.target.has_mid_end && cx.log.allow(Counter::RedundantValue) => {
+                    Some(value)
+                        if numbering.table.target.has_mid_end
+                            && cx.log.allow(Counter::RedundantValue) =>
+                    {
                         cx.editor.replace(inst, &[value])
                     }
                     _ => self.offer(number, result),

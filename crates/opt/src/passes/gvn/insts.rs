@@ -45,7 +45,8 @@ impl Numberer<'_> {
                 (number, Step::Results(inst, Some(Counter::RedundantValue)))
             }
             (Effect::Load, Some(result)) => {
-                let is_constant = matches!(op.form, Form::Transfer { flags, .. } if flags::is_constant(flags));
+                let is_constant =
+                    matches!(op.form, Form::Transfer { flags, .. } if flags::is_constant(flags));
                 let constant = is_constant.then(|| self.number_operation(inst, result)).flatten();
                 let (number, content) = if constant.is_none() {
                     self.number_load(inst).unzip()

@@ -33,6 +33,12 @@ impl Diamond {
     pub fn find(graph: Graph<'_>, head: Block) -> Option<Self> {
         let Graph { func, body, flow, .. } = graph;
         let Form::Brif(targets) = body[body.terminator(head)].form else { return None };
+        // Only floats can pay on x86-64.
+        if body.target().back_end == BackEnd::X64
+            && body.producer(condition(graph, head)).opcode != Opcode::Fcmp
+        {
+            return None;
+        }
         let mut ends = flow.successors(head).map(|edge| past_arm(graph, edge).unwrap_or(edge));
         let ends = [ends.next()?, ends.next()?];
         let join = flow.target(ends[0]);

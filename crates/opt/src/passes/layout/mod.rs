@@ -4,18 +4,20 @@
 //! how deep a loop is from that order. So this pass:
 //!
 //! - turns [`diamonds`] into `select`s, and drops the tests in front of [`tables`];
+//! - turns small [`switches`] into a few tests;
 //! - turns a branch to a block that only traps into a `trapz` or a `trapnz`;
 //! - marks as cold each handler, and each block that only cold ones lead to or that leads only to them;
 //! - makes a branch's way out of a loop its first successor, which Cranelift puts last; or its way
 //!   round, which then takes one jump.
 //!
 //! **Soundness.** What a diamond's arms compute has no effect, so both may run. A table whose default is where
-//! its guard went sends each index to the same place. A conditional trap is the branch and the trap, with the trap's code and source
+//! its guard went sends each index to the same place, and so does a search of its ranges. A conditional trap is the branch and the trap, with the trap's code and source
 //! location. A branch whose successors are exchanged tests the opposite. Coldness is only a hint.
 //!
-//! **Termination and cost.** Six walks over the blocks, which read only a few instructions of each.
+//! **Termination and cost.** Seven walks over the blocks, which read only a few instructions of each.
 
 mod diamonds;
+mod switches;
 mod tables;
 
 use crate::context::{Context, Counter};
@@ -27,6 +29,7 @@ use cranelift_entity::SecondaryMap;
 use diamonds::Diamond;
 use memssa_ir::{BackEnd, Edge, Form, is_word};
 use memssa_ssa::{Editor, Graph};
+use switches::Switch;
 use tables::Guard;
 
 #[derive(Default)]
@@ -37,6 +40,7 @@ pub struct Layout {
     is_cold: SecondaryMap<Block, bool>,
     diamonds: Vec<Diamond>,
     table_guards: Vec<Guard>,
+    switches: Vec<Switch>,
 }
 
 impl Layout {
@@ -46,6 +50,7 @@ impl Layout {
         }
         cx.editor.require_flow();
         self.remove_branches(cx);
+        self.lower_small_tables(cx);
         self.make_conditional_traps(cx);
         self.mark_cold_blocks(cx);
         for position in 0..cx.editor.flow().order().len() {
@@ -61,8 +66,11 @@ impl Layout {
     fn remove_branches(&mut self, cx: &mut Context<'_>) {
         let graph = cx.editor.graph();
         for &block in graph.flow.order() {
-            self.diamonds.extend(Diamond::find(graph, block));
-            self.table_guards.extend(Guard::find(graph, block));
+            match graph.body[graph.body.terminator(block)].opcode {
+                Opcode::Brif => self.diamonds.extend(Diamond::find(graph, block)),
+                Opcode::BrTable => self.table_guards.extend(Guard::find(graph, block)),
+                _ => {}
+            }
         }
         if self.diamonds.is_empty() && self.table_guards.is_empty() {
             return;
@@ -72,6 +80,16 @@ impl Layout {
         cx.editor.remove_unreachable_blocks();
         straighten(cx);
         cx.editor.require_flow();
+    }
+
+    fn lower_small_tables(&mut self, cx: &mut Context<'_>) {
+        let graph = cx.editor.graph();
+        if !graph.func.dfg.jump_tables.is_empty() {
+            let heads = graph.flow.order().iter();
+            self.switches.extend(heads.filter_map(|&head| Switch::find(graph, head)));
+            self.switches.drain(..).for_each(|switch| switch.lower(cx));
+            cx.editor.require_flow();
+        }
     }
 
     fn make_conditional_traps(&mut self, cx: &mut Context<'_>) {

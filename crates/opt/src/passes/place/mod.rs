@@ -1,7 +1,7 @@
 //! `place`: gives each pure instruction the form and the place in which the back end makes the best
 //! of it. It does nothing if Cranelift's own mid-end is to run, since that places them all again.
 //!
-//! One walk forwards [`select`]s forms that lower well: extending loads, offsets, plain tests. One
+//! One walk forwards [`select`]s forms that lower well: extending loads, offsets, plain tests, no [`casts`]. One
 //! walk backwards meets each instruction after all its users, and [`schedule`]s it: to [`hoist`] out
 //! of a loop if a register allows, else to [`sink`] to its first use. [`constants`] are made again
 //! where they are needed.
@@ -13,6 +13,7 @@
 //! **Termination and cost.** Each instruction is visited once in each of three walks, and once more for each
 //! loop that it leaves, which the budget pays for. Every search of the dominator tree is bounded.
 
+mod casts;
 mod constants;
 mod hoist;
 mod schedule;

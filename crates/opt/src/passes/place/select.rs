@@ -1,5 +1,6 @@
 //! Chooses, among ways to write an instruction, one that lowers well.
 
+use super::casts::{load_as_float, store_uncast};
 use crate::context::{Context, Counter};
 use crate::edit::divide::divide;
 use crate::edit::emit::Code;
@@ -21,7 +22,12 @@ fn improve(cx: &mut Context<'_>, inst: Inst) {
     use Opcode::*;
     let op = &cx.editor.body()[inst];
     match (op.opcode, op.effect) {
+        (Store, Effect::Store) => {
+            store_uncast(cx, inst);
+            fold_offset(cx, inst)
+        }
         (_, Effect::Load | Effect::Store) => fold_offset(cx, inst),
+        (Bitcast, _) => load_as_float(cx, inst),
         (Uextend | Sextend, _) => extend_load(cx, inst),
         (Brif | Select | Trapz | Trapnz, _) => test_directly(cx, inst),
         (Iadd, _) => fold_into_slot(cx, inst),

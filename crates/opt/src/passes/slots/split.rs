@@ -167,7 +167,8 @@ impl Splitter {
         let load = body.def(value).inst()?;
         let is_plain = body[load].opcode == Opcode::Load
             && (body[load].effect, body[store].effect) == (Effect::Load, Effect::Store);
-        let pair = is_plain.then(|| [(load, body.transfer(load)), (store, body.transfer(store))])?;
+        let pair =
+            is_plain.then(|| [(load, body.transfer(load)), (store, body.transfer(store))])?;
         let ty = body.ty(value);
         let is_bytes = ty.is_int() || (ty == types::I8X16 && oracle.target().vectors);
         (is_bytes && pair.iter().all(|(_, half)| half.format.order == oracle.target().order))

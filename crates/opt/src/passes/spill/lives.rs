@@ -136,7 +136,9 @@ impl Lives {
         let Life { defined, is_param, is_passed, uses: [_, last], .. } = self.values[value];
         let last = self.uses[last as usize - 1].at;
         let is_joined = is_param && defined.time > 1;
-        is_joined || is_passed || self.calls_by[defined.time as usize] < self.calls_by[last.time as usize - 1]
+        is_joined
+            || is_passed
+            || self.calls_by[defined.time as usize] < self.calls_by[last.time as usize - 1]
     }
 
     fn list_uses(&mut self, Graph { func, body, flow, .. }: Graph<'_>) {
@@ -193,10 +195,7 @@ impl Lives {
             if body[inst].opcode.is_call() {
                 // These are not on edges alone: a handler has a context.
                 body.for_each_passed(func, inst, &mut |value| {
-                    self.note_use(body,
-                        value,
-                        Use { inst, at, passed: None, next: 0 },
-                    );
+                    self.note_use(body, value, Use { inst, at, passed: None, next: 0 });
                 });
             } else if body.may_pass_values(&body[inst]) {
                 for edge in flow.successors(block) {
@@ -206,7 +205,8 @@ impl Lives {
                     {
                         let value =
                             body.resolve(argument.as_value().expect("a branch passes values"));
-                        self.note_use(body,
+                        self.note_use(
+                            body,
                             value,
                             Use { inst, at, passed: Some((edge, param)), next: 0 },
                         );
@@ -421,7 +421,12 @@ impl Lives {
 
     /// The loops round `block`, from the inside, for as long as they have registers of this class for all.
     #[inline]
-    pub fn roomy_loops(&self, flow: &Flow, block: Block, class: usize) -> impl Iterator<Item = Loop> {
+    pub fn roomy_loops(
+        &self,
+        flow: &Flow,
+        block: Block,
+        class: usize,
+    ) -> impl Iterator<Item = Loop> {
         let loops = core::iter::successors(flow.innermost(block), |&l| flow.outer(l));
         loops.take(4).take_while(move |&this| !self.is_crowded[this][class])
     }

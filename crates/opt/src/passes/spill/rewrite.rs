@@ -2,6 +2,7 @@
 
 use super::lives::Lives;
 use super::webs::{Source, Webs, argument};
+use crate::cost::absorption::takes_memory;
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
@@ -9,7 +10,7 @@ use cranelift_codegen::ir::{
     Block, Inst, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Value, ValueDef,
 };
 use cranelift_entity::SecondaryMap;
-use memssa_ir::{Edge, Form};
+use memssa_ir::{Edge, Effect, Form, Map, recycle};
 use memssa_ssa::{Editor, Graph};
 
 /// A store on an edge, of what it passes to a parameter.
@@ -30,6 +31,8 @@ pub struct Rewriter {
     /// Each user, the value that it uses, and which load takes that value's place.
     users: Vec<(Inst, Value, usize)>,
     stores: Vec<EdgeStore>,
+    /// For each user that may fold a load, the copy of the frame's address that it has for itself.
+    addresses: Map<Inst, Value>,
     /// The latest web that is live where each block starts, plus one.
     entered_by: SecondaryMap<Block, usize>,
 }
@@ -65,7 +68,15 @@ impl Rewriter {
                 }
                 _ => body.home(value).map(|block| body.first(block)),
             };
-            self.store(editor, frame, value, value, before.expect("a terminator has no results"));
+            // An update in place needs one address for its load and its store.
+            let own = body.def(value).inst().and_then(|inst| self.addresses.get(&inst).copied());
+            self.store(
+                editor,
+                own.unwrap_or(frame),
+                value,
+                value,
+                before.expect("a terminator has no results"),
+            );
         }
         self.store_on_edges(editor, lives, frame);
     }
@@ -155,9 +166,23 @@ impl Rewriter {
 
     fn load(&mut self, editor: &mut Editor<'_>, frame: Value) {
         self.loaded.clear();
+        recycle(&mut self.addresses);
+        let original = editor.body().def(frame).unwrap_inst();
         for (value, before) in self.loads.drain(..) {
             let (ty, cell) = (editor.body().ty(value), self.cells[value].expect("it is spilled"));
-            self.loaded.push(editor.load(before, ty, MemFlagsData::trusted(), (frame, cell)));
+            let user = &editor.body()[before];
+            // A folded load needs its address in a register, which must not be held from the entry.
+            let may_fold = takes_memory(editor.body(), user)
+                && user.effect != Effect::Branch
+                && ty.bits() >= 32;
+            let address = match may_fold {
+                true => *self
+                    .addresses
+                    .entry(before)
+                    .or_insert_with(|| editor.repeat_before(original, before)),
+                false => frame,
+            };
+            self.loaded.push(editor.load(before, ty, MemFlagsData::trusted(), (address, cell)));
         }
         self.users.sort_unstable();
         for uses in self.users.chunk_by(|a, b| a.0 == b.0) {

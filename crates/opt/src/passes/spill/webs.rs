@@ -5,7 +5,7 @@ use crate::cost::frequency::{Frequencies, chance};
 use crate::cost::pressure::{class, is_remade};
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::ir::{Block, Opcode, Value, types};
+use cranelift_codegen::ir::{ArgumentPurpose, Block, Opcode, Value, types};
 use cranelift_entity::SecondaryMap;
 use memssa_ir::Edge;
 use memssa_ssa::Graph;
@@ -52,7 +52,8 @@ impl Webs {
             let may_share = |value| {
                 lives
                     .roomy_loops(graph.flow, body.home(value).unwrap(), class(body.ty(value)))
-                    .next().is_none()
+                    .next()
+                    .is_none()
             };
             let mut next = start;
             while let Some(&member) = self.members.get(next).filter(|&&member| may_share(member)) {
@@ -109,7 +110,7 @@ impl Webs {
         self.web_of[a] == self.web_of[b]
     }
 
-    /// How many loads and stores would run if `web` were spilled.
+    /// How many loads and stores would run if `web` were spilled. With no load, that frees nothing.
     pub fn cost(
         &self,
         graph: Graph<'_>,
@@ -117,7 +118,7 @@ impl Webs {
         frequencies: &Frequencies,
         web: usize,
     ) -> f32 {
-        let mut total = 0.0;
+        let (mut total, mut is_loaded) = (0.0, false);
         for &value in self.members(web) {
             if !lives.is_stored_on_edges(graph, value) {
                 total += frequencies[lives.defined(value).block.unwrap()];
@@ -133,10 +134,11 @@ impl Webs {
                     let opcode = graph.body[used.inst].opcode;
                     let share = if opcode.is_call() || opcode.is_return() { 0.5 } else { 1.0 };
                     total += share * frequencies[at.block.unwrap()];
+                    is_loaded = true;
                 }
             });
         }
-        total
+        if is_loaded { total } else { f32::INFINITY }
     }
 
     /// Says where each use of `value` would get it, if it were spilled.
@@ -163,8 +165,7 @@ impl Webs {
         for used in lives.uses(value).filter(|used| !is_idle(used)) {
             let block = used.at.block.unwrap();
             let loops = lives.roomy_loops(flow, block, class(body.ty(value)));
-            let outermost =
-                loops.take_while(|&l| !flow.contains(l, defined.block.unwrap())).last();
+            let outermost = loops.take_while(|&l| !flow.contains(l, defined.block.unwrap())).last();
             let at = outermost
                 .and_then(|l| flow.idom(flow.header(l)))
                 .map_or(used.at, |idom| lives.bottom(idom));
@@ -191,12 +192,16 @@ impl Webs {
     }
 }
 
-fn can_spill(Graph { body, .. }: Graph<'_>, value: Value) -> bool {
+fn can_spill(Graph { func, body, .. }: Graph<'_>, value: Value) -> bool {
+    // The back end returns this one itself, and so keeps it in any case.
+    let is_result = body.is_argument(value)
+        && func.signature.params[body.def(value).num()].purpose == ArgumentPurpose::StructReturn;
     let (ty, producer, target) = (body.ty(value), body.producer(value), body.target());
     // Each test makes a comparison again. Some operations on a `splat` lower only as scalars.
     let takes_register = !is_remade(producer)
         && !matches!(producer.opcode, Opcode::Icmp | Opcode::Fcmp | Opcode::Splat);
     takes_register
+        && !is_result
         && ty != types::I128
         && target.lowers(Opcode::Load, ty)
         && !target.needs_users(body, producer)
