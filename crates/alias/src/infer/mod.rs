@@ -111,7 +111,7 @@ struct Scan<'a> {
     unbounded: u16,
     /// Some access is at a variable offset from an argument or a slot.
     indexes: bool,
-    /// Some address is subtracted, so that such an access might be anywhere: `p + (q - p)`.
+    /// Some address may be subtracted, here or by a callee, so that such an access might be anywhere: `p + (q - p)`.
     subtracts: bool,
     settled: bool,
 }
@@ -167,7 +167,7 @@ impl Scan<'_> {
                 return body.for_each_use(func, inst, |value| self.capture(value));
             }
         };
-        if let Some(value) = op.only_result() {
+        if let Some(value) = op.result.expand() {
             self.provenances[value.index()] = result;
         }
     }
@@ -234,13 +234,16 @@ impl Scan<'_> {
             |value| body.constant(value).is_some_and(|bits| signed(bits, body.ty(value)) < 0);
         let negates = match op.opcode {
             Opcode::Isub | Opcode::Ineg | Opcode::Bnot => true,
+            Opcode::UsubOverflow | Opcode::SsubOverflow => true,
+            Opcode::UsubOverflowBin | Opcode::SsubOverflowBin => true,
             Opcode::Imul | Opcode::Bxor => body.operands(self.func, inst).any(is_negative),
             _ => false,
         };
         for value in body.operands(self.func, inst) {
             let provenance = self.provenance(value);
             self.captured |= provenance.arguments();
-            self.subtracts |= negates && !provenance.is_only_foreign();
+            // What comes of it is no longer followed, and may yet be negated.
+            self.subtracts |= op.opcode != Opcode::Icmp && !provenance.is_only_foreign();
         }
         if negates { Provenance::NEGATED } else { Provenance::FOREIGN }
     }
@@ -318,6 +321,7 @@ impl Scan<'_> {
         if op.opcode.is_branch() {
             body.for_each_passed(func, call, &mut |value| self.capture(value));
         }
+        let may_measure = op.opcode.is_branch() || op.result.is_some();
         for (index, argument) in body.arguments(func, call).enumerate() {
             let provenance = self.provenance(argument);
             let Behaviour { reads, writes, .. } = &self.found;
@@ -328,6 +332,8 @@ impl Scan<'_> {
             }
             self.captured |=
                 if callee.captures.contains(index) { provenance.arguments() } else { 0 };
+            self.subtracts |=
+                may_measure && callee.captures.contains(index) && !provenance.is_only_foreign();
             self.compared |=
                 if callee.needs_address.contains(index) { provenance.arguments() } else { 0 };
             if body.ty(argument) == body.target().pointer {

@@ -225,6 +225,7 @@ impl Body<'_, '_, '_> {
                     if spelling == 3 { ins.bnot(low) } else { ins.bxor_imm_s(low, -1) };
                 self.b.ins().iadd_imm_s(complement, 1)
             }
+            5 => return self.b.ins().usub_overflow(high, low).0,
             _ => return self.b.ins().isub(high, low),
         };
         self.b.ins().iadd(high, negated)
