@@ -54,6 +54,9 @@ pub fn cost(graph: Graph<'_>, block: Block, limit: usize, with_effects: bool) ->
         let is_allowed = match op.effect {
             // The copies of a value meet in a parameter.
             _ if oracle.target().needs_users(body, op) => false,
+            _ if op.result.expand().is_some_and(|result| body.ty(result).is_dynamic_vector()) => {
+                false
+            }
             Effect::Pure | Effect::Branch => true,
             Effect::Trap | Effect::Load | Effect::Store => with_effects,
             _ => false,

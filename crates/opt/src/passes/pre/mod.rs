@@ -74,8 +74,13 @@ impl Pre {
         self.loads.clear();
         self.loads.extend(uses.filter(|&inst| body[inst].effect == Effect::Load));
 
+        let scans = graph.oracle.escapes.scans();
         for at in 0..self.loads.len() {
             let (graph, walker) = cx.editor.memory();
+            // A new address has let a slot escape, so the locations found above are out of date.
+            if graph.oracle.escapes.scans() != scans {
+                break;
+            }
             let Some(source) = self.search.plan(graph, walker, self.loads[at]) else { continue };
             let counter = if self.search.insertions.is_empty() {
                 Counter::JoinedLoad

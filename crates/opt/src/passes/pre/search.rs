@@ -174,7 +174,9 @@ impl Search {
                     Passed::Once
                 }
             };
-            bytes += growth::argument(graph, edge, passed);
+            let is_chosen = matches!(self.resolve(source), Source::Choice(_));
+            bytes +=
+                growth::argument(graph, edge, passed) + usize::from(is_chosen) * growth::OPERATION;
         }
         bytes
     }
@@ -378,6 +380,10 @@ impl Search {
             self.upwards(graph, walker, wanted, (from, ssa.last(from)), chosen, false)
         };
         let sources = [source_if(yes)?, source_if(no)?];
+        // A choice is made again wherever it is used, so choices of choices would multiply.
+        if sources.iter().any(|&source| matches!(self.resolve(source), Source::Choice(_))) {
+            return None;
+        }
         self.choices.push((condition, sources, from));
         Some(Source::Choice(self.choices.len() - 1))
     }
