@@ -1,8 +1,9 @@
 //! Whatever a back end compiles before memssa, it must compile after.
 
 use crate::{Finding, Program};
+use cranelift_codegen::ir::{ExternalName, Function, InstructionData, Opcode};
 use cranelift_codegen::settings::OptLevel;
-use cranelift_codegen::verify_function;
+use cranelift_codegen::{Context, verify_function};
 use memssa::{Optimizer, Options};
 use memssa_clif::BackEnd;
 use memssa_native::catch_panic;
@@ -18,7 +19,7 @@ pub(crate) fn in_turn(turn: u64, period: usize) -> Option<&'static BackEnd> {
 
 impl Program {
     /// Prepares for `level` each function that `back_end` compiles as written, and compiles it again.
-    /// Says how many there were. `shield` runs last, whatever the options say.
+    /// Says how many there were. Each may inline those before it. `shield` runs last, whatever the options say.
     pub fn check_back_end(
         &self,
         back_end: &BackEnd,
@@ -34,16 +35,43 @@ impl Program {
             if !is_valid || back_end.compiles(before).is_err() {
                 continue;
             }
-            let mut after = before.clone();
+            let mut after = Context::for_function(before.clone());
             catch_panic(|| {
-                optimizer.run_function(&mut after, isa, facts).map_err(|e| e.to_string())
+                let stats = optimizer.run_and_learn(&before.name, &mut after, isa, facts);
+                stats.map_err(|e| e.to_string())
             })
             .flatten()
             .map_err(|cause| format!("for {}, memssa fails: {cause}", back_end.name()))
-            .and_then(|_| back_end.still_compiles(before, &after))
+            .and_then(|_| back_end.still_compiles(before, &after.func))
+            .and_then(|()| self.calls_same_hosts(back_end, &after.func))
             .map_err(Finding::failure)?;
             compiled += 1;
         }
         Ok(compiled)
     }
+
+    /// On Pulley, whatever `after` calls in the host, some function did before.
+    fn calls_same_hosts(&self, back_end: &BackEnd, after: &Function) -> Result<(), String> {
+        let known: Vec<_> = self.functions.iter().flat_map(far_callees).collect();
+        let new = far_callees(after).find(|callee| !known.contains(callee));
+        match new.filter(|_| back_end.name().starts_with("pulley")) {
+            Some(callee) => {
+                Err(format!("on Pulley, {} now calls {callee} in the host", after.name))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The callees that are not `colocated`, of the direct calls that come back, libcalls aside.
+fn far_callees(func: &Function) -> impl Iterator<Item = String> {
+    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    let callees = insts.filter_map(|inst| match func.dfg.insts[inst] {
+        InstructionData::Call { opcode: Opcode::Call, func_ref, .. }
+        | InstructionData::TryCall { func_ref, .. } => Some(&func.dfg.ext_funcs[func_ref]),
+        _ => None,
+    });
+    let far = callees
+        .filter(|callee| !callee.colocated && !matches!(callee.name, ExternalName::LibCall(_)));
+    far.map(|callee| callee.name.display(Some(&func.params)).to_string())
 }

@@ -107,6 +107,12 @@ impl Target {
         }
     }
 
+    /// Whether a direct call that comes back, to a callee that is not `colocated`, leaves the
+    /// bytecode for the host. Any other call is to bytecode.
+    pub fn calls_host_if_far(&self) -> bool {
+        self.back_end == BackEnd::Pulley
+    }
+
     /// Reduces an offset modulo the pointer width, keeping its sign.
     #[inline]
     pub fn wrap(&self, offset: i64) -> i64 {

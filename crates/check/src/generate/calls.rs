@@ -46,6 +46,7 @@ impl Body<'_, '_, '_> {
         }
         let callee = &self.plan.callees[number];
         let data = import(self.b.func, ExternalName::testcase(&callee.name), callee.signature());
+        let data = ExtFuncData { colocated: !callee.external && self.dice.percent(50), ..data };
         let (signature, reference) = (data.signature, self.b.import_function(data));
         let facts = self.facts_about(number);
         if callee.external || callee.replaceable || self.dice.percent(30) {

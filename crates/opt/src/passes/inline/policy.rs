@@ -5,7 +5,8 @@ use crate::context::{Context, Counter, Level, Note};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
-    ExceptionTable, ExceptionTableItem, FuncRef, Function, Inst, Signature, SourceLoc,
+    ExceptionTable, ExceptionTableItem, FuncRef, Function, Inst, InstructionData, Opcode,
+    Signature, SourceLoc,
 };
 use memssa_ir::facts::{
     Inlinable, Inlining, NameRef, Refusal, declared, function_tables, module_tables,
@@ -163,7 +164,7 @@ fn wish(
 
 /// Checks that `body` can stand where `call` does, and gives the size of the call's handlers.
 fn check_fit(
-    Graph { func, .. }: Graph<'_>,
+    Graph { func, body: caller, .. }: Graph<'_>,
     call: Inst,
     body: &Inlinable,
 ) -> Result<usize, Refusal> {
@@ -171,6 +172,13 @@ fn check_fit(
     let signature = &dfg.signatures[dfg.call_signature(call).expect("a call has a signature")];
     if *signature != body.func.signature {
         return Err("its callee has another signature");
+    }
+    let is_far_tail_call = |&inner: &Inst| matches!(theirs.insts[inner], InstructionData::Call { opcode: Opcode::ReturnCall, func_ref, .. } if !theirs.ext_funcs[func_ref].colocated);
+    if caller.target().calls_host_if_far()
+        && !caller[call].opcode.is_return()
+        && body.calls.iter().any(is_far_tail_call)
+    {
+        return Err("a tail call in its callee would become a call to the host");
     }
     // Locations count from the caller's first, and the one just before that would mean "none".
     let (ours, base) = (func.params.base_srcloc(), body.func.params.base_srcloc());

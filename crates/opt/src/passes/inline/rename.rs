@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use memssa_ir::facts::{FunctionFacts, Inlinable, function_tables};
-use memssa_ir::{Map, flags, intern_constant, recycle};
+use memssa_ir::{Map, Target, flags, intern_constant, recycle};
 use smallvec::SmallVec;
 
 /// Cranelift has room for only so many sets of flags, so past this many the regions are dropped.
@@ -55,6 +55,7 @@ pub struct Renamer<'a> {
     pub callee: FuncRef,
     pub names: &'a mut Names,
     pub keeps_regions: bool,
+    pub target: Target,
     /// The handlers of the call, which come after the callee's own.
     pub handlers: Option<ExceptionTable>,
 }
@@ -160,7 +161,8 @@ impl InstructionMapper for Renamer<'_> {
         }
         let data = &self.body.func.dfg.ext_funcs[theirs];
         let (name, signature) = (self.name(&data.name), self.map_sig_ref(data.signature));
-        let colocated = data.colocated && (self.is_near() || data.patchable);
+        let colocated =
+            data.colocated && (self.is_near() || data.patchable || self.target.calls_host_if_far());
         let ours = self.func.import_function(ExtFuncData { name, signature, colocated, ..*data });
         if let Some(facts) = function_tables(&self.body.facts).callees.get(&theirs) {
             self.facts.callee(ours, facts.clone());

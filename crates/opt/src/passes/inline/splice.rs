@@ -76,6 +76,7 @@ impl Splicer {
                 callee,
                 names: &mut self.names,
                 keeps_regions,
+                target: env.target,
                 handlers,
             };
             self.slots.prepare(&mut renamer, site, env.target.pointer);
