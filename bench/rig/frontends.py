@@ -14,7 +14,7 @@ from .host import CLANG, Failure, run
 from .patched import Copy, Frontend
 
 OBJCOPY = "llvm-objcopy-22"
-TESTED_LEVELS = (1, 3)
+TESTED_LEVELS = (1, 2, 3)
 COMPILES = 5
 
 
