@@ -43,7 +43,8 @@ impl Copies {
         let (func, body) = (cx.editor.func(), cx.editor.body());
         let has_libcalls = body.has(Effect::Bulk);
         let has_slots = func.sized_stack_slots.values().any(|slot| slot.size > 0);
-        if !has_libcalls && !(has_slots && body.has(Effect::Call)) {
+        let may_lend = has_slots && body.has(Effect::Call);
+        if !has_libcalls && !may_lend {
             return;
         }
         cx.editor.require_escapes();
