@@ -357,7 +357,9 @@ impl<'a> Machine<'a> {
             if cell.promise.frozen && cell.value != value {
                 return Err(Stop::Undefined("a store changes what a `readonly` load has read"));
             }
-            (cell.written, cell.is_garbage) = (true, false);
+            // Bytes of a slot that are only put back are as unwritten as before.
+            let is_put_back = Window::of(address).is_slot() && cell.read && cell.value == value;
+            (cell.written, cell.is_garbage) = (cell.written || !is_put_back, false);
             self.progress += u64::from(self.memory.set(address, value, self.steps as u32));
         }
         Ok(())

@@ -34,7 +34,12 @@ impl<'a> Machine<'a> {
             || self.memory.garbage(scope),
             |past| past.events[self.event_count].1.garbage.clone(),
         );
-        garbage.iter().for_each(|&address| self.write_from_outside(address, 0));
+        for &address in &garbage {
+            // No instruction made this change, so it belies no claim.
+            let changed_at = self.memory.peek(address).changed_at;
+            self.write_from_outside(address, 0);
+            self.memory.cell(address).changed_at = changed_at;
+        }
         let event = Event { what, values, changes: self.memory.observe(scope) };
         self.event_count += 1;
         self.progress += 1;

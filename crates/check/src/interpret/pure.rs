@@ -49,6 +49,13 @@ impl<'a> Evaluator<'a> {
         operand: impl Fn(Value) -> u128,
     ) -> Result<Evaluated, Stop> {
         self.func = func;
+        // cranelift-interpreter takes `MIN % -1` to overflow. In compiled code it is zero.
+        if let InstructionData::Binary { opcode: Opcode::Srem, args: [_, by] } =
+            func.dfg.insts[inst]
+            && operand(by).trailing_ones() >= func.dfg.value_type(by).bits()
+        {
+            return Ok(Evaluated::Results([0; 2]));
+        }
         let flow = catch_panic(|| {
             for (&name, &arg) in OPERANDS.1.iter().zip(func.dfg.inst_args(inst)) {
                 let bytes = operand(arg).to_le_bytes();
