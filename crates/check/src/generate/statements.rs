@@ -55,6 +55,7 @@ pub const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.use_both_ends_of_a_copy(), 2, 10),
     (|b| b.rebuild_from_the_old(), 2, 10),
     (|b| b.load_between_fills(), 2, 10),
+    (|b| b.fill_then_store(), 2, 10),
     (|b| b.read_between_copies(), 4, 25),
     (|b| b.lend_on_a_rare_path(), 3, 15),
     (|b| b.store_for_a_rare_path(), 3, 15),

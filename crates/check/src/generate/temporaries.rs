@@ -116,6 +116,23 @@ impl Body<'_, '_, '_> {
         }
     }
 
+    /// Fills a word and then stores to it. Nothing else has shown it to be writable.
+    pub fn fill_then_store(&mut self) {
+        let Some(to) = self.block_start(true).filter(|&to| self.room(to) >= ROOM) else { return };
+        let (address, flags) = (self.whole_address(to), MemFlagsData::new().with_notrap());
+        let value = match self.dice.percent(30) {
+            true => self.b.ins().load(I64, flags, address, 0),
+            false => self.value(I64),
+        };
+        let (byte, size) = (self.value(I32), self.integer(I64, 8));
+        self.libcall(LibCall::Memset, [address, byte, size]);
+        if self.can_nest() && self.dice.percent(70) {
+            let locals = [(); 2].map(|()| self.initialised_local(ROOM));
+            self.scoped(|body| body.call_lending(&locals));
+        }
+        self.b.ins().store(flags, value, address, 0);
+    }
+
     /// Copies through a temporary, and reads it on the way. Nothing has shown the source to be mapped.
     pub fn read_between_copies(&mut self) {
         let fits = |body: &Self, place| body.room(place) >= ROOM;

@@ -134,6 +134,9 @@ impl Dse {
                     next = Next::Unknown;
                     if !self.set.is_empty() || self.set.extra.is_unproven {
                         self.observe(graph, walker, inst, oracle.may_stop(inst));
+                        // A fault must come before a call that acts, even one that sees nothing.
+                        self.set.extra.is_unproven |=
+                            !self.set.ranges.is_empty() && oracle.may_stop_or_remap(inst);
                     }
                 }
             }
@@ -179,7 +182,10 @@ impl Dse {
             let is_hidden = counter.is_some() || !location.mask().meets(Mask::VISIBLE);
             (counter, if is_hidden { next } else { Next::Unknown })
         };
-        self.restoring.extend(restoring::source(body, &transfer).map(|_| store));
+        if restoring::source(body, &transfer).is_some() {
+            self.restoring.push(store);
+            self.set.extra.is_unproven |= location.mask().meets(Mask::VISIBLE);
+        }
         self.verdicts.extend(counter.map(|counter| Verdict {
             inst: store,
             counter,

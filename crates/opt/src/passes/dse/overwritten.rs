@@ -21,7 +21,8 @@ pub struct Overwritten {
 pub struct Extra {
     /// The escaped slots that nothing reads before the function returns. Escapes share the bits.
     dying: u64,
-    /// Some range is there because of a libcall that may fault, so it may not be writable.
+    /// A libcall's fault cannot be left to what writes some range: that may go itself, or lies past
+    /// a call that acts.
     pub is_unproven: bool,
 }
 
