@@ -20,7 +20,7 @@ use memssa_ir::{Effect, Environment, Map, flags};
 use memssa_ssa::{Analysis, Budget, Editor, Graph, verify};
 pub use remarks::{Outcome, Remark};
 pub use summary::Keeping;
-use table::{Buffers, Role, Row};
+use table::{Buffers, Role};
 pub use table::{Pass, Passes, UnknownPass, inlines, passes_for};
 
 /// How to run the pipeline.
@@ -206,13 +206,14 @@ impl Pipeline {
         func: &mut Function,
         env: Environment<'_>,
         settings: &Settings<'_>,
-        passes: &mut core::slice::Iter<'_, &'static Row>,
+        passes: &mut core::slice::Iter<'_, Pass>,
         observer: Observer<'_>,
     ) -> Result<Option<FunctionFacts>, String> {
         let is_trivial = self.is_trivial;
         let (mut cx, buffers, is_prepared) = self.context(func, env, settings);
         let mut is_shielded = false;
-        for pass in passes.filter(|pass| !is_trivial || pass.role == Role::Inlines) {
+        let rows = passes.map(|pass| pass.row());
+        for pass in rows.filter(|pass| !is_trivial || pass.role == Role::Inlines) {
             if core::mem::take(&mut is_shielded) {
                 // `shield` has changed what the flags mean.
                 cx.editor.change(|_| {});

@@ -119,11 +119,11 @@ const DEFAULT: &str = "slots,thread,rotate,gvn,checks,copies,slots,licm,pre,dse,
 /// Parse one from names separated by commas, such as `gvn,shield`, or from `none`. The default is
 /// the whole pipeline. Or collect one from [`Pass`]es. Unless Cranelift runs at `opt_level=none`,
 /// the list must be [shielded](Self::is_shielded).
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Passes {
     list: Vec<Pass>,
-    /// The rows to run, and how many of them leave the function honest.
-    schedule: Vec<&'static Row>,
+    /// Those that run, and how many of them leave the function honest.
+    schedule: Vec<Pass>,
     honest: usize,
     inlines: bool,
 }
@@ -156,15 +156,16 @@ impl Passes {
         list.parse().expect("the usual lists name only real passes")
     }
 
-    /// The rows to run before callers learn from the function, and after.
+    /// The passes to run before callers learn from the function, and after.
     #[inline]
-    pub(crate) fn halves(&self) -> (&[&'static Row], &[&'static Row]) {
+    pub(crate) fn halves(&self) -> (&[Pass], &[Pass]) {
         self.schedule.split_at(self.honest)
     }
 }
 
 impl Pass {
-    fn row(self) -> &'static Row {
+    #[inline]
+    pub(crate) fn row(self) -> &'static Row {
         &TABLE[self as usize]
     }
 }
@@ -201,17 +202,10 @@ impl FromIterator<Pass> for Passes {
             schedule[..shield].iter().rposition(|row| row.role != Finishes).map_or(0, |at| at + 1);
         let finishing = schedule.split_off(honest);
         schedule.extend(finishing.into_iter().filter(|row| row.role != Inlines));
+        let schedule = schedule.iter().map(|row| row.pass).collect();
         Self { inlines: list.contains(&Pass::Inline), list, schedule, honest }
     }
 }
-
-impl PartialEq for Passes {
-    fn eq(&self, other: &Self) -> bool {
-        self.list == other.list
-    }
-}
-
-impl Eq for Passes {}
 
 impl fmt::Debug for Passes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
