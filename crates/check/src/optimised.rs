@@ -3,8 +3,9 @@
 use crate::claims::Snapshot;
 use crate::declared::Declared;
 use crate::placements::{Placements, Sight};
-use crate::{Finding, Program};
+use crate::{Finding, Map, Program};
 use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::function::FunctionStencil;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
 use memssa::{Definition, Optimizer, Stats};
@@ -45,6 +46,19 @@ fn place_for_cranelift(func: &Function) -> Placements {
     Placements::new(func, Sight::Cranelift, [])
 }
 
+/// Has edges that pass the same to the same block use one list, as a frontend may and text cannot.
+fn share_lists(func: &mut Function) {
+    let mut lists = Map::default();
+    let FunctionStencil { layout, dfg, .. } = &mut func.stencil;
+    for branch in layout.blocks().filter_map(|block| layout.last_inst(block)) {
+        let tables = (&mut dfg.jump_tables, &mut dfg.exception_tables);
+        for call in dfg.insts[branch].branch_destination_mut(tables.0, tables.1) {
+            let arguments: Vec<_> = call.args(&dfg.value_lists).collect();
+            *call = *lists.entry((call.block(&dfg.value_lists), arguments)).or_insert(*call);
+        }
+    }
+}
+
 impl Program {
     /// Optimises a copy of each function, callees first, inferring facts on the way.
     pub(crate) fn optimise(
@@ -71,6 +85,7 @@ impl Program {
                     place = Some((index, None));
                     let (func, snapshots) =
                         (&mut optimised.functions[index], &mut optimised.snapshots[index]);
+                    share_lists(func);
                     let mut observe = |stage: Stage<'_>| match stage {
                         Stage::After(pass, editor) => {
                             snapshots.extend(Snapshot::take(pass, editor, snapshots.last()));

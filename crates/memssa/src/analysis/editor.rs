@@ -312,7 +312,7 @@ impl Editor<'_> {
         let to = to.ok_or_else(|| Error::InvalidEdit(format!("{from} has no edge {index}")))?;
         let branch = self.inner.terminator(from);
         if func.dfg.insts[branch].opcode() == Opcode::BrTable {
-            self.inner.unshare_table(branch);
+            self.inner.unshare(branch);
         }
         Ok(to)
     }

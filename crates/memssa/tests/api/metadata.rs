@@ -156,15 +156,17 @@ fn branches_that_share_a_jump_table_pass_their_own_values() {
             brif v1, block1, block2
         block1:
             store.i64 notrap v1, v3
-            br_table v0, block3, [block4]
+            br_table v0, block3, [block4, block5, block4, block5, block4, block5, block4]
         block2:
             store.i64 notrap v2, v3
-            br_table v0, block3, [block4]
+            br_table v0, block3, [block4, block5, block4, block5, block4, block5, block4]
         block3:
             v4 = load.i64 notrap v3
             return v4
         block4:
             return v1
+        block5:
+            return v2
         }",
     );
     func.dfg.insts[inst(5)] = func.dfg.insts[inst(3)];
@@ -175,4 +177,30 @@ fn branches_that_share_a_jump_table_pass_their_own_values() {
         let passed = func.dfg.inst_values(branch).map(|value| func.dfg.resolve_aliases(value));
         assert_eq!(passed.collect::<Vec<_>>(), [v(0), value], "{func}");
     }
+}
+
+#[test]
+fn edges_that_share_a_list_of_arguments_are_edited_apart() {
+    let text = "function %f(i32, i64, i64) -> i64 {
+            ss0 = explicit_slot 8
+        block0(v0: i32, v1: i64, v2: i64):
+            v3 = stack_addr.i64 ss0
+            store.i64 notrap v1, v3
+            br_table v0, block1, [block2(v2, v1), block2(v2, v1)]
+        block1:
+            store.i64 notrap v2, v3
+            jump block2(v2, v2)
+        block2(v4: i64, v5: i64):
+            v6 = load.i64 notrap v3
+            v7 = udiv v5, v6
+            v8 = udiv v7, v4
+            return v8
+        }";
+    let (mut apart, mut shared) = (parse(text), parse(text));
+    let table = shared.dfg.jump_tables.values_mut().next().unwrap().as_mut_slice();
+    table[1] = table[0];
+    optimize(&mut apart);
+    optimize(&mut shared);
+    assert_eq!(loads(&shared), 0);
+    assert_eq!(shared.to_string(), apart.to_string());
 }

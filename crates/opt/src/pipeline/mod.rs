@@ -289,7 +289,7 @@ fn prepare(cx: &mut Context<'_>, first: Role) {
     let editor = &mut cx.editor;
     editor.shorten_aliases();
 
-    cx.survey.sharers.iter().for_each(|&branch| editor.unshare_table(branch));
+    cx.survey.sharers.iter().for_each(|&branch| editor.unshare(branch));
     editor.require_flow();
     if editor.flow().order().len() != cx.survey.blocks {
         editor.remove_unreachable_blocks();

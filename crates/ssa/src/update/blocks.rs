@@ -197,9 +197,15 @@ impl Editor<'_> {
         }
     }
 
-    /// Gives a `br_table` a table, and lists of arguments, that nothing else names.
-    pub fn unshare_table(&mut self, branch: Inst) {
-        unshare_tables(&mut self.func.dfg, branch);
+    /// Gives `branch` a table, and lists of arguments, that nothing else names.
+    pub fn unshare(&mut self, branch: Inst) {
+        let dfg = &mut self.func.stencil.dfg;
+        let calls = match &mut dfg.insts[branch] {
+            InstructionData::Jump { destination, .. } => core::slice::from_mut(destination),
+            InstructionData::Brif { blocks, .. } => blocks,
+            _ => return unshare_tables(dfg, branch),
+        };
+        calls.iter_mut().for_each(|call| *call = call.deep_clone(&mut dfg.value_lists));
     }
 
     /// Deletes the blocks that no path reaches, bringing the flow graph up to date first.
