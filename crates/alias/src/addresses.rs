@@ -111,6 +111,9 @@ impl Addresses {
         let is_constant = data.atom.is_some() && size != Size::ANYWHERE;
         let object = match (class, data.object) {
             (Class::Private(slot), _) => Object::Slot(slot),
+            (_, Object::Slot(_) | Object::Symbol(_)) if !is_constant && is_pointer(offset) => {
+                Object::Unknown
+            }
             (_, Object::Slot(slot)) => {
                 let end = offset.saturating_add(size.bytes().unwrap_or(0).into());
                 let inside = match is_constant {
@@ -150,7 +153,7 @@ impl Addresses {
         };
         let constant = oracle.symbols.constant(symbol)?;
         if self.bases[location.base].atom.is_none() {
-            return Some(None);
+            return (!is_pointer(location.offset)).then_some(None);
         }
         let offset = u64::try_from(location.offset).ok()?;
         Some(location.size.bytes().and_then(|size| constant.bytes(offset, size as usize)))
@@ -391,17 +394,24 @@ impl Addresses {
     }
 }
 
-/// Whether `sum` may take away some multiple of an address. Beside a slot or a symbol, two wide
-/// terms may be a pointer and the negation of another, however that was spelt.
+/// Whether `sum` may take away some multiple of an address. Beside a slot or a symbol, a whole word
+/// may be the negation of a pointer, however that was spelt, and any other wide term a second pointer.
 fn subtracts_pointer(bases: &PrimaryMap<Base, BaseData>, sum: &[(Base, i64)]) -> bool {
-    let (mut has_name, mut wide) = (false, 0);
+    let (mut has_name, mut has_word, mut wide) = (false, false, 0);
     for &(atom, scale) in sum {
-        match bases[atom].atom {
-            Some(Atom::Extended { .. }) => {}
-            _ if scale < 0 => return true,
+        let BaseData { atom, most, .. } = bases[atom];
+        let is_word = !matches!(atom, Some(Atom::Extended { .. }));
+        match atom {
+            _ if is_word && scale < 0 => return true,
             Some(Atom::Slot(_) | Atom::Symbol(..)) => has_name = true,
-            _ => wide += usize::from(scale == 1 && bases[atom].most > MAX_INDEX),
+            _ if most.saturating_mul(scale.unsigned_abs()) <= MAX_INDEX => {}
+            _ => (has_word, wide) = (has_word || is_word, wide + 1),
         }
     }
-    has_name && wide > 1
+    has_name && has_word && wide > 1
+}
+
+/// Whether the constant part of an address may be a pointer, to which the rest only lends a length.
+fn is_pointer(offset: i64) -> bool {
+    offset.unsigned_abs() > MAX_INDEX
 }

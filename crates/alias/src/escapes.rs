@@ -414,7 +414,7 @@ impl Escapes {
         if let (Some(trace @ Trace::Argument(_)), None, Opcode::Iadd | Opcode::Isub)
         | (None, Some(trace @ Trace::Argument(_)), Opcode::Iadd) =
             (self.trace(a), self.trace(b), op.opcode)
-            && (op.opcode == Opcode::Iadd || body.constant(b).is_some())
+            && !subtracts_variable(body, op.opcode, [a, b])
         {
             return self.define(op.result.unwrap(), trace);
         }
@@ -574,5 +574,14 @@ impl Escapes {
         if let Some(address) = self.derived(value) {
             self.state[address.slot].subtracted = true;
         }
+    }
+}
+
+/// Whether this sum or difference may be the distance between two pointers.
+fn subtracts_variable(body: &Body, opcode: Opcode, [a, b]: [Value; 2]) -> bool {
+    let is_negation = |value| matches!(body.producer(value).opcode, Opcode::Ineg | Opcode::Bnot);
+    match opcode {
+        Opcode::Isub => body.constant(b).is_none(),
+        _ => is_negation(a) || is_negation(b),
     }
 }

@@ -169,6 +169,21 @@ impl Body<'_, '_, '_> {
         self.store_statement();
     }
 
+    /// Adds to a compressed pointer a length of zero, which a slot lends.
+    pub fn measure_a_slot(&mut self) {
+        let slot = self.dice.any(self.slots.iter().copied()).filter(|_| self.plan.alignment == 8);
+        let (Some(slot), Some(pointer)) = (slot, self.pointer()) else { return };
+        let start = self.b.ins().stack_addr(I64, slot.id, 0);
+        let same = self.one_of(start, start);
+        let (length, compressed) =
+            (self.subtract(start, same), self.b.ins().ushr_imm_u(pointer, 3));
+        let whole = self.b.ins().ishl_imm_u(compressed, 3);
+        let address = self.b.ins().iadd(whole, length);
+        let place = Place::at(Base::Pointer(self.new_variable(address)), 0, I32);
+        let value = self.load(place);
+        self.observe(value);
+    }
+
     /// One of two pointers, by a route that hides where it points.
     fn one_of(&mut self, a: Value, b: Value) -> Value {
         let (condition, join) = (self.condition(), self.b.create_block());

@@ -18,6 +18,7 @@ pub const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.twins(), 3, 25),
     (|b| b.repoint(), 4, 60),
     (|b| b.measure(), 3, 25),
+    (|b| b.measure_a_slot(), 2, 10),
     (|b| b.copy(), 6, 40),
     (|b| b.copy_through_temporary(), 3, 25),
     (|b| b.fill(), 3, 35),

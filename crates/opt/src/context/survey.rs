@@ -2,12 +2,10 @@
 
 use crate::edit::veil;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{
-    Block, BlockCall, Function, Inst, InstructionData, JumpTable, MemFlags, Opcode,
-};
+use cranelift_codegen::ir::{Block, Inst, InstructionData, JumpTable, MemFlags, Opcode};
 use cranelift_entity::{EntityRef, EntitySet};
 use memssa_alias::Oracle;
-use memssa_ir::{Effect, Form, Map, Op, Transfer, recycle};
+use memssa_ir::{Effect, Form, Op, Transfer};
 
 /// Cranelift has room for 65,535 sets of flags. Any pass may add a few.
 const MAX_FLAG_SETS: usize = 65_000;
@@ -30,10 +28,9 @@ pub struct Survey {
     /// It has no room for the flags of the passes that copy accesses.
     pub is_short_of_flags: bool,
     pub movable_loads: Vec<Inst>,
-    /// The branches with a table, or a list that has arguments, which was met before.
+    /// The `br_table`s whose tables an earlier one also uses.
     pub sharers: Vec<Inst>,
     tables: EntitySet<JumpTable>,
-    lists: Map<BlockCall, ()>,
 }
 
 impl Survey {
@@ -45,15 +42,10 @@ impl Survey {
         self.movable_loads.clear();
         self.sharers.clear();
         self.tables.clear();
-        recycle(&mut self.lists);
 
         self.insts = body.inst_count();
         for block in func.layout.blocks() {
             self.blocks += 1;
-            let branch = body.terminator(block);
-            if body.may_pass_values(&body[branch]) && self.is_sharer(func, branch) {
-                self.sharers.push(branch);
-            }
             for (inst, op) in body.ops(block) {
                 if let Form::Constant(_) | Form::Jump(_) | Form::Brif(_) | Form::Call(_) = op.form {
                     continue;
@@ -67,6 +59,11 @@ impl Survey {
                     && op.result.is_some()
                 {
                     self.movable_loads.push(inst);
+                } else if op.opcode == Opcode::BrTable
+                    && let InstructionData::BranchTable { table, .. } = dfg.insts[inst]
+                    && !self.tables.insert(table)
+                {
+                    self.sharers.push(inst);
                 }
             }
         }
@@ -75,15 +72,6 @@ impl Survey {
         self.is_short_of_flags = has_more_than(MAX_FLAG_SETS / FLAG_VARIANTS);
         self.is_untouchable |= self.is_short_of_flags
             && has_more_than(MAX_FLAG_SETS.saturating_sub(self.movable_loads.len()));
-    }
-
-    fn is_sharer(&mut self, func: &Function, branch: Inst) -> bool {
-        let (dfg, data) = (&func.dfg, &func.dfg.insts[branch]);
-        let mut calls = data.branch_destination(&dfg.jump_tables, &dfg.exception_tables).iter();
-        matches!(*data, InstructionData::BranchTable { table, .. } if !self.tables.insert(table))
-            || calls.any(|&call| {
-                call.len(&dfg.value_lists) > 0 && self.lists.insert(call, ()).is_some()
-            })
     }
 
     /// Whether no pass could do anything that Cranelift will not.
