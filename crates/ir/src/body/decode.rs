@@ -12,6 +12,7 @@ impl Body {
     /// Reads a new function and its facts.
     pub fn read(&mut self, func: &Function, env: &Environment<'_>) {
         self.has_stack_maps = false;
+        self.effects.fenced.clear();
         self.reread(func, env);
     }
 
@@ -22,12 +23,17 @@ impl Body {
         if self.has_stack_maps {
             self.effects.assume_collector();
         }
+        if self.effects.is_shielded() {
+            let volatile = self.ops.iter().filter(|(_, op)| op.effect == Effect::Volatile);
+            self.effects.fenced.extend(volatile.map(|(inst, _)| inst));
+        }
     }
 
     /// The body of `func`, an edited copy of this one's function.
     #[must_use]
     pub fn for_copy(&self, func: &Function, env: &Environment<'_>) -> Self {
         let mut body = Self { has_stack_maps: self.has_stack_maps, ..Self::default() };
+        body.effects.fenced.clone_from(&self.effects.fenced);
         body.reread(func, env);
         body
     }

@@ -69,6 +69,8 @@ pub struct Effects {
     volatile_accesses: EntitySet<Inst>,
     volatile_regions: EntitySet<AliasRegion>,
     shield: Option<AliasRegion>,
+    /// The accesses that were found fenced. An edit may since have come between one and its points.
+    pub(crate) fenced: EntitySet<Inst>,
 }
 
 impl Effects {
@@ -168,9 +170,10 @@ impl Effects {
     #[inline(never)]
     fn is_fenced(&self, func: &Function, inst: Inst) -> bool {
         let neighbours = [func.layout.prev_inst(inst), func.layout.next_inst(inst)];
-        neighbours.map(|at| at.map(|at| func.dfg.insts[at].opcode()))
-            == [Some(Opcode::SequencePoint); 2]
-            && func.dfg.insts[inst].alias_region(&func.dfg) == self.shield
+        let opcodes = neighbours.map(|at| at.map(|at| func.dfg.insts[at].opcode()));
+        self.fenced.contains(inst)
+            || (opcodes == [Some(Opcode::SequencePoint); 2]
+                && func.dfg.insts[inst].alias_region(&func.dfg) == self.shield)
     }
 
     /// The region that `flags` confine an access to.
