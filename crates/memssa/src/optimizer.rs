@@ -17,6 +17,16 @@ pub struct Optimizer {
     new_facts: Option<FunctionFacts>,
 }
 
+/// What callers know a function by.
+pub(crate) enum Naming {
+    /// The name that it bears.
+    Own,
+    /// This name, under which nothing is to be learnt.
+    Called(Name),
+    /// This name, under which they are to learn from it.
+    Learnt(Name),
+}
+
 impl Optimizer {
     /// An optimiser with these options and no facts.
     pub fn new(options: Options) -> Self {
@@ -58,7 +68,7 @@ impl Optimizer {
         isa: &dyn TargetIsa,
         facts: &FunctionFacts,
     ) -> Result<Stats, Error> {
-        self.run_context(None, ctx, isa, facts)
+        self.run_context(Naming::Own, ctx, isa, facts)
     }
 
     /// Optimises a bare function.
@@ -85,7 +95,7 @@ impl Optimizer {
         isa: &dyn TargetIsa,
         facts: &FunctionFacts,
     ) -> Result<Stats, Error> {
-        self.run_context(Some(name.into()), ctx, isa, facts)
+        self.run_context(Naming::Learnt(name.into()), ctx, isa, facts)
     }
 
     /// [`run_function`](Self::run_function), for our own tools. It is no part of the interface.
@@ -97,18 +107,17 @@ impl Optimizer {
         facts: &FunctionFacts,
         observer: Observer<'_>,
     ) -> Result<Stats, Error> {
-        self.run_stages(None, func, isa, facts, observer)
+        self.run_stages(Naming::Own, func, isa, facts, observer)
     }
 
-    /// Optimises `ctx.func`, and learns from it if it has a name.
     pub(crate) fn run_context(
         &mut self,
-        name: Option<Name>,
+        naming: Naming,
         ctx: &mut Context,
         isa: &dyn TargetIsa,
         facts: &FunctionFacts,
     ) -> Result<Stats, Error> {
-        let stats = self.run_stages(name, &mut ctx.func, isa, facts, &mut |_| {})?;
+        let stats = self.run_stages(naming, &mut ctx.func, isa, facts, &mut |_| {})?;
         ctx.cfg.clear();
         ctx.domtree.clear();
         ctx.loop_analysis.clear();
@@ -117,7 +126,7 @@ impl Optimizer {
 
     pub(crate) fn run_stages(
         &mut self,
-        name: Option<Name>,
+        naming: Naming,
         func: &mut Function,
         isa: &dyn TargetIsa,
         facts: &FunctionFacts,
@@ -126,7 +135,10 @@ impl Optimizer {
         self.new_facts = None;
         crate::validate::input(func, isa, facts)?;
         let Self { options, facts: module, pipeline, new_facts } = self;
-        let own = || name.clone().unwrap_or_else(|| Name::from(&func.name));
+        let own = || match &naming {
+            Naming::Own => Name::from(&func.name),
+            Naming::Called(name) | Naming::Learnt(name) => name.clone(),
+        };
         let settings = Settings {
             passes: &options.passes,
             level: options.level,
@@ -141,7 +153,7 @@ impl Optimizer {
         let env = options.environment(target, module, facts);
         *new_facts = pipeline.optimise(func, env, &settings, observer).map_err(Error::SelfCheck)?;
         let facts = new_facts.as_ref().unwrap_or(facts);
-        if let Some(name) = name {
+        if let Naming::Learnt(name) = naming {
             infer::optimised(pipeline, options, module, Definition { name, func, facts }, target);
         }
         let env = options.environment(target, module, facts);

@@ -1,6 +1,7 @@
 //! Defining many functions at once.
 
 use super::{OptimizingModule, module_error};
+use crate::optimizer::Naming;
 use crate::{Definition, FunctionFacts};
 use alloc::vec::Vec;
 use cranelift_codegen::Context;
@@ -81,7 +82,13 @@ impl<M: Module> OptimizingModule<M> {
             };
             let stats = self
                 .optimizer
-                .run_stages(None, &mut ctx.func, self.inner.isa(), &facts, &mut keep)
+                .run_stages(
+                    Naming::Called(id.into()),
+                    &mut ctx.func,
+                    self.inner.isa(),
+                    &facts,
+                    &mut keep,
+                )
                 .map_err(module_error)?;
             self.inner.define_function(id, ctx)?;
             self.defined.insert(id);

@@ -6,6 +6,7 @@ mod data;
 mod dump;
 mod group;
 
+use crate::optimizer::Naming;
 use crate::{CallFacts, Error, Facts, FunctionFacts, Optimizer, Options, Remark, Stats};
 use alloc::vec::Vec;
 use core::ops::{Deref, DerefMut};
@@ -172,9 +173,11 @@ impl<M: Module> OptimizingModule<M> {
             self.note_forward_calls(id, &ctx.func);
         }
         // Learning cannot wait for success: the inner module may do as it likes with `ctx`.
-        let name = learns.then(|| id.into());
-        let stats =
-            self.optimizer.run_context(name, ctx, self.inner.isa(), facts).map_err(module_error)?;
+        let naming = if learns { Naming::Learnt(id.into()) } else { Naming::Called(id.into()) };
+        let stats = self
+            .optimizer
+            .run_context(naming, ctx, self.inner.isa(), facts)
+            .map_err(module_error)?;
         compile(&mut self.inner, ctx).inspect_err(|_| _ = self.facts_mut().forget(id))?;
         self.defined.insert(id);
         if learns {

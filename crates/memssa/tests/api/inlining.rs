@@ -148,3 +148,40 @@ fn run_inlines_what_was_learnt_with_its_labels_and_learns_nothing() {
         labelled.map(|def| caller.dfg.insts[def.unwrap_inst()].opcode()).collect();
     assert_eq!(opcodes, [Opcode::Udiv]);
 }
+
+#[test]
+fn a_recursive_caller_takes_no_large_frame_whatever_name_it_bears() {
+    let leaf = "function %f(i64) -> i64 {
+            ss0 = explicit_slot 900
+        block0(v0: i64):
+            v1 = stack_addr.i64 ss0
+            v2 = iadd v1, v0
+            istore8 notrap v0, v2
+            v3 = load.i64 notrap v1
+            return v3
+        }";
+    let caller = |next: u32| {
+        format!(
+            "function %f(i64) -> i64 {{
+                fn0 = u0:0(i64) -> i64
+                fn1 = u0:{next}(i64) -> i64
+            block0(v0: i64):
+                v1 = call fn0(v0)
+                v2 = call fn1(v1)
+                return v2
+            }}"
+        )
+    };
+    let inlined = |linkage, callees: &[u32]| {
+        let mut module = jit(checked().with_level(Level::O3));
+        let mut group = vec![declare(&mut module, leaf, Linkage::Local, 0)];
+        for (word, &next) in (1..).zip(callees) {
+            group.push(declare(&mut module, &caller(next), linkage, word));
+        }
+        module.define_functions(group).unwrap();
+        module.stats().counters().find(|counter| counter.0 == "inline.call").unwrap().1
+    };
+    assert_ne!(inlined(Linkage::Local, &[0]), 0, "without recursion it is taken");
+    assert_eq!(inlined(Linkage::Local, &[2, 1]), 0);
+    assert_eq!(inlined(Linkage::Preemptible, &[1]), 0);
+}
