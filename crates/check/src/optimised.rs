@@ -4,8 +4,8 @@ use crate::claims::Snapshot;
 use crate::declared::Declared;
 use crate::placements::{Placements, Sight};
 use crate::{Finding, Map, Program};
-use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::function::FunctionStencil;
+use cranelift_codegen::ir::{Function, InstructionData};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
 use memssa::{Definition, Optimizer, Stats};
@@ -46,15 +46,18 @@ fn place_for_cranelift(func: &Function) -> Placements {
     Placements::new(func, Sight::Cranelift, [])
 }
 
-/// Has edges that pass the same to the same block use one list, as a frontend may and text cannot.
+/// Has equal lists be one list, as a frontend may and text cannot.
 fn share_lists(func: &mut Function) {
-    let mut lists = Map::default();
+    let (mut edges, mut operands) = (Map::default(), Map::default());
     let FunctionStencil { layout, dfg, .. } = &mut func.stencil;
-    for branch in layout.blocks().filter_map(|block| layout.last_inst(block)) {
-        let tables = (&mut dfg.jump_tables, &mut dfg.exception_tables);
-        for call in dfg.insts[branch].branch_destination_mut(tables.0, tables.1) {
-            let arguments: Vec<_> = call.args(&dfg.value_lists).collect();
-            *call = *lists.entry((call.block(&dfg.value_lists), arguments)).or_insert(*call);
+    for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
+        let (data, pool) = (&mut dfg.insts[inst], &dfg.value_lists);
+        for edge in data.branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables) {
+            let arguments: Vec<_> = edge.args(pool).collect();
+            *edge = *edges.entry((edge.block(pool), arguments)).or_insert(*edge);
+        }
+        if let InstructionData::Call { args, .. } | InstructionData::MultiAry { args, .. } = data {
+            *args = *operands.entry(args.as_slice(pool).to_vec()).or_insert(*args);
         }
     }
 }

@@ -204,3 +204,44 @@ fn edges_that_share_a_list_of_arguments_are_edited_apart() {
     assert_eq!(loads(&shared), 0);
     assert_eq!(shared.to_string(), apart.to_string());
 }
+
+#[test]
+fn calls_that_share_their_arguments_are_edited_apart() {
+    let text = "function %f(i64, i32, i64) {
+            fn0 = %Memset(i64, i32, i64) system_v
+            fn1 = %look()
+        block0(v0: i64, v1: i32, v2: i64):
+            v3 = iconst.i64 400
+            call fn0(v0, v1, v3)
+            store notrap v2, v0
+            call fn1()
+            call fn0(v0, v1, v3)
+            return
+        }";
+    let (mut apart, mut shared) = (parse(text), parse(text));
+    shared.dfg.insts[inst(4)] = shared.dfg.insts[inst(1)];
+    optimize(&mut apart);
+    optimize(&mut shared);
+    assert_ne!(shared.dfg.inst_args(inst(1)), shared.dfg.inst_args(inst(4)), "one is trimmed");
+    assert_eq!(shared.to_string(), apart.to_string());
+}
+
+#[test]
+fn a_discarded_branch_keeps_its_list() {
+    let mut func = parse(
+        "function %f(i64, i64) {
+        block0(v0: i64, v1: i64):
+            jump block1(v0, v0, v0, v1)
+        block1(v2: i64, v3: i64, v4: i64, v5: i64):
+            store v5, v2
+            v6 = load.i64 v5
+            brif v6, block1(v2, v3, v4, v6), block2
+        block2:
+            return
+        }",
+    );
+    let discarded = func.dfg.make_inst(func.dfg.insts[inst(0)]);
+    optimize(&mut func);
+    assert!(func.dfg.num_block_params(block(1)) < 4, "{func}");
+    assert_eq!(func.dfg.display_inst(discarded).to_string(), "jump block1(v0, v0, v0, v1)");
+}

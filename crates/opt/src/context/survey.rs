@@ -2,8 +2,8 @@
 
 use crate::edit::veil;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Inst, InstructionData, JumpTable, MemFlags, Opcode};
-use cranelift_entity::{EntityRef, EntitySet};
+use cranelift_codegen::ir::{Block, Inst, MemFlags, Opcode};
+use cranelift_entity::EntityRef;
 use memssa_alias::Oracle;
 use memssa_ir::{Effect, Form, Op, Transfer};
 
@@ -28,9 +28,6 @@ pub struct Survey {
     /// It has no room for the flags of the passes that copy accesses.
     pub is_short_of_flags: bool,
     pub movable_loads: Vec<Inst>,
-    /// The `br_table`s whose tables an earlier one also uses.
-    pub sharers: Vec<Inst>,
-    tables: EntitySet<JumpTable>,
 }
 
 impl Survey {
@@ -40,8 +37,6 @@ impl Survey {
         let (dfg, target) = (&func.dfg, body.target());
         (self.blocks, self.has_spectre_guards, self.is_untouchable) = (0, false, false);
         self.movable_loads.clear();
-        self.sharers.clear();
-        self.tables.clear();
 
         self.insts = body.inst_count();
         for block in func.layout.blocks() {
@@ -59,11 +54,6 @@ impl Survey {
                     && op.result.is_some()
                 {
                     self.movable_loads.push(inst);
-                } else if op.opcode == Opcode::BrTable
-                    && let InstructionData::BranchTable { table, .. } = dfg.insts[inst]
-                    && !self.tables.insert(table)
-                {
-                    self.sharers.push(inst);
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 mod long_blocks;
 mod remarks;
+mod sharing;
 mod table;
 
 use crate::context::{Context, Counter, Log, Survey};
@@ -227,7 +228,7 @@ impl Pipeline {
             } else if is_barred {
                 continue;
             } else if !core::mem::replace(is_prepared, true) {
-                prepare(&mut cx, pass.role);
+                prepare(&mut cx, buffers, pass.role);
             }
             if pass.inserts {
                 buffers.cuts.make(&mut cx);
@@ -285,11 +286,11 @@ impl Pipeline {
 }
 
 /// Puts the function into the form that the passes expect.
-fn prepare(cx: &mut Context<'_>, first: Role) {
+fn prepare(cx: &mut Context<'_>, buffers: &mut Buffers, first: Role) {
     let editor = &mut cx.editor;
     editor.shorten_aliases();
 
-    cx.survey.sharers.iter().for_each(|&branch| editor.unshare(branch));
+    buffers.sharing.end(editor);
     editor.require_flow();
     if editor.flow().order().len() != cx.survey.blocks {
         editor.remove_unreachable_blocks();

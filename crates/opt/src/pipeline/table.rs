@@ -1,6 +1,7 @@
 //! The table of passes, and lists of them.
 
 use super::long_blocks::Cuts;
+use super::sharing::Sharing;
 use crate::Level;
 use crate::context::Context;
 use crate::passes::{
@@ -34,6 +35,7 @@ pub(crate) struct Buffers {
     /// What `inline` has just made of the function's facts, if it has inlined anything.
     pub new_facts: Option<FunctionFacts>,
     pub cuts: Cuts,
+    pub sharing: Sharing,
     slots: slots::Promotion,
     thread: thread::Threader,
     rotate: rotate::Rotator,

@@ -197,15 +197,11 @@ impl Editor<'_> {
         }
     }
 
-    /// Gives `branch` a table, and lists of arguments, that nothing else names.
-    pub fn unshare(&mut self, branch: Inst) {
+    /// Gives `inst` a table and lists that nothing else names.
+    pub fn unshare(&mut self, inst: Inst) {
         let dfg = &mut self.func.stencil.dfg;
-        let calls = match &mut dfg.insts[branch] {
-            InstructionData::Jump { destination, .. } => core::slice::from_mut(destination),
-            InstructionData::Brif { blocks, .. } => blocks,
-            _ => return unshare_tables(dfg, branch),
-        };
-        calls.iter_mut().for_each(|call| *call = call.deep_clone(&mut dfg.value_lists));
+        dfg.insts[inst] = dfg.insts[inst].deep_clone(&mut dfg.value_lists);
+        unshare_tables(dfg, inst);
     }
 
     /// Deletes the blocks that no path reaches, bringing the flow graph up to date first.
