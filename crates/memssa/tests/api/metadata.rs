@@ -240,7 +240,8 @@ fn a_discarded_branch_keeps_its_list() {
             return
         }",
     );
-    let discarded = func.dfg.make_inst(func.dfg.insts[inst(0)]);
+    let jump = func.dfg.insts[inst(0)];
+    let discarded = func.dfg.make_inst(jump);
     optimize(&mut func);
     assert!(func.dfg.num_block_params(block(1)) < 4, "{func}");
     assert_eq!(func.dfg.display_inst(discarded).to_string(), "jump block1(v0, v0, v0, v1)");
