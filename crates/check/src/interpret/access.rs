@@ -242,8 +242,11 @@ impl<'a> Machine<'a> {
             if address.wrapping_sub(self.slot_base(depth, slot)).saturating_add(size) > room {
                 return Err(Stop::Undefined("an access is outside its slot"));
             }
-        } else if window.is_symbol() && address < window.base() {
-            return Err(Stop::Undefined("an access is outside its symbol"));
+        } else if window.is_symbol() {
+            let last = address.saturating_add(size.saturating_sub(1));
+            if address < window.base() || Window::of(last) != window {
+                return Err(Stop::Undefined("an access is outside its symbol"));
+            }
         }
         Ok(())
     }
