@@ -86,12 +86,12 @@ pub fn split_select(editor: &mut Editor<'_>, select: Inst) {
 }
 
 /// Whether `op` is an access so far past a slot that lowering, which adds the slot's own offset,
-/// could overflow.
+/// could overflow. It adds that to the `stack_addr`'s first, so a negative offset is no help.
 #[inline]
 pub fn is_far_from_slot(body: &Body, op: &Op) -> bool {
-    let Form::Transfer { offset: offset @ 1.., .. } = op.form else { return false };
+    let Form::Transfer { offset, .. } = op.form else { return false };
     let address = body.producer(body.address(op));
-    matches!(address.form, Form::Slot(_, start) if start.saturating_add(offset) >= 0x4000_0000)
+    matches!(address.form, Form::Slot(_, start) if start.saturating_add(offset.max(0)) >= 0x4000_0000)
 }
 
 /// Hides the address of a load or a store.
