@@ -37,7 +37,7 @@ pub enum Source {
 pub struct Join {
     pub block: Block,
     pub location: Location,
-    /// Set if every edge brings the same, so that no parameter is needed.
+    /// Set if no new parameter is needed: every edge brings the same, or the block has one for it.
     pub same_as: Option<Source>,
     pub param: Option<Value>,
 }
@@ -353,8 +353,37 @@ impl Search {
             .map(|input| self.resolve(input.2))
             .filter(|&source| source != Source::Join(index));
         let same_as = others.next().filter(|&first| others.all(|source| source == first));
-        self.joins[index].same_as = same_as;
+        self.joins[index].same_as =
+            same_as.or_else(|| self.twin(graph, wanted.format, index, first_input));
         Some(Source::Join(index))
+    }
+
+    /// A parameter that is already passed, on every edge, what `join`'s would be.
+    fn twin(
+        &self,
+        Graph { func, body, flow, .. }: Graph<'_>,
+        format: Format,
+        join: usize,
+        first_input: usize,
+    ) -> Option<Source> {
+        let brought = |source, param| match self.resolve(source) {
+            Source::Access(inst, 0) => {
+                Some(body.transfer(inst)).filter(|it| it.format == format).map(|it| it.value)
+            }
+            Source::Value(value) => Some(value),
+            source => (source == Source::Join(join)).then_some(param),
+        };
+        let is_twin = |&(at, &param): &(usize, &Value)| {
+            let mut inputs = self.inputs[first_input..].iter().filter(|input| input.0 == join);
+            body.ty(param) == format.ty
+                && inputs.all(|&(_, edge, source)| {
+                    let passed = flow.argument(func, edge, at).as_value();
+                    let both = passed.zip(brought(source, param));
+                    both.is_some_and(|(a, b)| body.resolve(a) == body.resolve(b))
+                })
+        };
+        let params = func.dfg.block_params(self.joins[join].block);
+        params.iter().enumerate().find(is_twin).map(|(_, &param)| Source::Value(param))
     }
 
     /// If the address depends on a `select`, searches from the end of `from` for both of its arms.
