@@ -22,6 +22,7 @@ pub(crate) enum Naming {
     /// The name that it bears.
     Own,
     /// This name, under which nothing is to be learnt.
+    #[cfg_attr(not(feature = "module"), expect(dead_code))]
     Called(Name),
     /// This name, under which they are to learn from it.
     Learnt(Name),

@@ -30,14 +30,13 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, InstBuilder, Opcode, Value};
 use memssa_alias::{Atom, Location, Raw};
 use memssa_ir::flags::Change;
-use memssa_ir::{Edge, Effect, Format, Loop, Transfer, access_offset, flags};
+use memssa_ir::{Edge, Effect, Format, Transfer, access_offset, flags};
 use memssa_ssa::{Editor, Graph, Kind};
 use search::{Search, Source};
 use smallvec::SmallVec;
 
-/// More calls than this cost far more than all that could be saved outside a tight loop.
+/// A function with no loop is worth searching if it has at most this many calls.
 const MAX_CALLS: usize = 3;
-const MAX_CALLS_IN_LOOP: usize = 1;
 
 #[derive(Default)]
 pub struct Pre {
@@ -52,10 +51,10 @@ pub struct Pre {
 impl Pre {
     pub fn run(&mut self, cx: &mut Context<'_>) {
         cx.editor.require_flow();
-        let graph @ Graph { body, flow, .. } = cx.editor.graph();
+        let Graph { body, flow, .. } = cx.editor.graph();
         let has_joins = flow.edge_count() >= flow.order().len();
-        let only_in_loops = body.call_count() > MAX_CALLS;
-        if !has_joins || (only_in_loops && !flow.loops().any(|this| is_tight(graph, this))) {
+        // Outside loops, a few calls cost far more than all that could be saved.
+        if !has_joins || (flow.loops().len() == 0 && body.call_count() > MAX_CALLS) {
             return;
         }
         self.operations.run(cx);
@@ -66,9 +65,7 @@ impl Pre {
         let (graph, walker) = cx.editor.memory();
         self.search.start(graph, walker);
         let Graph { body, flow, ssa, .. } = graph;
-        let blocks =
-            flow.order()[1..].iter().filter(|&&block| !only_in_loops || flow.depth(block) > 0);
-        let accesses = blocks.flat_map(|&block| ssa.accesses(block));
+        let accesses = flow.order()[1..].iter().flat_map(|&block| ssa.accesses(block));
         let uses =
             accesses.filter(|&access| ssa.kind(access) == Kind::Use).map(|access| ssa.inst(access));
         self.loads.clear();
@@ -156,13 +153,6 @@ impl Pre {
         }
         value
     }
-}
-
-/// Whether `this` holds no other loop, and hardly calls.
-fn is_tight(Graph { func, body, flow, .. }: Graph<'_>, this: Loop) -> bool {
-    let hot = flow.blocks(this).filter(|&block| !func.is_effectively_cold(block));
-    let mut calls = hot.flat_map(|block| body.ops(block)).filter(|(_, op)| op.opcode.is_call());
-    flow.is_innermost(this) && calls.nth(MAX_CALLS_IN_LOOP).is_none()
 }
 
 /// The value that `source` stands for, now that the plan's loads and parameters are there.
