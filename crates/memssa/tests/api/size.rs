@@ -1,6 +1,6 @@
 //! Large functions: no limit on the number of fields, and no recursion on the size.
 
-use crate::{isa_with, loads, optimize, parse};
+use crate::{checked, isa_with, loads, optimize, optimize_with, parse};
 use cranelift_codegen::ir::Function;
 use memssa::Optimizer;
 
@@ -43,6 +43,20 @@ fn one_block_of_200_000_instructions_needs_little_stack() {
     let func = fields(50_000, String::new);
     assert!(func.dfg.num_insts() >= 200_000);
     assert_eq!(loads(&optimize_on_a_small_stack(func)), 0);
+}
+
+#[test]
+fn only_a_long_block_is_cut_and_only_once() {
+    let joins = |count, passes: &str| {
+        let mut func = fields(count, String::new);
+        let options = checked().with_passes(passes.parse().unwrap());
+        let stats = optimize_with(&mut func, options, &Default::default());
+        assert_eq!(func.layout.blocks().count(), 1);
+        stats.counters().find(|&(name, _)| name == "thread.merged-block").map_or(0, |(_, n)| n)
+    };
+    assert_eq!(joins(1000, "slots"), 0);
+    assert_eq!(joins(3000, "slots"), 5);
+    assert_eq!(joins(3000, "slots,slots,slots"), 5);
 }
 
 #[test]

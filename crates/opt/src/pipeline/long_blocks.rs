@@ -10,6 +10,8 @@ use cranelift_codegen::ir::Inst;
 use memssa_ssa::Graph;
 
 const MAX_INSTS: usize = 4096;
+/// A piece has room for its jump and for what passes add, so that it is not cut again.
+const PIECE_INSTS: usize = MAX_INSTS / 2;
 
 /// Whether any block of the function in hand has been cut.
 #[derive(Default)]
@@ -39,6 +41,7 @@ impl Cuts {
 
 /// The instructions that are to start a new block, in order.
 fn find_cuts(Graph { func, body, .. }: Graph<'_>) -> Vec<Inst> {
-    let cuts_in = |block| body.ops(block).step_by(MAX_INSTS).skip(1).map(|(inst, _)| inst);
-    func.layout.blocks().flat_map(cuts_in).collect()
+    let long = func.layout.blocks().filter(|&block| body.ops(block).nth(MAX_INSTS).is_some());
+    let cuts_in = |block| body.ops(block).step_by(PIECE_INSTS).skip(1).map(|(inst, _)| inst);
+    long.flat_map(cuts_in).collect()
 }
