@@ -95,7 +95,7 @@ impl<'a> Machine<'a> {
     fn address(&self, inst: Inst, operand: usize) -> Step<u64> {
         let dfg = &self.frame().func.dfg;
         let offset = dfg.insts[inst].load_store_offset().unwrap_or(0);
-        self.frame().get(dfg.inst_args(inst)[operand]).address(offset)
+        self.reach(dfg.inst_args(inst)[operand], offset)
     }
 
     pub fn is_volatile(&self, inst: Inst) -> bool {

@@ -252,6 +252,16 @@ impl<'a> Machine<'a> {
         self.frame_mut().inst = func.layout.next_inst(inst);
     }
 
+    /// The same for one result that may be an address, and must remember where it came from.
+    fn complete_with(&mut self, inst: Inst, mut register: Register) -> Step {
+        let dfg = &self.frame().func.dfg;
+        let result = dfg.first_result(inst);
+        register.bits = truncate(register.bits, dfg.value_type(result));
+        self.set(result, register);
+        self.complete(inst, &[]);
+        Ok(())
+    }
+
     /// Follows an edge. `passed` holds the results or the exception of a `try_call`.
     pub fn take(&mut self, edge: BlockCall, passed: &[u128]) -> Step {
         let pool = &self.frame().func.dfg.value_lists;
@@ -299,20 +309,17 @@ impl<'a> Machine<'a> {
             Data::UnaryImm { imm, .. } => imm.bits() as u128,
             Data::StackAddr { stack_slot, offset, .. } => {
                 let base = self.slot_base(self.frames.len() - 1, stack_slot);
-                base.wrapping_add_signed(offset.into()).into()
+                let address = self.offset(u128::from(base).into(), offset.into());
+                return self.complete_with(inst, address);
             }
             Data::Binary { opcode: opcode @ (Opcode::Iadd | Opcode::Isub), args }
                 if func.dfg.value_type(args[0]) == types::I64 =>
             {
-                self.set(func.dfg.first_result(inst), self.displace(opcode, args));
-                self.complete(inst, &[]);
-                return Ok(());
+                return self.complete_with(inst, self.displace(opcode, args));
             }
             Data::Ternary { opcode: Opcode::Select | Opcode::SelectSpectreGuard, args } => {
                 let chosen = args[if self.bits(args[0]) != 0 { 1 } else { 2 }];
-                self.set(func.dfg.first_result(inst), self.frame().get(chosen));
-                self.complete(inst, &[]);
-                return Ok(());
+                return self.complete_with(inst, self.frame().get(chosen));
             }
             Data::Jump { destination, .. } => return self.take(destination, &[]),
             Data::Brif { arg, blocks, .. } => {
@@ -330,7 +337,10 @@ impl<'a> Machine<'a> {
             | Data::StoreNoOffset { .. }
             | Data::AtomicRmw { .. }
             | Data::AtomicCas { .. } => self.atomic(inst)?,
-            Data::UnaryGlobalValue { opcode, global_value } => self.symbol(opcode, global_value)?,
+            Data::UnaryGlobalValue { opcode, global_value } => {
+                let address = self.symbol(opcode, global_value)?;
+                return self.complete_with(inst, address);
+            }
             Data::FuncAddr { func_ref, .. } => {
                 self.code_address(&func.dfg.ext_funcs[func_ref].name).into()
             }

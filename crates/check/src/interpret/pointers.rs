@@ -16,17 +16,6 @@ pub struct Register {
     strayed_from: Option<Window>,
 }
 
-impl Register {
-    /// The address that an access with this offset has, which may bring a stray back.
-    pub fn address(self, offset: i32) -> Step<u64> {
-        let address = (self.bits as u64).wrapping_add_signed(offset.into());
-        match self.strayed_from {
-            Some(origin) if origin != Window::of(address) => Err(STRAYS),
-            _ => Ok(address),
-        }
-    }
-}
-
 impl From<u128> for Register {
     fn from(bits: u128) -> Self {
         Self { bits, strayed_from: None }
@@ -43,15 +32,23 @@ impl Machine<'_> {
         }
     }
 
-    /// Adds or subtracts, noting when that carries an address out of reach of its object. A replay
-    /// does not note it, since an optimiser may regroup a sum.
+    /// The address that an access with this offset has, which may bring a stray back.
+    pub fn reach(&self, base: Value, offset: i32) -> Step<u64> {
+        match self.offset(self.frame().get(base), offset.into()) {
+            Register { strayed_from: Some(_), .. } => Err(STRAYS),
+            Register { bits, .. } => Ok(bits as u64),
+        }
+    }
+
+    /// Adds an instruction's own offset to an address.
+    pub fn offset(&self, base: Register, offset: i64) -> Register {
+        self.derive((base.bits as u64).wrapping_add_signed(offset), self.origin(base))
+    }
+
+    /// Adds or subtracts what may be addresses.
     pub fn displace(&self, opcode: Opcode, args: [Value; 2]) -> Register {
         let [a, b] = args.map(|arg| self.frame().get(arg));
-        let origin = |register: Register| {
-            let window = Window::of(register.bits as u64);
-            let is_object = window.is_symbol() || self.live_slot(window).is_some();
-            register.strayed_from.or(is_object.then_some(window))
-        };
+        let origin = |register| self.origin(register);
         let (x, y) = (a.bits as u64, b.bits as u64);
         let (result, origin) = match opcode {
             Opcode::Iadd => {
@@ -61,9 +58,22 @@ impl Machine<'_> {
             }
             _ => (x.wrapping_sub(y), origin(a).filter(|&own| origin(b) != Some(own))),
         };
+        self.derive(result, origin)
+    }
+
+    /// The slot or symbol from which an address was derived.
+    fn origin(&self, register: Register) -> Option<Window> {
+        let window = Window::of(register.bits as u64);
+        let is_object = window.is_symbol() || self.live_slot(window).is_some();
+        register.strayed_from.or(is_object.then_some(window))
+    }
+
+    /// Notes whether `address` is out of reach of its object. A replay does not, since an optimiser
+    /// may regroup a sum.
+    fn derive(&self, address: u64, origin: Option<Window>) -> Register {
         let strayed_from =
-            origin.filter(|&origin| origin != Window::of(result) && self.past.is_none());
-        Register { bits: result.into(), strayed_from }
+            origin.filter(|&origin| origin != Window::of(address) && self.past.is_none());
+        Register { bits: address.into(), strayed_from }
     }
 
     /// The depth and the slot behind `window`, if that slot's frame is active.
@@ -91,7 +101,7 @@ impl Machine<'_> {
         Window::of(address).as_slot().is_some_and(|(depth, _)| depth > 0 || first.is_none())
     }
 
-    pub fn symbol(&mut self, opcode: Opcode, value: GlobalValue) -> Step<u128> {
+    pub fn symbol(&mut self, opcode: Opcode, value: GlobalValue) -> Step<Register> {
         let func = self.frame().func;
         let unsupported = || Stop::Unsupported(format!("{opcode} of this kind"));
         let GlobalValueData::Symbol { name, offset, .. } = &func.global_values[value] else {
@@ -107,6 +117,6 @@ impl Machine<'_> {
         if !self.pointers.contains(&base) {
             self.pointers.push(base);
         }
-        Ok(base.wrapping_add_signed(offset.bits()).into())
+        Ok(self.offset(u128::from(base).into(), offset.bits()))
     }
 }

@@ -16,6 +16,8 @@ fn program(body: &str) -> Program {
             fn2 = %borrower sig0
             fn3 = colocated patchable %probe(i64) preserve_all
             fn4 = %Memmove(i64, i64, i64) -> i64 system_v
+            gv0 = symbol %near
+            gv1 = symbol %near+0x100_0000_0000_0000
             region0 = 0 \"table\"
             ; memssa: fn3 pure always-returns
             ; memssa: fn1 only-reads always-returns
@@ -133,6 +135,23 @@ fn right_rewrites_pass() {
     for body in cases {
         assert_eq!(difference(body), None, "{body}");
     }
+}
+
+#[test]
+fn an_offset_that_leaves_an_object_far_behind_is_undefined() {
+    let strays = |body: &str| {
+        let program = program(&format!("{body} | return v1"));
+        let subject = Subject::new(&program, true);
+        let past = record(&subject, 0, World::Open, 0, &mut Coverage::default());
+        *past.stop() == Stop::Undefined("an address leaves its slot or symbol")
+    };
+    assert!(strays("v3 = load.i64 v2-0x7fff_fff0"));
+    assert!(strays("store v1, v2+0x7fff_fff0"));
+    assert!(strays("v3 = stack_addr.i64 ss0+0x7fff_fff0 | v4 = load.i64 v3"));
+    assert!(strays("v3 = symbol_value.i64 gv0 | v4 = load.i64 v3-0x7fff_fff0"));
+    assert!(strays("v3 = symbol_value.i64 gv1 | v4 = load.i64 v3"));
+    assert!(!strays("v3 = stack_addr.i64 ss0+0x7fff_fff0 | v4 = load.i64 v3-0x7fff_fff0"));
+    assert!(!strays("v3 = load.i64 v0-0x7fff_fff0"));
 }
 
 #[test]
