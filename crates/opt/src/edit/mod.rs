@@ -10,6 +10,7 @@ pub mod libcalls;
 pub mod rebase;
 pub mod recipe;
 pub mod straighten;
+pub mod trap_codes;
 pub mod variables;
 pub mod veil;
 

@@ -6,6 +6,7 @@ mod sharing;
 mod table;
 
 use crate::context::{Context, Counter, Log, Survey};
+use crate::edit::trap_codes;
 use crate::passes::inline::summary;
 use crate::{Level, Stats};
 use alloc::format;
@@ -172,6 +173,7 @@ impl Pipeline {
             let (mut cx, buffers, is_prepared) = self.context(func, env, settings);
             release(&mut cx, buffers, is_prepared);
         }
+        trap_codes::restore(&mut Editor::new(func, &mut self.analysis, env));
         let mut stats = core::mem::take(&mut self.log.stats);
         stats.add(Counter::ClobberQuery, self.analysis.walker().queries);
         stats.add(Counter::BudgetExhausted, self.analysis.graph(func).budget.exhausted());
