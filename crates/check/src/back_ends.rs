@@ -1,7 +1,7 @@
 //! Whatever a back end compiles before memssa, it must compile after.
 
 use crate::{Finding, Program};
-use cranelift_codegen::ir::{ExternalName, Function, InstructionData, Opcode};
+use cranelift_codegen::ir::{ExternalName, Function, Inst, InstructionData, Opcode, types};
 use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{Context, verify_function};
 use memssa::{Optimizer, Options};
@@ -44,6 +44,7 @@ impl Program {
             .map_err(|cause| format!("for {}, memssa fails: {cause}", back_end.name()))
             .and_then(|_| back_end.still_compiles(before, &after.func))
             .and_then(|()| self.calls_same_hosts(back_end, &after.func))
+            .and_then(|()| loses_no_offset(back_end, &after.func))
             .map_err(Finding::failure)?;
             compiled += 1;
         }
@@ -63,10 +64,27 @@ impl Program {
     }
 }
 
+/// Pulley compiles a store of an `i128` as if it had no offset.
+fn loses_no_offset(back_end: &BackEnd, after: &Function) -> Result<(), String> {
+    let is_lost = |&inst: &Inst| {
+        matches!(after.dfg.insts[inst], InstructionData::Store { args: [value, _], offset, .. }
+            if after.dfg.value_type(value) == types::I128 && i32::from(offset) != 0)
+    };
+    match insts(after).find(is_lost).filter(|_| back_end.name().starts_with("pulley")) {
+        Some(store) => {
+            Err(format!("Pulley ignores the offset of {}", after.dfg.display_inst(store)))
+        }
+        None => Ok(()),
+    }
+}
+
+fn insts(func: &Function) -> impl Iterator<Item = Inst> {
+    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
+}
+
 /// The callees that are not `colocated`, of the direct calls that come back, libcalls aside.
 fn far_callees(func: &Function) -> impl Iterator<Item = String> {
-    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
-    let callees = insts.filter_map(|inst| match func.dfg.insts[inst] {
+    let callees = insts(func).filter_map(|inst| match func.dfg.insts[inst] {
         InstructionData::Call { opcode: Opcode::Call, func_ref, .. }
         | InstructionData::TryCall { func_ref, .. } => Some(&func.dfg.ext_funcs[func_ref]),
         _ => None,

@@ -8,7 +8,7 @@
 //! only CPU flag that counts is riscv64's `has_v`. A test compiles everything that is said to.
 
 use crate::{BackEnd, Body, Form, Op, Target};
-use cranelift_codegen::ir::{Endianness, MemFlagsData, Opcode, Type, types};
+use cranelift_codegen::ir::{Endianness, Opcode, Type, types};
 
 impl Target {
     /// Whether `opcode` lowers on `ty` whatever its operands are. For a comparison, an access or a
@@ -86,23 +86,6 @@ impl Target {
         op.opcode == Opcode::Extractlane
             && self.back_end == BackEnd::X64
             && body.ty(body.operand(op, 0)).bits() < 128
-    }
-
-    /// Whether any access [needs a trap code](Self::needs_trap_code).
-    #[inline]
-    pub fn may_need_trap_codes(&self) -> bool {
-        self.back_end == BackEnd::Pulley
-    }
-
-    /// Whether an access with the controlling type `ty` lowers only if it is not `notrap`.
-    pub fn needs_trap_code(&self, opcode: Opcode, ty: Type, flags: MemFlagsData) -> bool {
-        use Opcode::*;
-        self.may_need_trap_codes()
-            && match opcode {
-                Uload8x8 | Sload8x8 | Uload16x4 | Sload16x4 | Uload32x2 | Sload32x2 => true,
-                Load | Store => ty.is_vector() && flags.endianness(self.order) == Endianness::Big,
-                _ => false,
-            }
     }
 
     /// Whether it is one of the four back ends for real processors, which lower the most.

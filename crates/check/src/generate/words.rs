@@ -1,7 +1,9 @@
-//! Words that are moved a byte at a time, or read from a constant symbol or the pinned register.
+//! Words that are moved a byte at a time, or read from a symbol or the pinned register.
 
 use super::arena::{self, DATA};
 use super::body::Body;
+use super::places::Base;
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 use cranelift_codegen::ir::{ExternalName, GlobalValueData, InstBuilder, MemFlagsData};
 
@@ -131,5 +133,19 @@ impl Body<'_, '_, '_> {
         let (ty, offset) = (self.dice.pick(&[I8, I32, I64]), self.dice.pick(&[0, 3, 8, 12]));
         let value = self.b.ins().load(ty, MemFlagsData::new().with_notrap(), address, offset);
         self.observe(value);
+    }
+
+    /// Compares with two bytes of a symbol, for which s390x has an instruction of its own.
+    pub fn compare_with_a_symbol(&mut self) {
+        let symbols = self.bases.iter().filter_map(|&base| match base {
+            Base::Symbol(symbol) => Some(symbol),
+            _ => None,
+        });
+        let Some(symbol) = self.dice.any(symbols) else { return };
+        let (other, address) = (self.value(I64), self.b.ins().symbol_value(I64, symbol));
+        let half = self.b.ins().load(I16, MemFlagsData::new().with_notrap(), address, 2);
+        let whole = self.b.ins().uextend(I64, half);
+        let is_less = self.b.ins().icmp(IntCC::UnsignedLessThan, other, whole);
+        self.observe(is_less);
     }
 }

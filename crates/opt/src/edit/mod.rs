@@ -7,10 +7,10 @@ pub mod duplicate;
 pub mod emit;
 pub mod fold;
 pub mod libcalls;
+pub mod pulley;
 pub mod rebase;
 pub mod recipe;
 pub mod straighten;
-pub mod trap_codes;
 pub mod variables;
 pub mod veil;
 

@@ -11,9 +11,9 @@
 //! such an operation goes through one, with flags that keep it distinct from its neighbour's.
 
 use cranelift_codegen::ir::{
-    Endianness, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, types,
+    Endianness, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, types,
 };
-use memssa_ir::{Body, Form, Op, Target, Transfer, flags};
+use memssa_ir::{BackEnd, Body, Effect, Form, Op, Target, Transfer, flags};
 use memssa_ssa::Editor;
 
 /// Whether a rule might break `op`.
@@ -85,13 +85,37 @@ pub fn split_select(editor: &mut Editor<'_>, select: Inst) {
         .overwrite(select, InstructionData::Binary { opcode: Opcode::Iconcat, args: [low, high] });
 }
 
-/// Whether `op` is an access so far past a slot that lowering, which adds the slot's own offset,
-/// could overflow. It adds that to the `stack_addr`'s first, so a negative offset is no help.
+/// Lowering adds up a slot's own offset, a `stack_addr`'s and an access's, and panics if that
+/// overflows. It cannot while the last two are less than this.
+const FAR: i32 = 0x2000_0000;
+
+/// Whether `op` is a `stack_addr` whose offset has to be added separately.
 #[inline]
-pub fn is_far_from_slot(body: &Body, op: &Op) -> bool {
-    let Form::Transfer { offset, .. } = op.form else { return false };
-    let address = body.producer(body.address(op));
-    matches!(address.form, Form::Slot(_, start) if start.saturating_add(offset.max(0)) >= 0x4000_0000)
+pub fn is_far_in_slot(op: &Op) -> bool {
+    matches!(op.form, Form::Slot(_, FAR..))
+}
+
+/// `stack_addr ss+c` becomes `stack_addr ss + c`.
+pub fn split_stack_addr(editor: &mut Editor<'_>, inst: Inst) {
+    let Form::Slot(slot, offset) = editor.body()[inst].form else { return };
+    let ty = editor.func().dfg.ctrl_typevar(inst);
+    let start = editor.ins(inst).stack_addr(ty, slot, 0);
+    let args = [start, editor.ins(inst).iconst(ty, i64::from(offset))];
+    editor.overwrite(inst, InstructionData::Binary { opcode: Opcode::Iadd, args });
+}
+
+/// Whether lowering could panic on the access `op` if it saw a slot or a symbol as the address.
+/// Cranelift's own mid-end may yet forward either there.
+#[inline]
+pub fn must_hide_address(func: &Function, body: &Body, op: &Op) -> bool {
+    let Form::Transfer { offset, flags, format, .. } = op.form else { return false };
+    let may_overflow = offset >= FAR && !func.sized_stack_slots.is_empty();
+    // s390x makes this part of a comparison, in a form that only an aligned load has.
+    let may_be_sunk = body.target().back_end == BackEnd::S390x
+        && (op.effect, format.ty) == (Effect::Load, types::I16)
+        && !flags.aligned()
+        && !func.global_values.is_empty();
+    (may_overflow || may_be_sunk) && body.producer(body.address(op)).opcode != Opcode::Bitcast
 }
 
 /// Hides the address of a load or a store.

@@ -17,7 +17,7 @@
 //! - It turns a `select` between two compared `i128`s into a minimum, which it then cannot compile.
 //!   So such a `select` is done in halves.
 //! - It panics on some types, and makes other operations that the back end lacks. So their operands
-//!   go behind a [veil].
+//!   go behind a [veil]. So does an address that a back end would panic on seeing through.
 //!
 //! A `sequence_point` and a veil emit no code and a region is only a claim, so behaviour is unchanged. It is
 //! one scan.
@@ -50,6 +50,8 @@ pub fn run(cx: &mut Context<'_>) {
             if let Effect::Pure | Effect::Branch = effect {
                 if veil::is_wide_select(body, &body[inst]) {
                     veil::split_select(&mut cx.editor, inst);
+                } else if veil::is_far_in_slot(&body[inst]) {
+                    veil::split_stack_addr(&mut cx.editor, inst);
                 } else if veil::is_needed(&target, body, &body[inst]) && !cx.survey.is_untouchable {
                     veil::apply(&mut cx.editor, inst);
                 }
@@ -63,7 +65,7 @@ pub fn run(cx: &mut Context<'_>) {
             {
                 continue;
             }
-            if veil::is_far_from_slot(body, &body[inst]) {
+            if veil::must_hide_address(cx.editor.func(), body, &body[inst]) {
                 veil::hide_address(&mut cx.editor, inst);
             }
             let Some((data, is_tagged)) = shielded.tag(&mut cx.editor, inst, effect) else {

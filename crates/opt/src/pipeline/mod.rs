@@ -6,7 +6,7 @@ mod sharing;
 mod table;
 
 use crate::context::{Context, Counter, Log, Survey};
-use crate::edit::trap_codes;
+use crate::edit::pulley;
 use crate::passes::inline::summary;
 use crate::{Level, Stats};
 use alloc::format;
@@ -18,7 +18,7 @@ use cranelift_codegen::verify_function;
 use memssa_alias::infer::Inference;
 use memssa_ir::facts::{Behaviour, FunctionFacts, Inlinable, Refusal};
 use memssa_ir::flags::Change;
-use memssa_ir::{Effect, Environment, Map, flags};
+use memssa_ir::{BackEnd, Effect, Environment, Map, flags};
 use memssa_ssa::{Analysis, Budget, Editor, Graph, verify};
 pub use remarks::{Outcome, Remark};
 pub use summary::Keeping;
@@ -173,7 +173,9 @@ impl Pipeline {
             let (mut cx, buffers, is_prepared) = self.context(func, env, settings);
             release(&mut cx, buffers, is_prepared);
         }
-        trap_codes::restore(&mut Editor::new(func, &mut self.analysis, env));
+        if env.target.back_end == BackEnd::Pulley {
+            pulley::legalise(&mut Editor::new(func, &mut self.analysis, env));
+        }
         let mut stats = core::mem::take(&mut self.log.stats);
         stats.add(Counter::ClobberQuery, self.analysis.walker().queries);
         stats.add(Counter::BudgetExhausted, self.analysis.graph(func).budget.exhausted());

@@ -137,7 +137,7 @@ impl Pre {
         let edge = (editor.flow().source(edge), editor.flow().index(edge));
         let branch = editor.terminator(edge.0);
         let last_old = editor.func().layout.prev_inst(branch);
-        let (address, offset) = address_of(editor, location, branch);
+        let (address, offset) = address_of(editor, location, transfer.offset, branch);
         let value = editor.ins_like(branch, original).load(
             transfer.format.ty,
             flags::surviving(transfer.flags, Change::Moved),
@@ -189,7 +189,13 @@ fn provide(editor: &mut Editor<'_>, access: Inst, offset: u32, format: Format) -
 }
 
 /// Computes the address of `location` from its atoms. Cranelift merges what was already there.
-fn address_of(editor: &mut Editor<'_>, location: &Location, before: Inst) -> (Value, i32) {
+/// A constant address keeps `old_offset`, since on Pulley only a null operand traps.
+fn address_of(
+    editor: &mut Editor<'_>,
+    location: &Location,
+    old_offset: i32,
+    before: Inst,
+) -> (Value, i32) {
     let pointer = editor.target().pointer;
     let summands: SmallVec<[_; 4]> = editor.walker().addresses.summands(location.base).collect();
     let (mut sum, mut offset) = (None, location.offset);
@@ -229,6 +235,8 @@ fn address_of(editor: &mut Editor<'_>, location: &Location, before: Inst) -> (Va
     match (sum, access_offset(offset)) {
         (Some(sum), Some(offset)) => (sum, offset),
         (Some(sum), None) => (combine(code, Opcode::Iadd, sum, offset), 0),
-        (None, _) => (code.constant(pointer, offset as u128), 0),
+        (None, _) => {
+            (code.constant(pointer, offset.wrapping_sub(old_offset.into()) as u128), old_offset)
+        }
     }
 }
