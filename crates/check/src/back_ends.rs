@@ -44,7 +44,7 @@ impl Program {
             .map_err(|cause| format!("for {}, memssa fails: {cause}", back_end.name()))
             .and_then(|_| back_end.still_compiles(before, &after.func))
             .and_then(|()| self.calls_same_hosts(back_end, &after.func))
-            .and_then(|()| loses_no_offset(back_end, &after.func))
+            .and_then(|()| meets_no_wrong_rule(back_end, &after.func))
             .map_err(Finding::failure)?;
             compiled += 1;
         }
@@ -64,18 +64,29 @@ impl Program {
     }
 }
 
-/// Pulley compiles a store of an `i128` as if it had no offset.
-fn loses_no_offset(back_end: &BackEnd, after: &Function) -> Result<(), String> {
-    let is_lost = |&inst: &Inst| {
-        matches!(after.dfg.insts[inst], InstructionData::Store { args: [value, _], offset, .. }
-            if after.dfg.value_type(value) == types::I128 && i32::from(offset) != 0)
+/// Code for these back ends is never run, so this looks for the forms that they are known to get wrong.
+fn meets_no_wrong_rule(back_end: &BackEnd, after: &Function) -> Result<(), String> {
+    use Opcode::*;
+    let (dfg, isa) = (&after.dfg, back_end.isa());
+    let has_mie4 =
+        isa.isa_flags().iter().any(|f| f.name == "has_mie4" && f.as_bool() == Some(true));
+    let producer = |inst: Inst, index: usize, opcodes: &[Opcode]| {
+        let producer = dfg.value_def(dfg.inst_args(inst)[index]).inst();
+        producer.filter(|&producer| opcodes.contains(&dfg.insts[producer].opcode()))
     };
-    match insts(after).find(is_lost).filter(|_| back_end.name().starts_with("pulley")) {
-        Some(store) => {
-            Err(format!("Pulley ignores the offset of {}", after.dfg.display_inst(store)))
+    let is_wrong = |&inst: &Inst| match (dfg.insts[inst].opcode(), isa.name()) {
+        (Store, "pulley32" | "pulley64") => {
+            dfg.ctrl_typevar(inst) == types::I128 && dfg.insts[inst].load_store_offset() != Some(0)
         }
-        None => Ok(()),
-    }
+        (Swizzle, "riscv64") => producer(inst, 1, &[Splat]).is_some(),
+        (Ishl, "s390x") if has_mie4 => producer(inst, 0, &[Uextend, Sextend])
+            .and_then(|extension| producer(extension, 0, &[Iadd]))
+            .is_some_and(|sum| dfg.ctrl_typevar(sum) == types::I32),
+        _ => false,
+    };
+    insts(after).find(is_wrong).map_or(Ok(()), |inst| {
+        Err(format!("{} lowers `{}` wrongly", back_end.name(), dfg.display_inst(inst)))
+    })
 }
 
 fn insts(func: &Function) -> impl Iterator<Item = Inst> {

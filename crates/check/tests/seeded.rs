@@ -47,6 +47,14 @@ fn native() {
 }
 
 #[test]
+fn native_on_aarch64() {
+    match Checker::new(Engine::Native, &"aarch64".parse().unwrap(), Options::default()) {
+        Ok(_) => assert!(soak(Aim::Native, Some("aarch64"), 100).evidence().complete_runs > 600),
+        Err(cause) => eprintln!("skipped: {cause}"),
+    }
+}
+
+#[test]
 fn native_finds_a_stock_miscompile_without_shield() {
     if runs_natively() {
         let passes: Passes = "none".parse().unwrap();

@@ -34,6 +34,8 @@ pub struct Target {
     pub vectors: bool,
     /// Whether the back end lowers 128-bit vectors at all. On riscv64 they are an extension.
     pub lowers_vectors: bool,
+    /// Whether it is an s390x with the instructions that scale an index.
+    pub has_mie4: bool,
     /// Whether arithmetic can take an operand from memory, which makes a load almost free.
     pub folds_loads: bool,
     /// Whether Cranelift will run its own mid-end, which simplifies and places all pure code again.
@@ -51,7 +53,17 @@ impl Target {
         let vectors = matches!(back_end, BackEnd::X64 | BackEnd::Aarch64);
         let lowers_vectors = !matches!(back_end, BackEnd::Riscv64 | BackEnd::Unknown);
         let folds_loads = back_end == BackEnd::X64;
-        Self { back_end, pointer, order, vectors, lowers_vectors, folds_loads, has_mid_end: false }
+        let (has_mie4, has_mid_end) = (false, false);
+        Self {
+            back_end,
+            pointer,
+            order,
+            vectors,
+            lowers_vectors,
+            has_mie4,
+            folds_loads,
+            has_mid_end,
+        }
     }
 
     /// Describes `isa`.
@@ -66,10 +78,10 @@ impl Target {
         };
         let mut target = Self::new(back_end, isa.pointer_type(), isa.endianness());
         target.has_mid_end = isa.flags().opt_level() != OptLevel::None;
-        if back_end == BackEnd::Riscv64 {
-            target.lowers_vectors =
-                isa.isa_flags().iter().any(|f| f.name == "has_v" && f.as_bool() == Some(true));
-        }
+        let has =
+            |name| isa.isa_flags().iter().any(|f| f.name == name && f.as_bool() == Some(true));
+        target.lowers_vectors |= back_end == BackEnd::Riscv64 && has("has_v");
+        target.has_mie4 = back_end == BackEnd::S390x && has("has_mie4");
         target
     }
 

@@ -3,6 +3,7 @@
 use super::arena::{CONSTANT_REGION, DATA_REGION, FIELD_REGIONS, HEAP_REGION, VOLATILE_REGION};
 use super::body::Body;
 use super::places::{Base, Place};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I8X4, I16, I16X8, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{
     AtomicRmwOp, Endianness, Inst, InstBuilder, MemFlagsData, Opcode, Type, Value,
@@ -124,6 +125,21 @@ impl Body<'_, '_, '_> {
         }
     }
 
+    /// Chooses one load that may trap by comparing the next, which x86-64 can do in two instructions.
+    pub fn choose_by_a_load(&mut self) {
+        let is_doubtful = |_: &Self, place: Place| matches!(place.base, Base::Doubtful(_));
+        let Some(place) = self.place_where(is_doubtful) else { return };
+        let (address, other) = (self.whole_address(Place::at(place.base, 0, I64)), self.value(I64));
+        let [first, second] = [0, 8].map(|offset| {
+            let flags = MemFlagsData::new().with_trap_code(Some(self.trap_code()));
+            self.b.ins().load(I64, flags, address, offset)
+        });
+        let is_less = self.b.ins().icmp(IntCC::UnsignedLessThan, other, second);
+        let condition = self.b.ins().bor(is_less, is_less);
+        let chosen = self.b.ins().select(condition, first, other);
+        self.observe(chosen);
+    }
+
     pub fn store_statement(&mut self) {
         if let Some(place) = self.writable_place() {
             self.store_something(place);
@@ -180,6 +196,20 @@ impl Body<'_, '_, '_> {
         }
     }
 
+    /// Often what is at `place`, so that a swap succeeds. As written, the rest of its register is
+    /// zero, which aarch64 needs; the optimiser may well find another way to make it.
+    fn atomic_operand(&mut self, place: Place) -> Value {
+        let value = if self.dice.percent(50) { self.load(place) } else { self.value(place.ty) };
+        let value = self.convert(value, place.ty);
+        if place.ty == I64 {
+            return value;
+        }
+        let signed = self.b.ins().sextend(I64, value);
+        self.observe(signed);
+        let clean = self.b.ins().uextend(I64, value);
+        self.b.ins().ireduce(place.ty, clean)
+    }
+
     /// An atomic access, a fence or a sequence point.
     pub fn barrier(&mut self) {
         if !self.powers.acts() {
@@ -199,7 +229,7 @@ impl Body<'_, '_, '_> {
             return;
         };
         let (address, ty) = (self.whole_address(place), place.ty);
-        let (a, b) = (self.value(ty), self.value(ty));
+        let (a, b) = (self.atomic_operand(place), self.value(ty));
         let region =
             self.dice.percent(self.style.tagged).then(|| self.regions[DATA_REGION as usize]);
         let flags = MemFlagsData::trusted().with_alias_region(region);

@@ -69,6 +69,7 @@ pub const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.use_pinned_register(), 3, 10),
     (|b| b.read_constant_symbol(), 3, 15),
     (|b| b.compare_with_a_symbol(), 2, 10),
+    (|b| b.choose_by_a_load(), 2, 15),
     (|b| b.leave(), 2, 45),
     (|b| b.counted_loop(), 5, 70),
     (|b| b.accumulate(), 3, 25),

@@ -158,7 +158,9 @@ impl Body<'_, '_, '_> {
         match self.dice.up_to(15) {
             7 | 8 if !wide => self.chain(a),
             9 | 10 => {
-                let amount = if self.dice.percent(30) { self.existing(I32) } else { self.shift() };
+                let width = self.dice.pick(&[I32, I32, I32, I32, I8, I64]);
+                let amount =
+                    if self.dice.percent(30) { self.existing(width) } else { self.shift() };
                 let opcode = self.dice.pick(&[Ishl, Ushr, Sshr, Rotl, Rotr]);
                 self.binary(opcode, a, amount)
             }

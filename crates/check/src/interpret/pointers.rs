@@ -53,8 +53,10 @@ impl Machine<'_> {
         let (result, origin) = match opcode {
             Opcode::Iadd => {
                 // An address plus the negation of another in the same object is a length.
-                let negated = [x, y].map(|bits| Window::of(bits.wrapping_neg()));
-                (x.wrapping_add(y), origin(a).or(origin(b)).filter(|o| !negated.contains(o)))
+                let negated = [x, y].map(u64::wrapping_neg);
+                let is_in = |window: Window, at| Window::of(at) == window && at >= window.base();
+                let is_length = |&window: &Window| negated.iter().any(|&at| is_in(window, at));
+                (x.wrapping_add(y), origin(a).or(origin(b)).filter(|window| !is_length(window)))
             }
             _ => (x.wrapping_sub(y), origin(a).filter(|&own| origin(b) != Some(own))),
         };

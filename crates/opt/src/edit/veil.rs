@@ -11,9 +11,9 @@
 //! such an operation goes through one, with flags that keep it distinct from its neighbour's.
 
 use cranelift_codegen::ir::{
-    Endianness, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, types,
+    Endianness, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value, types,
 };
-use memssa_ir::{BackEnd, Body, Effect, Form, Op, Target, Transfer, flags};
+use memssa_ir::{Body, Op, Target, Transfer, flags};
 use memssa_ssa::Editor;
 
 /// Whether a rule might break `op`.
@@ -85,43 +85,25 @@ pub fn split_select(editor: &mut Editor<'_>, select: Inst) {
         .overwrite(select, InstructionData::Binary { opcode: Opcode::Iconcat, args: [low, high] });
 }
 
-/// Lowering adds up a slot's own offset, a `stack_addr`'s and an access's, and panics if that
-/// overflows. It cannot while the last two are less than this.
-const FAR: i32 = 0x2000_0000;
-
-/// Whether `op` is a `stack_addr` whose offset has to be added separately.
-#[inline]
-pub fn is_far_in_slot(op: &Op) -> bool {
-    matches!(op.form, Form::Slot(_, FAR..))
-}
-
-/// `stack_addr ss+c` becomes `stack_addr ss + c`.
-pub fn split_stack_addr(editor: &mut Editor<'_>, inst: Inst) {
-    let Form::Slot(slot, offset) = editor.body()[inst].form else { return };
-    let ty = editor.func().dfg.ctrl_typevar(inst);
-    let start = editor.ins(inst).stack_addr(ty, slot, 0);
-    let args = [start, editor.ins(inst).iconst(ty, i64::from(offset))];
-    editor.overwrite(inst, InstructionData::Binary { opcode: Opcode::Iadd, args });
-}
-
-/// Whether lowering could panic on the access `op` if it saw a slot or a symbol as the address.
-/// Cranelift's own mid-end may yet forward either there.
-#[inline]
-pub fn must_hide_address(func: &Function, body: &Body, op: &Op) -> bool {
-    let Form::Transfer { offset, flags, format, .. } = op.form else { return false };
-    let may_overflow = offset >= FAR && !func.sized_stack_slots.is_empty();
-    // s390x makes this part of a comparison, in a form that only an aligned load has.
-    let may_be_sunk = body.target().back_end == BackEnd::S390x
-        && (op.effect, format.ty) == (Effect::Load, types::I16)
-        && !flags.aligned()
-        && !func.global_values.is_empty();
-    (may_overflow || may_be_sunk) && body.producer(body.address(op)).opcode != Opcode::Bitcast
-}
-
 /// Hides the address of a load or a store.
 pub fn hide_address(editor: &mut Editor<'_>, access: Inst) {
     let Transfer { address, writes, .. } = editor.body().transfer(access);
-    let ty = editor.body().ty(address);
-    let hidden = editor.ins(access).bitcast(ty, MemFlagsData::new(), address);
-    editor.set_operand(access, writes.into(), hidden);
+    if editor.body().producer(address).opcode != Opcode::Bitcast {
+        let ty = editor.body().ty(address);
+        let hidden = editor.ins(access).bitcast(ty, MemFlagsData::new(), address);
+        editor.set_operand(access, writes.into(), hidden);
+    }
+}
+
+/// Hides the pure `inst` from its users.
+pub fn hide_result(editor: &mut Editor<'_>, inst: Inst) {
+    let flags = editor.intern_flags(MemFlagsData::new()).expect("there is room for its flags");
+    let arg = editor.repeat_before(inst, inst);
+    editor.overwrite(inst, InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, flags });
+}
+
+/// What `value` hides, or else itself.
+pub fn lifted(body: &Body, value: Value) -> Value {
+    let op = body.producer(value);
+    if op.opcode == Opcode::Bitcast { body.operand(op, 0) } else { value }
 }

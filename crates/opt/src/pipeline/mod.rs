@@ -8,6 +8,7 @@ mod table;
 use crate::context::{Context, Counter, Log, Survey};
 use crate::edit::pulley;
 use crate::passes::inline::summary;
+use crate::passes::shield;
 use crate::{Level, Stats};
 use alloc::format;
 use alloc::string::String;
@@ -172,6 +173,9 @@ impl Pipeline {
             self.run(func, env, settings, &mut settings.passes.halves().1.iter(), observer)?;
             let (mut cx, buffers, is_prepared) = self.context(func, env, settings);
             release(&mut cx, buffers, is_prepared);
+            if cx.log.has_rewritten && !env.target.has_mid_end && !settings.passes.is_shielded() {
+                shield::back_ends::run(&mut cx);
+            }
         }
         if env.target.back_end == BackEnd::Pulley {
             pulley::legalise(&mut Editor::new(func, &mut self.analysis, env));

@@ -1,4 +1,4 @@
-//! `shield`: keeps Cranelift's own mid-end from miscompiling our output.
+//! `shield`: keeps Cranelift from miscompiling our output.
 //!
 //! Cranelift 0.135 at `opt_level=speed` has faults that our rewrites can expose, for instance by
 //! giving two addresses one value. This pass, which must come last, closes each of them:
@@ -17,10 +17,14 @@
 //! - It turns a `select` between two compared `i128`s into a minimum, which it then cannot compile.
 //!   So such a `select` is done in halves.
 //! - It panics on some types, and makes other operations that the back end lacks. So their operands
-//!   go behind a [veil]. So does an address that a back end would panic on seeing through.
+//!   go behind a [veil].
+//!
+//! The same scan steers round the faults of the [`back_ends`].
 //!
 //! A `sequence_point` and a veil emit no code and a region is only a claim, so behaviour is unchanged. It is
 //! one scan.
+
+pub mod back_ends;
 
 use crate::context::{Context, Counter};
 use crate::edit::veil;
@@ -29,20 +33,21 @@ use cranelift_codegen::ir::{
 };
 use cranelift_entity::EntitySet;
 use memssa_ir::flags::Change;
-use memssa_ir::{Body, Effect, Form, Loop, Op, flags};
+use memssa_ir::{Body, Effect, Form, Loop, Op, Transfer, flags};
 use memssa_ssa::Editor;
 
 pub fn run(cx: &mut Context<'_>) {
     let editor = &mut cx.editor;
     editor.require_flow();
     let target = *editor.target();
+    let is_touched = !cx.survey.is_untouchable;
     let mut watched = EntitySet::<Loop>::new();
     let mut has_stores = false;
     let mut shielded = Shielded::default();
     for position in 0..cx.editor.flow().order().len() {
         let block = cx.editor.flow().order()[position];
         let mut next = Some(cx.editor.body().first(block));
-        let mut watches = false;
+        let (mut watches, mut last_code) = (false, None);
         while let Some(inst) = next {
             let body = cx.editor.body();
             let Op { effect, opcode, .. } = body[inst];
@@ -50,10 +55,11 @@ pub fn run(cx: &mut Context<'_>) {
             if let Effect::Pure | Effect::Branch = effect {
                 if veil::is_wide_select(body, &body[inst]) {
                     veil::split_select(&mut cx.editor, inst);
-                } else if veil::is_far_in_slot(&body[inst]) {
-                    veil::split_stack_addr(&mut cx.editor, inst);
-                } else if veil::is_needed(&target, body, &body[inst]) && !cx.survey.is_untouchable {
-                    veil::apply(&mut cx.editor, inst);
+                } else if is_touched {
+                    if veil::is_needed(&target, body, &body[inst]) {
+                        veil::apply(&mut cx.editor, inst);
+                    }
+                    back_ends::pure(&mut cx.editor, inst);
                 }
                 continue;
             }
@@ -65,8 +71,8 @@ pub fn run(cx: &mut Context<'_>) {
             {
                 continue;
             }
-            if veil::must_hide_address(cx.editor.func(), body, &body[inst]) {
-                veil::hide_address(&mut cx.editor, inst);
+            if is_touched {
+                back_ends::access(cx, inst, &mut last_code);
             }
             let Some((data, is_tagged)) = shielded.tag(&mut cx.editor, inst, effect) else {
                 continue;
@@ -147,10 +153,9 @@ fn stores_back(body: &Body, store: Inst) -> bool {
         .def(written.value)
         .inst()
         .filter(|&load| matches!(body[load].form, Form::Transfer { .. }));
+    let place = |access: Transfer| (veil::lifted(body, access.address), access.offset);
     body[store].opcode == Opcode::Store
-        && load
-            .map(|load| body.transfer(load))
-            .is_some_and(|read| (read.address, read.offset) == (written.address, written.offset))
+        && load.is_some_and(|load| place(body.transfer(load)) == place(written))
 }
 
 fn fence_cycles(cx: &mut Context<'_>, mut watched: EntitySet<Loop>) {

@@ -1,0 +1,136 @@
+//! Steers round lowering rules that panic or give wrong code.
+//!
+//! Each fault needs an operand of a certain origin, which forwarding can bring about. Cranelift's
+//! own mid-end forwards too, so nothing here depends on where an operand comes from at present.
+//! Every replacement computes the same value.
+
+use super::fence;
+use crate::context::Context;
+use crate::edit::veil;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I8, I16, I32, I64, I128};
+use cranelift_codegen::ir::{
+    AtomicRmwOp, Endianness, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, TrapCode,
+    Type,
+};
+use memssa_ir::BackEnd::{Aarch64, Riscv64, S390x, X64};
+use memssa_ir::{Effect, Form, flags};
+use memssa_ssa::Editor;
+
+/// Lowering adds up a slot's own offset, a `stack_addr`'s and an access's, and panics if that
+/// overflows. In a frame of less than 1 GiB it cannot while the last two are less than this.
+const FAR: i32 = 0x2000_0000;
+
+/// For a list of passes that does without `shield`, as one for `opt_level=none` may.
+pub fn run(cx: &mut Context<'_>) {
+    cx.editor.require_flow();
+    for position in 0..cx.editor.flow().order().len() {
+        let mut next = Some(cx.editor.body().first(cx.editor.flow().order()[position]));
+        let mut last_code = None;
+        while let Some(inst) = next {
+            next = cx.editor.body().next(inst);
+            match cx.editor.body()[inst].effect {
+                Effect::Pure => pure(&mut cx.editor, inst),
+                _ => access(cx, inst, &mut last_code),
+            }
+        }
+    }
+}
+
+#[inline]
+pub(super) fn pure(editor: &mut Editor<'_>, inst: Inst) {
+    use Opcode::*;
+    let (body, target) = (editor.body(), editor.target());
+    let op = &body[inst];
+    let operand = |index| body.ty(body.operand(op, index));
+    match (op.opcode, target.back_end) {
+        (StackAddr, _) if matches!(op.form, Form::Slot(_, FAR..)) => add_separately(editor, inst),
+        // The rules for single bits and for masks take the amount to fit in one register.
+        (Ishl | Ushr | Sshr, X64 | Riscv64) if operand(1) == I128 => narrow_amount(editor, inst),
+        // It would test the whole register.
+        (VanyTrue, X64) if operand(0).bits() < 128 => test_as_integer(editor, inst),
+        // Neither a product with a `splat` nor a signed move has a form for these.
+        (Fma, Aarch64) if operand(0).is_vector() && operand(0).bits() < 128 => {
+            veil::apply(editor, inst)
+        }
+        (Extractlane, Aarch64) if operand(0).bits() < 64 && operand(0).is_vector() => {
+            veil::hide_result(editor, inst)
+        }
+        // It would take all of the register under a `splat` for the index.
+        (Swizzle, Riscv64) => veil::apply(editor, inst),
+        // It would take an extended comparison to fit in one register.
+        (Bmask | SelectSpectreGuard, Riscv64) if operand(0) == I128 => veil::apply(editor, inst),
+        // The rules for a scaled index swap it with the base, and do not limit the scale.
+        (Uextend | Sextend, S390x) if target.has_mie4 && operand(0) == I32 => {
+            veil::apply(editor, inst)
+        }
+        _ => {}
+    }
+}
+
+/// `last_code` is the trap code of the block's last load that had one.
+#[inline]
+pub(super) fn access(cx: &mut Context<'_>, inst: Inst, last_code: &mut Option<TrapCode>) {
+    let editor = &mut cx.editor;
+    let (func, op) = (editor.func(), &editor.body()[inst]);
+    let back_end = editor.target().back_end;
+    if let Form::Transfer { offset, flags, format, .. } = op.form {
+        let may_overflow = offset >= FAR && !func.sized_stack_slots.is_empty();
+        // From a symbol, it would become part of a comparison that only an aligned load can be.
+        let may_be_sunk = (back_end, op.effect, format.ty) == (S390x, Effect::Load, I16)
+            && !flags.aligned()
+            && !func.global_values.is_empty();
+        // A `select` can take in two loads, and then does the later one first.
+        let is_other_code = |code| last_code.replace(code).is_some_and(|last| last != code);
+        let may_overtake = (back_end, op.effect) == (X64, Effect::Load)
+            && flags.trap_code().is_some_and(is_other_code);
+        if may_overflow || may_be_sunk {
+            veil::hide_address(editor, inst);
+        }
+        if may_overtake {
+            fence(cx, inst);
+        }
+    } else if back_end == Aarch64 {
+        // Without LSE, these compare more of a register than the operand.
+        use AtomicRmwOp::{Umax, Umin};
+        if let (InstructionData::AtomicCas { .. }, I32)
+        | (InstructionData::AtomicRmw { op: Umin | Umax, .. }, I8 | I16) =
+            (func.dfg.insts[inst], func.dfg.ctrl_typevar(inst))
+        {
+            clear_upper_bits(editor, inst, 1);
+        }
+    }
+}
+
+/// `stack_addr ss+c` becomes `stack_addr ss + c`.
+fn add_separately(editor: &mut Editor<'_>, inst: Inst) {
+    let Form::Slot(slot, offset) = editor.body()[inst].form else { return };
+    let ty = editor.target().pointer;
+    let start = editor.ins(inst).stack_addr(ty, slot, 0);
+    let args = [start, editor.ins(inst).iconst(ty, i64::from(offset))];
+    editor.overwrite(inst, InstructionData::Binary { opcode: Opcode::Iadd, args });
+}
+
+fn narrow_amount(editor: &mut Editor<'_>, shift: Inst) {
+    let amount = editor.body().operand(&editor.body()[shift], 1);
+    let low = editor.ins(shift).ireduce(I64, amount);
+    editor.set_operand(shift, 1, low);
+}
+
+/// `vany_true x` becomes `x != 0`.
+fn test_as_integer(editor: &mut Editor<'_>, test: Inst) {
+    let vector = editor.body().operand(&editor.body()[test], 0);
+    let Some(ty) = Type::int(editor.body().ty(vector).bits() as u16) else { return };
+    let bits = editor.ins(test).bitcast(ty, flags::bitcast(Endianness::Little), vector);
+    let (args, cond) = ([bits, editor.ins(test).iconst(ty, 0)], IntCC::NotEqual);
+    editor.overwrite(test, InstructionData::IntCompare { opcode: Opcode::Icmp, args, cond });
+}
+
+/// Puts operand `index` in a register of which the rest is zero.
+fn clear_upper_bits(editor: &mut Editor<'_>, inst: Inst, index: usize) {
+    let operand = editor.body().operand(&editor.body()[inst], index);
+    let (ty, wide) = (editor.body().ty(operand), editor.ins(inst).uextend(I64, operand));
+    let hidden = editor.ins(inst).bitcast(I64, MemFlagsData::new(), wide);
+    let narrow = editor.ins(inst).ireduce(ty, hidden);
+    editor.set_operand(inst, index, narrow);
+}
