@@ -6,7 +6,7 @@ use super::places::{Base, Place};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I8X4, I16, I16X8, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{
-    AtomicRmwOp, Endianness, Inst, InstBuilder, MemFlagsData, Opcode, Type, Value,
+    AtomicRmwOp, Endianness, Inst, InstBuilder, MemFlagsData, Opcode, TrapCode, Type, Value,
 };
 
 impl Body<'_, '_, '_> {
@@ -127,11 +127,12 @@ impl Body<'_, '_, '_> {
 
     /// Chooses one load that may trap by comparing the next, which x86-64 can do in two instructions.
     pub fn choose_by_a_load(&mut self) {
-        let is_doubtful = |_: &Self, place: Place| matches!(place.base, Base::Doubtful(_));
-        let Some(place) = self.place_where(is_doubtful) else { return };
-        let (address, other) = (self.whole_address(Place::at(place.base, 0, I64)), self.value(I64));
-        let [first, second] = [0, 8].map(|offset| {
-            let flags = MemFlagsData::new().with_trap_code(Some(self.trap_code()));
+        let doubtful = self.bases.iter().copied().filter(|base| matches!(base, Base::Doubtful(_)));
+        let Some(base) = self.dice.any(doubtful) else { return };
+        let (address, other) =
+            (self.whole_address(Place::at(base, 0, I64)), self.b.use_var(self.sum));
+        let [first, second] = [(0, 1), (8, 2)].map(|(offset, code)| {
+            let flags = MemFlagsData::new().with_trap_code(Some(TrapCode::unwrap_user(code)));
             self.b.ins().load(I64, flags, address, offset)
         });
         let is_less = self.b.ins().icmp(IntCC::UnsignedLessThan, other, second);

@@ -50,6 +50,15 @@ fn has_no_constants(ty: Type) -> bool {
             || (ty.is_vector() && ty.bits() != 128))
 }
 
+fn distinct_flags() -> [MemFlagsData; 2] {
+    [MemFlagsData::new(), flags::bitcast(Endianness::Little)]
+}
+
+/// Takes the room that a veil's flags need, if there is any.
+pub fn reserve_flags(editor: &mut Editor<'_>) -> bool {
+    distinct_flags().into_iter().all(|flags| editor.intern_flags(flags).is_some())
+}
+
 /// Hides the operands of `inst`, all but the amount of a shift.
 pub fn apply(editor: &mut Editor<'_>, inst: Inst) {
     let operands = editor.func().dfg.inst_args(inst).len();
@@ -57,7 +66,7 @@ pub fn apply(editor: &mut Editor<'_>, inst: Inst) {
     for index in 0..operands {
         let (body, dfg) = (editor.body(), &editor.func().dfg);
         let operand = body.operand(&body[inst], index);
-        let flags = [MemFlagsData::new(), flags::bitcast(Endianness::Little)][index % 2];
+        let flags = distinct_flags()[index % 2];
         let is_hidden = body.def(operand).inst().is_some_and(|producer| {
             body[producer].opcode == Opcode::Bitcast
                 && dfg.insts[producer].memflags_data(dfg) == Some(flags)
@@ -85,14 +94,20 @@ pub fn split_select(editor: &mut Editor<'_>, select: Inst) {
         .overwrite(select, InstructionData::Binary { opcode: Opcode::Iconcat, args: [low, high] });
 }
 
-/// Hides the address of a load or a store.
+/// Hides the address of a load or a store, unless that lowers only as part of it.
 pub fn hide_address(editor: &mut Editor<'_>, access: Inst) {
     let Transfer { address, writes, .. } = editor.body().transfer(access);
-    if editor.body().producer(address).opcode != Opcode::Bitcast {
-        let ty = editor.body().ty(address);
-        let hidden = editor.ins(access).bitcast(ty, MemFlagsData::new(), address);
-        editor.set_operand(access, writes.into(), hidden);
+    let producer = editor.body().producer(address);
+    if producer.opcode != Opcode::Bitcast && !editor.target().needs_access(producer) {
+        hide_operand(editor, access, writes.into());
     }
+}
+
+pub fn hide_operand(editor: &mut Editor<'_>, inst: Inst, index: usize) {
+    let operand = editor.body().operand(&editor.body()[inst], index);
+    let ty = editor.body().ty(operand);
+    let hidden = editor.ins(inst).bitcast(ty, MemFlagsData::new(), operand);
+    editor.set_operand(inst, index, hidden);
 }
 
 /// Hides the pure `inst` from its users.

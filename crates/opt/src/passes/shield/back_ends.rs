@@ -1,7 +1,7 @@
 //! Steers round lowering rules that panic or give wrong code.
 //!
 //! Each fault needs an operand of a certain origin, which forwarding can bring about. Cranelift's
-//! own mid-end forwards too, so nothing here depends on where an operand comes from at present.
+//! own mid-end forwards too, so where it costs little, nothing depends on the operand's present origin.
 //! Every replacement computes the same value.
 
 use super::fence;
@@ -10,11 +10,12 @@ use crate::edit::veil;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I16, I32, I64, I128};
 use cranelift_codegen::ir::{
-    AtomicRmwOp, Endianness, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, TrapCode,
-    Type,
+    ArgumentExtension, ArgumentPurpose, AtomicRmwOp, Endianness, Inst, InstBuilder,
+    InstructionData, MemFlagsData, Opcode, Signature, Type,
 };
+use cranelift_codegen::isa::CallConv;
 use memssa_ir::BackEnd::{Aarch64, Riscv64, S390x, X64};
-use memssa_ir::{Effect, Form, flags};
+use memssa_ir::{Effect, Form, flags, is_word};
 use memssa_ssa::Editor;
 
 /// Lowering adds up a slot's own offset, a `stack_addr`'s and an access's, and panics if that
@@ -24,80 +25,136 @@ const FAR: i32 = 0x2000_0000;
 /// For a list of passes that does without `shield`, as one for `opt_level=none` may.
 pub fn run(cx: &mut Context<'_>) {
     cx.editor.require_flow();
+    let mut scan = Scan::start(cx);
     for position in 0..cx.editor.flow().order().len() {
         let mut next = Some(cx.editor.body().first(cx.editor.flow().order()[position]));
-        let mut last_code = None;
         while let Some(inst) = next {
             next = cx.editor.body().next(inst);
             match cx.editor.body()[inst].effect {
-                Effect::Pure => pure(&mut cx.editor, inst),
-                _ => access(cx, inst, &mut last_code),
+                Effect::Pure => scan.pure(&mut cx.editor, inst),
+                _ => scan.access(&mut cx.editor, inst),
+            }
+            // Folded into another instruction, it might be done late or twice.
+            if cx.editor.body()[inst].effect == Effect::Volatile {
+                fence(cx, next.expect("an access is no terminator"));
             }
         }
     }
 }
 
-#[inline]
-pub(super) fn pure(editor: &mut Editor<'_>, inst: Inst) {
-    use Opcode::*;
-    let (body, target) = (editor.body(), editor.target());
-    let op = &body[inst];
-    let operand = |index| body.ty(body.operand(op, index));
-    match (op.opcode, target.back_end) {
-        (StackAddr, _) if matches!(op.form, Form::Slot(_, FAR..)) => add_separately(editor, inst),
-        // The rules for single bits and for masks take the amount to fit in one register.
-        (Ishl | Ushr | Sshr, X64 | Riscv64) if operand(1) == I128 => narrow_amount(editor, inst),
-        // It would test the whole register.
-        (VanyTrue, X64) if operand(0).bits() < 128 => test_as_integer(editor, inst),
-        // Neither a product with a `splat` nor a signed move has a form for these.
-        (Fma, Aarch64) if operand(0).is_vector() && operand(0).bits() < 128 => {
-            veil::apply(editor, inst)
+/// Is shown the instructions of each block in order.
+pub(super) struct Scan {
+    /// Whether there is room for the flags of a veil. Nothing is done without.
+    pub can_veil: bool,
+    last_load: Option<Inst>,
+}
+
+impl Scan {
+    pub fn start(cx: &mut Context<'_>) -> Self {
+        if cx.editor.target().back_end == Aarch64 {
+            cx.editor.make_with(|dfg| dfg.signatures.values_mut().for_each(pack_arguments));
         }
-        (Extractlane, Aarch64) if operand(0).bits() < 64 && operand(0).is_vector() => {
-            veil::hide_result(editor, inst)
+        let can_veil = !cx.survey.is_short_of_flags || veil::reserve_flags(&mut cx.editor);
+        Self { can_veil, last_load: None }
+    }
+
+    #[inline]
+    pub fn pure(&self, editor: &mut Editor<'_>, inst: Inst) {
+        use Opcode::*;
+        let (body, target) = (editor.body(), editor.target());
+        let op = &body[inst];
+        let operand = |index| body.ty(body.operand(op, index));
+        match (op.opcode, target.back_end) {
+            _ if !self.can_veil => {}
+            // These can take in two loads, and then do the later one first.
+            (Select | SelectSpectreGuard | Iconcat, X64) => self.hide_earlier_loads(editor, inst),
+            (StackAddr, _) if matches!(op.form, Form::Slot(_, FAR..)) => {
+                add_separately(editor, inst)
+            }
+            // The rules for single bits and for masks take the amount to fit in one register.
+            (Ishl | Ushr | Sshr, X64 | Riscv64) if operand(1) == I128 => {
+                narrow_amount(editor, inst)
+            }
+            // It would test the whole register.
+            (VanyTrue, X64) if operand(0).bits() < 128 => test_as_integer(editor, inst),
+            // Neither a product with a `splat` nor a signed move has a form for these.
+            (Fma, Aarch64) if operand(0).is_vector() && operand(0).bits() < 128 => {
+                veil::apply(editor, inst)
+            }
+            (Extractlane, Aarch64) if operand(0).bits() < 64 && operand(0).is_vector() => {
+                veil::hide_result(editor, inst)
+            }
+            // It would take all of the register under a `splat` for the index.
+            (Swizzle, Riscv64) => veil::apply(editor, inst),
+            // It would take an extended comparison to fit in one register.
+            (Bmask | SelectSpectreGuard, Riscv64) if operand(0) == I128 => {
+                veil::apply(editor, inst)
+            }
+            // The rules for a scaled index swap it with the base, and do not limit the scale.
+            (Uextend | Sextend, S390x) if target.has_mie4 && operand(0) == I32 => {
+                veil::apply(editor, inst)
+            }
+            _ => {}
         }
-        // It would take all of the register under a `splat` for the index.
-        (Swizzle, Riscv64) => veil::apply(editor, inst),
-        // It would take an extended comparison to fit in one register.
-        (Bmask | SelectSpectreGuard, Riscv64) if operand(0) == I128 => veil::apply(editor, inst),
-        // The rules for a scaled index swap it with the base, and do not limit the scale.
-        (Uextend | Sextend, S390x) if target.has_mie4 && operand(0) == I32 => {
-            veil::apply(editor, inst)
+    }
+
+    #[inline]
+    pub fn access(&mut self, editor: &mut Editor<'_>, inst: Inst) {
+        let (func, op) = (editor.func(), &editor.body()[inst]);
+        let back_end = editor.target().back_end;
+        if !self.can_veil {
+            return;
         }
-        _ => {}
+        if let Form::Transfer { offset, flags, format, .. } = op.form {
+            if op.result.is_some() {
+                self.last_load = Some(inst);
+            }
+            let may_overflow = offset >= FAR && !func.sized_stack_slots.is_empty();
+            // From a symbol, it would become part of a comparison that only an aligned load can be.
+            let may_be_sunk = (back_end, op.effect, format.ty) == (S390x, Effect::Load, I16)
+                && !flags.aligned()
+                && !func.global_values.is_empty();
+            if may_overflow || may_be_sunk {
+                veil::hide_address(editor, inst);
+            }
+        } else if back_end == Aarch64 {
+            // Without LSE, these compare more of a register than the operand.
+            use AtomicRmwOp::{Umax, Umin};
+            if let (InstructionData::AtomicCas { .. }, I32)
+            | (InstructionData::AtomicRmw { op: Umin | Umax, .. }, I8 | I16) =
+                (func.dfg.insts[inst], func.dfg.ctrl_typevar(inst))
+            {
+                clear_upper_bits(editor, inst, 1);
+            }
+        }
+    }
+
+    /// Hides each operand that is a load which may trap, unless no other load has come since.
+    fn hide_earlier_loads(&self, editor: &mut Editor<'_>, inst: Inst) {
+        for index in 0..editor.func().dfg.inst_args(inst).len() {
+            let body = editor.body();
+            let operand = body.operand(&body[inst], index);
+            let may_trap = matches!(body.producer(operand).form, Form::Transfer { flags, .. } if !flags.notrap());
+            if may_trap && is_word(body.ty(operand)) && body.def(operand).inst() != self.last_load {
+                veil::hide_operand(editor, inst, index);
+            }
+        }
     }
 }
 
-/// `last_code` is the trap code of the block's last load that had one.
-#[inline]
-pub(super) fn access(cx: &mut Context<'_>, inst: Inst, last_code: &mut Option<TrapCode>) {
-    let editor = &mut cx.editor;
-    let (func, op) = (editor.func(), &editor.body()[inst]);
-    let back_end = editor.target().back_end;
-    if let Form::Transfer { offset, flags, format, .. } = op.form {
-        let may_overflow = offset >= FAR && !func.sized_stack_slots.is_empty();
-        // From a symbol, it would become part of a comparison that only an aligned load can be.
-        let may_be_sunk = (back_end, op.effect, format.ty) == (S390x, Effect::Load, I16)
-            && !flags.aligned()
-            && !func.global_values.is_empty();
-        // A `select` can take in two loads, and then does the later one first.
-        let is_other_code = |code| last_code.replace(code).is_some_and(|last| last != code);
-        let may_overtake = (back_end, op.effect) == (X64, Effect::Load)
-            && flags.trap_code().is_some_and(is_other_code);
-        if may_overflow || may_be_sunk {
-            veil::hide_address(editor, inst);
-        }
-        if may_overtake {
-            fence(cx, inst);
-        }
-    } else if back_end == Aarch64 {
-        // Without LSE, these compare more of a register than the operand.
-        use AtomicRmwOp::{Umax, Umin};
-        if let (InstructionData::AtomicCas { .. }, I32)
-        | (InstructionData::AtomicRmw { op: Umin | Umax, .. }, I8 | I16) =
-            (func.dfg.insts[inst], func.dfg.ctrl_typevar(inst))
-        {
-            clear_upper_bits(editor, inst, 1);
+/// Apple's convention packs the arguments on the stack, yet Cranelift stores eight bytes of one that
+/// is extended, over whatever lies beyond. No callee reads more than the argument.
+fn pack_arguments(signature: &mut Signature) {
+    if signature.call_conv != CallConv::AppleAarch64 {
+        return;
+    }
+    let mut registers: u32 = 8;
+    for param in &mut signature.params {
+        if param.value_type.is_int() && param.purpose != ArgumentPurpose::StructReturn {
+            match registers.checked_sub(param.value_type.bits().div_ceil(64)) {
+                Some(left) => registers = left,
+                None => param.extension = ArgumentExtension::None,
+            }
         }
     }
 }
@@ -105,7 +162,7 @@ pub(super) fn access(cx: &mut Context<'_>, inst: Inst, last_code: &mut Option<Tr
 /// `stack_addr ss+c` becomes `stack_addr ss + c`.
 fn add_separately(editor: &mut Editor<'_>, inst: Inst) {
     let Form::Slot(slot, offset) = editor.body()[inst].form else { return };
-    let ty = editor.target().pointer;
+    let ty = editor.func().dfg.ctrl_typevar(inst);
     let start = editor.ins(inst).stack_addr(ty, slot, 0);
     let args = [start, editor.ins(inst).iconst(ty, i64::from(offset))];
     editor.overwrite(inst, InstructionData::Binary { opcode: Opcode::Iadd, args });

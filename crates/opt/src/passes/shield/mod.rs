@@ -40,14 +40,15 @@ pub fn run(cx: &mut Context<'_>) {
     let editor = &mut cx.editor;
     editor.require_flow();
     let target = *editor.target();
-    let is_touched = !cx.survey.is_untouchable;
+    let mut back_ends = back_ends::Scan::start(cx);
+    let may_veil = back_ends.can_veil && !cx.survey.is_untouchable;
     let mut watched = EntitySet::<Loop>::new();
     let mut has_stores = false;
     let mut shielded = Shielded::default();
     for position in 0..cx.editor.flow().order().len() {
         let block = cx.editor.flow().order()[position];
         let mut next = Some(cx.editor.body().first(block));
-        let (mut watches, mut last_code) = (false, None);
+        let mut watches = false;
         while let Some(inst) = next {
             let body = cx.editor.body();
             let Op { effect, opcode, .. } = body[inst];
@@ -55,12 +56,10 @@ pub fn run(cx: &mut Context<'_>) {
             if let Effect::Pure | Effect::Branch = effect {
                 if veil::is_wide_select(body, &body[inst]) {
                     veil::split_select(&mut cx.editor, inst);
-                } else if is_touched {
-                    if veil::is_needed(&target, body, &body[inst]) {
-                        veil::apply(&mut cx.editor, inst);
-                    }
-                    back_ends::pure(&mut cx.editor, inst);
+                } else if may_veil && veil::is_needed(&target, body, &body[inst]) {
+                    veil::apply(&mut cx.editor, inst);
                 }
+                back_ends.pure(&mut cx.editor, inst);
                 continue;
             }
             // A constant load or a trap does not count: Cranelift may take either out of the loop.
@@ -71,9 +70,7 @@ pub fn run(cx: &mut Context<'_>) {
             {
                 continue;
             }
-            if is_touched {
-                back_ends::access(cx, inst, &mut last_code);
-            }
+            back_ends.access(&mut cx.editor, inst);
             let Some((data, is_tagged)) = shielded.tag(&mut cx.editor, inst, effect) else {
                 continue;
             };
