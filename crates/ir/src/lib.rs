@@ -36,5 +36,6 @@ pub use environment::Environment;
 pub use flow::{Edge, Flow, Frontiers, Loop, Scopes, Undoable, branches};
 pub use kinds::{Effect, Extension, Format};
 pub use line::{direct_callee, exposes_frame, has_stack_limit, intern_constant, reads_context};
+pub use lowering::pack_arguments;
 pub use size::Size;
 pub use target::{BackEnd, Registers, Target};

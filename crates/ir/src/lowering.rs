@@ -8,7 +8,27 @@
 //! only CPU flag that counts is riscv64's `has_v`. A test compiles everything that is said to.
 
 use crate::{BackEnd, Body, Form, Op, Target};
-use cranelift_codegen::ir::{Endianness, Opcode, Type, types};
+use cranelift_codegen::ir::{
+    ArgumentExtension, ArgumentPurpose, Endianness, Opcode, Signature, Type, types,
+};
+use cranelift_codegen::isa::CallConv;
+
+/// Drops the extensions of the arguments that Apple's convention packs on the stack. Cranelift would
+/// store eight bytes for each, over whatever lies beyond, and no callee reads more than the argument.
+pub fn pack_arguments(signature: &mut Signature) {
+    if signature.call_conv != CallConv::AppleAarch64 {
+        return;
+    }
+    let mut registers: u32 = 8;
+    for param in &mut signature.params {
+        if param.value_type.is_int() && param.purpose != ArgumentPurpose::StructReturn {
+            match registers.checked_sub(param.value_type.bits().div_ceil(64)) {
+                Some(left) => registers = left,
+                None => param.extension = ArgumentExtension::None,
+            }
+        }
+    }
+}
 
 impl Target {
     /// Whether `opcode` lowers on `ty` whatever its operands are. For a comparison, an access or a

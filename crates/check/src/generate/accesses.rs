@@ -229,12 +229,15 @@ impl Body<'_, '_, '_> {
             };
             return;
         };
-        let (address, ty) = (self.whole_address(place), place.ty);
+        let narrower = [I32, I32, I16, I8].into_iter().filter(|ty| ty.bits() < place.ty.bits());
+        let ty = self.dice.any(narrower).filter(|_| self.dice.percent(50)).unwrap_or(place.ty);
+        let place = Place { ty, ..place };
+        let address = self.whole_address(place);
         let (a, b) = (self.atomic_operand(place), self.value(ty));
         let region =
             self.dice.percent(self.style.tagged).then(|| self.regions[DATA_REGION as usize]);
         let flags = MemFlagsData::trusted().with_alias_region(region);
-        let old = match self.dice.up_to(3) {
+        let old = match self.dice.up_to(5) {
             0 => {
                 if self.dice.percent(50) {
                     let earlier = self.b.ins().atomic_load(ty, flags, address);
@@ -243,7 +246,7 @@ impl Body<'_, '_, '_> {
                 self.b.ins().atomic_load(ty, flags, address)
             }
             1 => self.b.ins().atomic_rmw(ty, flags, self.dice.pick(AtomicRmwOp::all()), address, a),
-            2 => self.b.ins().atomic_cas(flags, address, a, b),
+            2..=4 => self.b.ins().atomic_cas(flags, address, a, b),
             _ => {
                 self.b.ins().atomic_store(flags, a, address);
                 return;

@@ -33,7 +33,7 @@ pub const STATEMENTS: &[(Statement, usize, u32)] = &[
     (|b| b.try_call(), 3, 20),
     (|b| b.call_again_and_again(), 2, 15),
     (|b| b.patchable_call(), 2, 8),
-    (|b| b.barrier(), 2, 15),
+    (|b| b.barrier(), 3, 20),
     (|b| b.trap(), 3, 30),
     (|b| b.branch(), 6, 85),
     (|b| b.switch(), 2, 30),

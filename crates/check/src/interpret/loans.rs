@@ -13,6 +13,8 @@ use crate::rng::mix;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loan {
     pub position: usize,
+    /// The later arguments that are in the same slot, and their distances from it.
+    again: Vec<(usize, u64)>,
     /// The bytes that have been written, each by its distance from the argument.
     bytes: Vec<(u64, u8)>,
     /// What the callee writes, likewise.
@@ -45,7 +47,8 @@ impl Loan {
 
 /// `args`, without the addresses of `loans`.
 pub fn without(loans: &[Loan], args: &[u128]) -> Vec<u128> {
-    let is_lent = |position| loans.iter().any(|loan| loan.position == position);
+    let has = |loan: &Loan, at| loan.position == at || loan.again.iter().any(|other| other.0 == at);
+    let is_lent = |position| loans.iter().any(|loan| has(loan, position));
     args.iter()
         .enumerate()
         .map(|(position, &arg)| if is_lent(position) { 0 } else { arg })
@@ -53,7 +56,7 @@ pub fn without(loans: &[Loan], args: &[u128]) -> Vec<u128> {
 }
 
 impl Machine<'_> {
-    /// The loans among `pointers`: those to slots that are passed once, and are not `known`.
+    /// The loans among `pointers`: those to slots that are not `known`, one for each.
     pub fn loans(
         &self,
         pointers: &[(usize, u64)],
@@ -62,17 +65,17 @@ impl Machine<'_> {
     ) -> Vec<Loan> {
         let lend = |&(position, pointer): &(usize, u64)| {
             let window = Window::of(pointer);
-            let is_alone =
-                pointers.iter().filter(|other| Window::of(other.1) == window).count() == 1;
-            let is_lent = is_alone
-                && !known.contains(&window)
-                && promises.any(|p| p.does_not_keep.contains(&position));
+            let mut all = pointers.iter().filter(|other| Window::of(other.1) == window);
+            let is_lent = !known.contains(&window)
+                && all.clone().all(|(at, _)| promises.any(|p| p.does_not_keep.contains(at)))
+                && all.next()?.0 == position;
+            let again = all.map(|&(at, other)| (at, other.wrapping_sub(pointer))).collect();
             self.live_slot(window).filter(|_| is_lent)?;
             let bytes = self.memory.contents(window).filter(|_| promises.may_touch_arguments());
             let mut bytes: Vec<_> =
                 bytes.map(|(address, value)| (address.wrapping_sub(pointer), value)).collect();
             bytes.sort_unstable();
-            Some(Loan { position, bytes, writes: Vec::new() })
+            Some(Loan { position, again, bytes, writes: Vec::new() })
         };
         pointers.iter().filter_map(lend).collect()
     }
@@ -83,8 +86,11 @@ impl Machine<'_> {
             let is_there = |start: u64, &(distance, value): &(u64, u8)| {
                 self.memory.peek(start.wrapping_add(distance)).value == value
             };
-            args.get(loan.position)
-                .is_some_and(|&start| loan.bytes.iter().all(|byte| is_there(start as u64, byte)))
+            let arg = |position: usize| args.get(position).map(|&arg| arg as u64);
+            arg(loan.position).is_some_and(|start| {
+                loan.bytes.iter().all(|byte| is_there(start, byte))
+                    && loan.again.iter().all(|&(at, by)| arg(at) == Some(start.wrapping_add(by)))
+            })
         })
     }
 

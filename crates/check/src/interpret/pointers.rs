@@ -12,13 +12,15 @@ const STRAYS: Stop = Stop::Undefined("an address leaves its slot or symbol");
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Register {
     pub bits: u128,
-    /// The slot or symbol from which this address was derived, if it has left that far behind.
+    /// The object from which this address was derived, if it has left that far behind.
     strayed_from: Option<Window>,
+    /// It is an address plus the negation of another in the same object.
+    is_length: bool,
 }
 
 impl From<u128> for Register {
     fn from(bits: u128) -> Self {
-        Self { bits, strayed_from: None }
+        Self { bits, ..Self::default() }
     }
 }
 
@@ -27,14 +29,20 @@ impl Machine<'_> {
     pub fn checked(&self, value: Value) -> Step<u128> {
         let register = self.frame().get(value);
         match register.strayed_from {
-            Some(_) => Err(STRAYS),
-            None => Ok(register.bits),
+            Some(origin) if !origin.is_exclusive() => Err(STRAYS),
+            _ => Ok(register.bits),
         }
     }
 
     /// The address that an access with this offset has, which may bring a stray back.
     pub fn reach(&self, base: Value, offset: i32) -> Step<u64> {
-        match self.offset(self.frame().get(base), offset.into()) {
+        let base = self.frame().get(base);
+        match self.offset(base, offset.into()) {
+            _ if base.is_length => Err(STRAYS),
+            // It may, but then its window no longer tells that it is exclusive.
+            Register { strayed_from: Some(origin), .. } if origin.is_exclusive() => {
+                Err(Stop::Unsupported("an access this far from an exclusive argument".into()))
+            }
             Register { strayed_from: Some(_), .. } => Err(STRAYS),
             Register { bits, .. } => Ok(bits as u64),
         }
@@ -50,23 +58,24 @@ impl Machine<'_> {
         let [a, b] = args.map(|arg| self.frame().get(arg));
         let origin = |register| self.origin(register);
         let (x, y) = (a.bits as u64, b.bits as u64);
-        let (result, origin) = match opcode {
-            Opcode::Iadd => {
-                // An address plus the negation of another in the same object is a length.
-                let negated = [x, y].map(u64::wrapping_neg);
-                let is_in = |window: Window, at| Window::of(at) == window && at >= window.base();
-                let is_length = |&window: &Window| negated.iter().any(|&at| is_in(window, at));
-                (x.wrapping_add(y), origin(a).or(origin(b)).filter(|window| !is_length(window)))
+        if opcode == Opcode::Isub {
+            return self.derive(x.wrapping_sub(y), origin(a).filter(|&own| origin(b) != Some(own)));
+        }
+        let negated = [x, y].map(u64::wrapping_neg);
+        let is_in = |window: Window, at| Window::of(at) == window && at >= window.base();
+        match origin(a).or(origin(b)) {
+            Some(window) if negated.iter().any(|&at| is_in(window, at)) => {
+                Register { is_length: self.past.is_none(), ..self.derive(x.wrapping_add(y), None) }
             }
-            _ => (x.wrapping_sub(y), origin(a).filter(|&own| origin(b) != Some(own))),
-        };
-        self.derive(result, origin)
+            origin => self.derive(x.wrapping_add(y), origin),
+        }
     }
 
-    /// The slot or symbol from which an address was derived.
+    /// The slot, symbol or exclusive argument from which an address was derived.
     fn origin(&self, register: Register) -> Option<Window> {
         let window = Window::of(register.bits as u64);
-        let is_object = window.is_symbol() || self.live_slot(window).is_some();
+        let is_object =
+            window.is_symbol() || window.is_exclusive() || self.live_slot(window).is_some();
         register.strayed_from.or(is_object.then_some(window))
     }
 
@@ -75,7 +84,7 @@ impl Machine<'_> {
     fn derive(&self, address: u64, origin: Option<Window>) -> Register {
         let strayed_from =
             origin.filter(|&origin| origin != Window::of(address) && self.past.is_none());
-        Register { bits: address.into(), strayed_from }
+        Register { bits: address.into(), strayed_from, is_length: false }
     }
 
     /// The depth and the slot behind `window`, if that slot's frame is active.

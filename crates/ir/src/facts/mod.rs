@@ -9,6 +9,7 @@ mod constant;
 mod learnt;
 mod name;
 
+use crate::pack_arguments;
 use crate::{Map, direct_callee};
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::sync::Arc;
@@ -16,6 +17,7 @@ pub use bodies::{Bodies, Decision, Gains, Inlinable, Refusal};
 pub use call::{Arguments, Behaviour, CallFacts, Declared, Inlining, Reach, Span, declared};
 pub use constant::Constant;
 use cranelift_codegen::ir::{AliasRegion, FuncRef, Function, Inst, SigRef, Signature, StackSlot};
+use cranelift_codegen::isa::CallConv;
 pub use learnt::Learnt;
 pub use name::{NAMELESS_NAMESPACE, Name, NameRef};
 
@@ -137,7 +139,17 @@ impl ModuleTables {
 
     /// What the embedder declared about calls with a signature.
     pub fn signature(&self, signature: &Signature) -> Option<&CallFacts> {
-        self.signatures.get(signature)
+        // A function that has been optimised has its arguments packed.
+        let is_packed = |declared: &Signature| {
+            let mut packed = declared.clone();
+            pack_arguments(&mut packed);
+            packed == *signature
+        };
+        self.signatures.get(signature).or_else(|| {
+            let others =
+                (signature.call_conv == CallConv::AppleAarch64).then_some(&self.signatures);
+            others?.iter().find(|(declared, _)| is_packed(declared)).map(|(_, facts)| facts)
+        })
     }
 }
 

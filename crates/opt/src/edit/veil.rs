@@ -99,15 +99,10 @@ pub fn hide_address(editor: &mut Editor<'_>, access: Inst) {
     let Transfer { address, writes, .. } = editor.body().transfer(access);
     let producer = editor.body().producer(address);
     if producer.opcode != Opcode::Bitcast && !editor.target().needs_access(producer) {
-        hide_operand(editor, access, writes.into());
+        let ty = editor.body().ty(address);
+        let hidden = editor.ins(access).bitcast(ty, MemFlagsData::new(), address);
+        editor.set_operand(access, writes.into(), hidden);
     }
-}
-
-pub fn hide_operand(editor: &mut Editor<'_>, inst: Inst, index: usize) {
-    let operand = editor.body().operand(&editor.body()[inst], index);
-    let ty = editor.body().ty(operand);
-    let hidden = editor.ins(inst).bitcast(ty, MemFlagsData::new(), operand);
-    editor.set_operand(inst, index, hidden);
 }
 
 /// Hides the pure `inst` from its users.

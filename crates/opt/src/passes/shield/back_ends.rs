@@ -10,12 +10,11 @@ use crate::edit::veil;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I16, I32, I64, I128};
 use cranelift_codegen::ir::{
-    ArgumentExtension, ArgumentPurpose, AtomicRmwOp, Endianness, Inst, InstBuilder,
-    InstructionData, MemFlagsData, Opcode, Signature, Type,
+    AtomicRmwOp, Endianness, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, TrapCode,
+    Type,
 };
-use cranelift_codegen::isa::CallConv;
 use memssa_ir::BackEnd::{Aarch64, Riscv64, S390x, X64};
-use memssa_ir::{Effect, Form, flags, is_word};
+use memssa_ir::{Body, Effect, Form, Op, flags, pack_arguments};
 use memssa_ssa::Editor;
 
 /// Lowering adds up a slot's own offset, a `stack_addr`'s and an access's, and panics if that
@@ -30,6 +29,9 @@ pub fn run(cx: &mut Context<'_>) {
         let mut next = Some(cx.editor.body().first(cx.editor.flow().order()[position]));
         while let Some(inst) = next {
             next = cx.editor.body().next(inst);
+            if scan.may_overtake(cx.editor.body(), &cx.editor.body()[inst]) {
+                fence(cx, inst);
+            }
             match cx.editor.body()[inst].effect {
                 Effect::Pure => scan.pure(&mut cx.editor, inst),
                 _ => scan.access(&mut cx.editor, inst),
@@ -46,7 +48,8 @@ pub fn run(cx: &mut Context<'_>) {
 pub(super) struct Scan {
     /// Whether there is room for the flags of a veil. Nothing is done without.
     pub can_veil: bool,
-    last_load: Option<Inst>,
+    /// The trap code of the last load, while that could still be folded into what follows.
+    last_code: Option<TrapCode>,
 }
 
 impl Scan {
@@ -55,7 +58,7 @@ impl Scan {
             cx.editor.make_with(|dfg| dfg.signatures.values_mut().for_each(pack_arguments));
         }
         let can_veil = !cx.survey.is_short_of_flags || veil::reserve_flags(&mut cx.editor);
-        Self { can_veil, last_load: None }
+        Self { can_veil, last_code: None }
     }
 
     #[inline]
@@ -66,8 +69,6 @@ impl Scan {
         let operand = |index| body.ty(body.operand(op, index));
         match (op.opcode, target.back_end) {
             _ if !self.can_veil => {}
-            // These can take in two loads, and then do the later one first.
-            (Select | SelectSpectreGuard | Iconcat, X64) => self.hide_earlier_loads(editor, inst),
             (StackAddr, _) if matches!(op.form, Form::Slot(_, FAR..)) => {
                 add_separately(editor, inst)
             }
@@ -99,16 +100,13 @@ impl Scan {
     }
 
     #[inline]
-    pub fn access(&mut self, editor: &mut Editor<'_>, inst: Inst) {
+    pub fn access(&self, editor: &mut Editor<'_>, inst: Inst) {
         let (func, op) = (editor.func(), &editor.body()[inst]);
         let back_end = editor.target().back_end;
         if !self.can_veil {
             return;
         }
         if let Form::Transfer { offset, flags, format, .. } = op.form {
-            if op.result.is_some() {
-                self.last_load = Some(inst);
-            }
             let may_overflow = offset >= FAR && !func.sized_stack_slots.is_empty();
             // From a symbol, it would become part of a comparison that only an aligned load can be.
             let may_be_sunk = (back_end, op.effect, format.ty) == (S390x, Effect::Load, I16)
@@ -129,32 +127,30 @@ impl Scan {
         }
     }
 
-    /// Hides each operand that is a load which may trap, unless no other load has come since.
-    fn hide_earlier_loads(&self, editor: &mut Editor<'_>, inst: Inst) {
-        for index in 0..editor.func().dfg.inst_args(inst).len() {
-            let body = editor.body();
-            let operand = body.operand(&body[inst], index);
-            let may_trap = matches!(body.producer(operand).form, Form::Transfer { flags, .. } if !flags.notrap());
-            if may_trap && is_word(body.ty(operand)) && body.def(operand).inst() != self.last_load {
-                veil::hide_operand(editor, inst, index);
+    /// Whether `op` is a load that needs a `sequence_point` to keep it after the last one. Many rules
+    /// take in two loads and do them in the order of the operands, which shows if the first would
+    /// have trapped and the second traps otherwise, or is safe only because of the first.
+    #[inline]
+    pub fn may_overtake(&mut self, body: &Body, op: &Op) -> bool {
+        match (op.effect, op.form) {
+            (Effect::Load, Form::Transfer { flags, .. }) => {
+                let code = flags.trap_code();
+                let is_safe = || {
+                    flags.can_move() || body.producer(body.address(op)).opcode == Opcode::StackAddr
+                };
+                if code == self.last_code || (code.is_none() && is_safe()) {
+                    return false;
+                }
+                core::mem::replace(&mut self.last_code, code).is_some()
+                    && matches!(body.target().back_end, X64 | S390x)
             }
-        }
-    }
-}
-
-/// Apple's convention packs the arguments on the stack, yet Cranelift stores eight bytes of one that
-/// is extended, over whatever lies beyond. No callee reads more than the argument.
-fn pack_arguments(signature: &mut Signature) {
-    if signature.call_conv != CallConv::AppleAarch64 {
-        return;
-    }
-    let mut registers: u32 = 8;
-    for param in &mut signature.params {
-        if param.value_type.is_int() && param.purpose != ArgumentPurpose::StructReturn {
-            match registers.checked_sub(param.value_type.bits().div_ceil(64)) {
-                Some(left) => registers = left,
-                None => param.extension = ArgumentExtension::None,
+            // Nothing is folded across these, but Cranelift's mid-end may remove a store or a trap.
+            (Effect::Store | Effect::Trap, _) if body.target().has_mid_end => false,
+            (Effect::Store | Effect::Trap | Effect::Branch | Effect::Return | Effect::Call, _) => {
+                self.last_code = None;
+                false
             }
+            _ => false,
         }
     }
 }

@@ -53,6 +53,10 @@ pub fn run(cx: &mut Context<'_>) {
             let body = cx.editor.body();
             let Op { effect, opcode, .. } = body[inst];
             next = body.next(inst);
+            if effect != Effect::Pure && back_ends.may_overtake(body, &body[inst]) {
+                fence(cx, inst);
+            }
+            let body = cx.editor.body();
             if let Effect::Pure | Effect::Branch = effect {
                 if veil::is_wide_select(body, &body[inst]) {
                     veil::split_select(&mut cx.editor, inst);
