@@ -206,7 +206,7 @@ impl<'a> Machine<'a> {
         if flags.aligned() && !address.is_multiple_of(size) {
             return Err(Stop::Undefined("an `aligned` access is misaligned"));
         }
-        self.hold_to_object(address, size)?;
+        self.hold_to_object(address, size).map_err(|stop| self.after_a_fault(stop))?;
         if !Window::of(address).is_slot() && self.faults(address, size, flags, mode)? {
             match flags.trap_code() {
                 Some(code) => return self.finish(What::Trap(code), Vec::new()),

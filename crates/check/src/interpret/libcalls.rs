@@ -118,7 +118,8 @@ impl Machine<'_> {
     }
 
     /// A libcall that faults may leave that to a later one, which the recording never reached. So a
-    /// replay of such a run ends quietly where it would otherwise `stop` in an access that may trap.
+    /// replay of such a run ends quietly where it would otherwise `stop` in an access that may trap,
+    /// or that is outside its object.
     pub fn after_a_fault(&self, stop: Stop) -> Stop {
         if self.past.is_some() && !self.spoilt.is_empty() { Stop::Finished } else { stop }
     }

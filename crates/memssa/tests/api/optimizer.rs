@@ -2,7 +2,10 @@
 
 use crate::{checked, inst, insts, isa, loads, optimize, optimize_with, parse};
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::{AliasRegion, FuncRef, SigRef, SourceLoc, StackSlot};
+use cranelift_codegen::ir::{
+    AliasRegion, AliasRegionData, FuncRef, MemFlagsData, Opcode, SigRef, SourceLoc, StackSlot,
+    TrapCode,
+};
 use memssa::{CallFacts, Error, FunctionFacts, Optimizer, Options, Outcome, Passes};
 
 const RELOAD: &str = "function %f(i64, i64) -> i64 {
@@ -247,4 +250,51 @@ fn what_is_learnt_can_be_read_and_forgotten_and_an_invalid_function_teaches_noth
     assert!(learnt.may_read() && learnt.always_returns());
     assert!(!learnt.may_write() && !learnt.may_keep(0) && !learnt.has_body());
     assert_eq!(module.facts_mut().forget("f").learnt("f"), None);
+}
+
+#[test]
+fn a_fact_about_a_signature_outlives_the_packing_of_its_arguments() {
+    let calls_left = |declared: &str, called: &str| {
+        let with = |last: &str| {
+            parse(&format!(
+                "function %f(i128, i8) {{
+                    fn0 = %g(i128, i128, i128, i128, {last}) apple_aarch64
+                block0(v0: i128, v1: i8):
+                    call fn0(v0, v0, v0, v0, v1)
+                    return
+                }}"
+            ))
+        };
+        let (mut func, mut optimizer) = (with(called), Optimizer::new(checked()));
+        let signature = with(declared).dfg.signatures.values().next().unwrap().clone();
+        optimizer.facts_mut().signature(signature, CallFacts::default().pure().always_returns());
+        optimizer.run_function(&mut func, &*isa(), &Default::default()).unwrap();
+        crate::count(&func, |opcode| opcode.is_call())
+    };
+    assert_eq!(calls_left("i8 sext", "i8"), 0);
+    assert_eq!(calls_left("i8 sext", "i8 uext"), 1);
+}
+
+#[test]
+fn a_function_with_no_room_for_more_flags_is_still_shielded() {
+    let mut func = parse(
+        "function %f(i64) -> i64 {
+            ss0 = explicit_slot 8
+        block0(v0: i64):
+            v1 = load.i64 notrap v0+0x4000_0000
+            return v1
+        }",
+    );
+    'full: for user_id in 0.. {
+        let region = AliasRegionData { user_id, description: "filler".into() };
+        let region = Some(func.dfg.alias_regions.insert(region));
+        for code in (1..=200).map(TrapCode::user) {
+            let flags = MemFlagsData::new().with_trap_code(code).with_alias_region(region);
+            if func.dfg.mem_flags.insert(flags).is_err() {
+                break 'full;
+            }
+        }
+    }
+    optimize(&mut func);
+    assert_eq!(crate::count(&func, |opcode| opcode == Opcode::SequencePoint), 2);
 }
