@@ -14,7 +14,7 @@ use cranelift_codegen::ir::{
     Type,
 };
 use memssa_ir::BackEnd::{Aarch64, Riscv64, S390x, X64};
-use memssa_ir::{Body, Effect, Form, Op, flags, pack_arguments};
+use memssa_ir::{Effect, Form, Transfer, flags, pack_arguments};
 use memssa_ssa::Editor;
 
 /// Lowering adds up a slot's own offset, a `stack_addr`'s and an access's, and panics if that
@@ -29,7 +29,7 @@ pub fn run(cx: &mut Context<'_>) {
         let mut next = Some(cx.editor.body().first(cx.editor.flow().order()[position]));
         while let Some(inst) = next {
             next = cx.editor.body().next(inst);
-            if scan.may_overtake(cx.editor.body(), &cx.editor.body()[inst]) {
+            if scan.may_overtake(&cx.editor, inst) {
                 fence(cx, inst);
             }
             match cx.editor.body()[inst].effect {
@@ -127,32 +127,37 @@ impl Scan {
         }
     }
 
-    /// Whether `op` is a load that needs a `sequence_point` to keep it after the last one. Many rules
+    /// Whether `inst` is a load that needs a `sequence_point` to keep it after the last one. Many rules
     /// take in two loads and do them in the order of the operands, which shows if the first would
     /// have trapped and the second traps otherwise, or is safe only because of the first.
     #[inline]
-    pub fn may_overtake(&mut self, body: &Body, op: &Op) -> bool {
-        match (op.effect, op.form) {
+    pub fn may_overtake(&mut self, editor: &Editor<'_>, inst: Inst) -> bool {
+        let body = editor.body();
+        match (body[inst].effect, body[inst].form) {
             (Effect::Load, Form::Transfer { flags, .. }) => {
                 let code = flags.trap_code();
-                let is_safe = || {
-                    flags.can_move() || body.producer(body.address(op)).opcode == Opcode::StackAddr
-                };
+                let is_safe = || flags.can_move() || is_in_a_slot(editor, inst);
                 if code == self.last_code || (code.is_none() && is_safe()) {
                     return false;
                 }
                 core::mem::replace(&mut self.last_code, code).is_some()
                     && matches!(body.target().back_end, X64 | S390x)
             }
-            // Nothing is folded across these, but Cranelift's mid-end may remove a store or a trap.
-            (Effect::Store | Effect::Trap, _) if body.target().has_mid_end => false,
-            (Effect::Store | Effect::Trap | Effect::Branch | Effect::Return | Effect::Call, _) => {
+            // A store or a trap would stop a fold too, but Cranelift's mid-end may remove it.
+            (Effect::Branch | Effect::Return | Effect::Call, _) => {
                 self.last_code = None;
                 false
             }
             _ => false,
         }
     }
+}
+
+fn is_in_a_slot(editor: &Editor<'_>, load: Inst) -> bool {
+    let Transfer { address, offset, format, .. } = editor.body().transfer(load);
+    let Form::Slot(slot, start) = editor.body().producer(address).form else { return false };
+    let last = i64::from(editor.func().sized_stack_slots[slot].size) - i64::from(format.ty.bytes());
+    (0..=last).contains(&(i64::from(start) + i64::from(offset)))
 }
 
 /// `stack_addr ss+c` becomes `stack_addr ss + c`.

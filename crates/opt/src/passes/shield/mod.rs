@@ -53,7 +53,7 @@ pub fn run(cx: &mut Context<'_>) {
             let body = cx.editor.body();
             let Op { effect, opcode, .. } = body[inst];
             next = body.next(inst);
-            if effect != Effect::Pure && back_ends.may_overtake(body, &body[inst]) {
+            if effect != Effect::Pure && back_ends.may_overtake(&cx.editor, inst) {
                 fence(cx, inst);
             }
             let body = cx.editor.body();
