@@ -17,7 +17,6 @@ pub use bodies::{Bodies, Decision, Gains, Inlinable, Refusal};
 pub use call::{Arguments, Behaviour, CallFacts, Declared, Inlining, Reach, Span, declared};
 pub use constant::Constant;
 use cranelift_codegen::ir::{AliasRegion, FuncRef, Function, Inst, SigRef, Signature, StackSlot};
-use cranelift_codegen::isa::CallConv;
 pub use learnt::Learnt;
 pub use name::{NAMELESS_NAMESPACE, Name, NameRef};
 
@@ -89,7 +88,15 @@ impl Facts {
 
     /// Describes every call, direct or indirect, that has this signature.
     pub fn signature(&mut self, signature: Signature, facts: CallFacts) -> &mut Self {
-        Arc::make_mut(&mut self.0).signatures.insert(signature, facts);
+        let signatures = &mut Arc::make_mut(&mut self.0).signatures;
+        // The warning must still be found if a function is optimised again.
+        if declared(&facts).returns_twice {
+            let mut packed = signature.clone();
+            pack_arguments(&mut packed);
+            let known = signatures.entry(packed).or_default();
+            *known = core::mem::take(known).returns_twice();
+        }
+        signatures.insert(signature, facts);
         self
     }
 
@@ -139,17 +146,7 @@ impl ModuleTables {
 
     /// What the embedder declared about calls with a signature.
     pub fn signature(&self, signature: &Signature) -> Option<&CallFacts> {
-        // A function that has been optimised has its arguments packed.
-        let is_packed = |declared: &Signature| {
-            let mut packed = declared.clone();
-            pack_arguments(&mut packed);
-            packed == *signature
-        };
-        self.signatures.get(signature).or_else(|| {
-            let others =
-                (signature.call_conv == CallConv::AppleAarch64).then_some(&self.signatures);
-            others?.iter().find(|(declared, _)| is_packed(declared)).map(|(_, facts)| facts)
-        })
+        self.signatures.get(signature)
     }
 }
 

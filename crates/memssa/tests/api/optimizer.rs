@@ -253,26 +253,30 @@ fn what_is_learnt_can_be_read_and_forgotten_and_an_invalid_function_teaches_noth
 }
 
 #[test]
-fn a_fact_about_a_signature_outlives_the_packing_of_its_arguments() {
-    let calls_left = |declared: &str, called: &str| {
+fn only_a_warning_about_a_signature_holds_for_its_packed_form() {
+    let optimised = |facts: CallFacts| {
         let with = |last: &str| {
             parse(&format!(
-                "function %f(i128, i8) {{
+                "function %f(i128, i8) -> i8 {{
+                    ss0 = explicit_slot 1
                     fn0 = %g(i128, i128, i128, i128, {last}) apple_aarch64
                 block0(v0: i128, v1: i8):
+                    v2 = stack_addr.i64 ss0
+                    store notrap v1, v2
                     call fn0(v0, v0, v0, v0, v1)
-                    return
+                    v3 = load.i8 notrap v2
+                    return v3
                 }}"
             ))
         };
-        let (mut func, mut optimizer) = (with(called), Optimizer::new(checked()));
-        let signature = with(declared).dfg.signatures.values().next().unwrap().clone();
-        optimizer.facts_mut().signature(signature, CallFacts::default().pure().always_returns());
+        let (mut func, mut optimizer) = (with("i8"), Optimizer::new(checked()));
+        let signature = with("i8 sext").dfg.signatures.values().next().unwrap().clone();
+        optimizer.facts_mut().signature(signature, facts);
         optimizer.run_function(&mut func, &*isa(), &Default::default()).unwrap();
-        crate::count(&func, |opcode| opcode.is_call())
+        (crate::count(&func, |opcode| opcode.is_call()), loads(&func))
     };
-    assert_eq!(calls_left("i8 sext", "i8"), 0);
-    assert_eq!(calls_left("i8 sext", "i8 uext"), 1);
+    assert_eq!(optimised(CallFacts::default().pure().always_returns()), (1, 0));
+    assert_eq!(optimised(CallFacts::default().returns_twice()), (1, 1));
 }
 
 #[test]
@@ -281,8 +285,10 @@ fn a_function_with_no_room_for_more_flags_is_still_shielded() {
         "function %f(i64) -> i64 {
             ss0 = explicit_slot 8
         block0(v0: i64):
-            v1 = load.i64 notrap v0+0x4000_0000
-            return v1
+            v1 = load.i64 notrap aligned readonly can_move v0+0x4000_0000
+            v2 = bitcast.i64 v1
+            v3 = bitcast.i64 little v2
+            return v3
         }",
     );
     'full: for user_id in 0.. {

@@ -13,6 +13,7 @@
 use cranelift_codegen::ir::{
     Endianness, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value, types,
 };
+use memssa_ir::flags::Change;
 use memssa_ir::{Body, Op, Target, Transfer, flags};
 use memssa_ssa::Editor;
 
@@ -96,7 +97,11 @@ pub fn split_select(editor: &mut Editor<'_>, select: Inst) {
 
 /// Hides the address of a load or a store, unless that lowers only as part of it.
 pub fn hide_address(editor: &mut Editor<'_>, access: Inst) {
-    let Transfer { address, writes, .. } = editor.body().transfer(access);
+    let Transfer { address, writes, flags, .. } = editor.body().transfer(access);
+    // A new address costs a load its `can_move`, and there may be no room for the flags that are left.
+    if flags.can_move() && editor.intern_flags(flags::surviving(flags, Change::Moved)).is_none() {
+        return;
+    }
     let producer = editor.body().producer(address);
     if producer.opcode != Opcode::Bitcast && !editor.target().needs_access(producer) {
         let ty = editor.body().ty(address);

@@ -173,9 +173,13 @@ impl Pipeline {
             self.run(func, env, settings, &mut settings.passes.halves().1.iter(), observer)?;
             let (mut cx, buffers, is_prepared) = self.context(func, env, settings);
             release(&mut cx, buffers, is_prepared);
-            if cx.log.has_rewritten && !env.target.has_mid_end && !settings.passes.is_shielded() {
-                shield::back_ends::run(&mut cx);
-            }
+        }
+        let lacks_shield = match settings.passes.is_shielded() {
+            true => self.is_trivial,
+            false => self.log.has_rewritten && !env.target.has_mid_end,
+        };
+        if lacks_shield {
+            shield::back_ends::run(&mut self.context(func, env, settings).0);
         }
         if env.target.back_end == BackEnd::Pulley {
             pulley::legalise(&mut Editor::new(func, &mut self.analysis, env));

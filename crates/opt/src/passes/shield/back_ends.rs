@@ -21,12 +21,13 @@ use memssa_ssa::Editor;
 /// overflows. In a frame of less than 1 GiB it cannot while the last two are less than this.
 const FAR: i32 = 0x2000_0000;
 
-/// For a list of passes that does without `shield`, as one for `opt_level=none` may.
+/// For a function that `shield` does not see: it is trivial, or the passes are for `opt_level=none`.
 pub fn run(cx: &mut Context<'_>) {
-    cx.editor.require_flow();
     let mut scan = Scan::start(cx);
-    for position in 0..cx.editor.flow().order().len() {
-        let mut next = Some(cx.editor.body().first(cx.editor.flow().order()[position]));
+    let mut next_block = cx.editor.func().layout.entry_block();
+    while let Some(block) = next_block {
+        next_block = cx.editor.func().layout.next_block(block);
+        let mut next = Some(cx.editor.body().first(block));
         while let Some(inst) = next {
             next = cx.editor.body().next(inst);
             if scan.may_overtake(&cx.editor, inst) {
