@@ -74,7 +74,7 @@ impl Scan {
                 add_separately(editor, inst)
             }
             // The rules for single bits and for masks take the amount to fit in one register.
-            (Ishl | Ushr | Sshr, X64 | Riscv64) if operand(1) == I128 => {
+            (Ishl | Ushr | Sshr, X64 | Riscv64) if operand(1) == I128 && operand(0).is_int() => {
                 narrow_amount(editor, inst)
             }
             // It would test the whole register.
