@@ -379,7 +379,15 @@ impl<'a> Machine<'a> {
         match self.evaluator.evaluate(frame.func, inst, |value| frame.get(value).bits)? {
             Evaluated::Results(mut results) => {
                 results[0] = settle_nans(frame.func, inst, results[0], self.world);
-                self.complete(inst, &results);
+                // An address that comes through unchanged is still derived from the same object.
+                let (dfg, bits) = (&frame.func.dfg, results[0]);
+                let mut operands = dfg.inst_args(inst).iter().map(|&arg| frame.get(arg));
+                match operands.find(|operand| operand.is_stray() && operand.bits == bits) {
+                    Some(stray) if dfg.inst_results(inst).len() == 1 => {
+                        return self.complete_with(inst, stray);
+                    }
+                    _ => self.complete(inst, &results),
+                }
                 Ok(())
             }
             Evaluated::Trap(code) => self.finish(What::Trap(code), Vec::new()),

@@ -18,6 +18,12 @@ pub struct Register {
     is_length: bool,
 }
 
+impl Register {
+    pub fn is_stray(self) -> bool {
+        self.strayed_from.is_some()
+    }
+}
+
 impl From<u128> for Register {
     fn from(bits: u128) -> Self {
         Self { bits, ..Self::default() }

@@ -151,6 +151,7 @@ fn an_offset_that_leaves_an_object_far_behind_is_undefined() {
     assert!(strays("v3 = symbol_value.i64 gv0 | v4 = load.i64 v3-0x7fff_fff0"));
     assert!(strays("v3 = symbol_value.i64 gv1 | v4 = load.i64 v3"));
     assert!(strays("v3 = iconst.i64 0xa800_0000_0000_0000 | v4 = iadd v2, v3 | store v1, v4"));
+    assert!(strays("v3 = stack_addr.i64 ss0+0x7fff_fff0 | v4 = smax v3, v3 | store v1, v4"));
     assert!(strays("v3 = ineg v2 | v4 = iadd v2, v3 | store notrap v1, v4"));
     assert!(!strays("v3 = ineg v2 | v4 = iadd v2, v3 | v5 = iadd v0, v4 | store v1, v5"));
     assert!(!strays("v3 = stack_addr.i64 ss0+0x7fff_fff0 | v4 = load.i64 v3-0x7fff_fff0"));
