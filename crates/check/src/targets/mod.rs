@@ -173,8 +173,9 @@ impl Fuzzer {
                 let valid =
                     self.program(&bytes[..bytes.len().min(600)]).write().unwrap_or_default();
                 let damaged = text::damage(valid, choices).unwrap_or_default();
+                let level = self.checker.optimizer.options().level();
                 [bytes, &damaged].into_iter().try_for_each(|file| {
-                    attempt(|| text::read(file), || String::from_utf8_lossy(file).into())
+                    attempt(|| text::read(file, level), || String::from_utf8_lossy(file).into())
                 })
             }
         }

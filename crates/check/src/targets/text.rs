@@ -1,7 +1,7 @@
 //! The text target: whatever a file holds, reading it gives an error or a program, and never a panic.
 
 use arbitrary::Unstructured;
-use memssa::Options;
+use memssa::{Level, Options};
 use memssa_clif::ClifFile;
 use memssa_clif::disk::decode;
 
@@ -91,7 +91,7 @@ pub fn damage(text: String, input: &mut Unstructured<'_>) -> arbitrary::Result<V
 }
 
 /// Reads `bytes` as a file. If it is valid, it must optimise, and read back the same once written.
-pub fn read(bytes: &[u8]) -> Result<(), String> {
+pub fn read(bytes: &[u8], level: Level) -> Result<(), String> {
     let Ok(mut file) = decode(bytes).and_then(|text| ClifFile::parse("input", &text)) else {
         return Ok(());
     };
@@ -104,7 +104,7 @@ pub fn read(bytes: &[u8]) -> Result<(), String> {
             return Err("what was written reads back as something else".to_string());
         }
     }
-    match file.optimize(&*isa, &Options::default().with_self_checks(true)) {
+    match file.optimize(&*isa, &Options::default().with_level(level).with_self_checks(true)) {
         Err(error) if error.cause.contains("bug in memssa") => Err(error.to_string()),
         _ => Ok(()),
     }
