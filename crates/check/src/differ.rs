@@ -1,6 +1,6 @@
 //! The differential checker: optimises a program, and has an engine compare the two forms.
 
-use crate::interpret::{Difference, Subject, World, record, replay};
+use crate::interpret::{Difference, Subject, World, record, replay, second_return};
 use crate::native::Native;
 use crate::optimised::Optimised;
 use crate::rng::mix;
@@ -53,6 +53,7 @@ impl Checker {
             self.optimizer.set_options(options.clone().with_inference(follows_calls));
             let optimised = self.optimise(program)?;
             let subject = Subject::for_options(program, follows_calls, self.optimizer.options());
+            check_second_returns(&subject, &optimised)?;
             for entry in 0..program.functions.len() {
                 self.explore(
                     &subject,
@@ -97,6 +98,7 @@ impl Checker {
         let optimised = self.optimise(program)?;
         self.check_back_end(program)?;
         let subject = Subject::for_options(program, self.follows_calls, self.optimizer.options());
+        check_second_returns(&subject, &optimised)?;
         match &self.native {
             Some(native) => {
                 native.compare(&subject, &optimised.functions, entry, seeds, &mut self.evidence)
@@ -143,4 +145,13 @@ impl Checker {
             }
         })
     }
+}
+
+fn check_second_returns(subject: &Subject<'_>, optimised: &Optimised) -> Result<(), Finding> {
+    optimised.functions.iter().enumerate().try_for_each(|(index, func)| {
+        second_return::check(subject, index, func).map_err(|Difference { cause, place }| Finding {
+            place,
+            ..Finding::failure(format!("{}: {cause}", func.name))
+        })
+    })
 }

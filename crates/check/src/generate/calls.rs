@@ -131,7 +131,7 @@ impl Body<'_, '_, '_> {
             self.b.func.dfg.append_user_stack_map_entry(call, entry);
         }
         let callee = &self.plan.callees[number];
-        if callee.external && callee.powers == Powers::ALL && self.dice.percent(4) {
+        if callee.external && callee.powers == Powers::ALL && self.dice.percent(1) {
             self.facts.call(call, CallFacts::default().returns_twice());
         }
     }

@@ -36,6 +36,7 @@ mod memory;
 mod outside;
 mod pointers;
 mod pure;
+pub mod second_return;
 mod subject;
 #[cfg(test)]
 mod tests;

@@ -65,6 +65,49 @@ fn an_object_links_with_c() {
 }
 
 #[test]
+fn the_second_return_from_setjmp_needs_no_earlier_value() {
+    let folder = Folder::with(
+        "; memssa: %_setjmp returns-twice
+        function %root() -> f64 system_v {
+            gv0 = symbol %buffer
+            fn0 = %_setjmp(i64) -> i32 system_v
+            fn1 = %half(f64) -> f64 system_v
+            fn2 = %leave() system_v
+        block0:
+            v0 = f64const 0x1.b9p10
+            v1 = sqrt v0
+            v2 = call fn1(v1)
+            v3 = symbol_value.i64 gv0
+            v4 = call fn0(v3)
+            v9 = iconst.i32 0
+            v10 = icmp eq v4, v9
+            brif v10, block1, block2
+        block1:
+            v5 = f64const 0x1.0p1
+            v6 = call fn1(v5)
+            call fn2()
+            return v6
+        block2:
+            v7 = f64const 0x1.b9p10
+            v8 = sqrt v7
+            return v8
+        }",
+    );
+    folder.write(
+        "main.c",
+        "#include <setjmp.h>
+        jmp_buf buffer;
+        double root(void);
+        double half(double x) { return x / 2; }
+        void leave(void) { _longjmp(buffer, 1); }
+        int main(void) { return root(); }",
+    );
+    folder.run("compile in.clif -o root.o").ok();
+    Run::of(Command::new("cc").current_dir(folder.path("")).args(["main.c", "root.o"])).ok();
+    assert_eq!(Run::of(&mut Command::new(folder.path("a.out"))).status, Some(42));
+}
+
+#[test]
 fn run_calls_a_function_or_the_run_lines() {
     let folder =
         Folder::with(format!("{EXAMPLE}; print: %second(heap, 3)\n; run: %second(heap, 4) == 4"));

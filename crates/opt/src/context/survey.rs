@@ -23,7 +23,8 @@ pub struct Survey {
     /// Some address is guarded against speculation.
     pub has_spectre_guards: bool,
     /// Only `shield` runs: it names a block by more than an edge, has no room for more flags, or
-    /// might not compile once a load is forwarded.
+    /// might not compile once a load is forwarded. Or a call may return twice, and then find anything
+    /// in a value that a pass had made to live across it.
     pub is_untouchable: bool,
     /// It has no room for the flags of the passes that copy accesses.
     pub is_short_of_flags: bool,
@@ -35,7 +36,8 @@ impl Survey {
     pub fn take(&mut self, oracle: Oracle<'_>) {
         let Oracle { func, body, .. } = oracle;
         let (dfg, target) = (&func.dfg, body.target());
-        (self.blocks, self.has_spectre_guards, self.is_untouchable) = (0, false, false);
+        (self.blocks, self.has_spectre_guards) = (0, false);
+        self.is_untouchable = body.effects().returns_twice();
         self.movable_loads.clear();
 
         self.insts = body.inst_count();

@@ -80,9 +80,7 @@ impl Duplicator {
         }
         let (body, layout) = (editor.body(), &editor.func().layout);
         *self.has_room.get_or_insert_with(|| {
-            // The second return from `setjmp` is an edge that we cannot see, let alone mend.
-            !editor.body().effects().returns_twice()
-                && layout.blocks().all(|block| body.param_count(block) <= MAX_VALUES)
+            layout.blocks().all(|block| body.param_count(block) <= MAX_VALUES)
         })
     }
 

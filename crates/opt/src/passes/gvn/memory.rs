@@ -45,8 +45,8 @@ impl Numberer<'_> {
         let location = self.walker.locate(graph, &mut self.view, &oracle.place_of(&transfer));
 
         // Bytes that one `readonly` load has read stay as they are, whatever is called.
-        let frozen = (transfer.flags.readonly() && !oracle.body.effects().returns_twice())
-            .then(|| self.unknown_content(&location, format, None));
+        let frozen =
+            transfer.flags.readonly().then(|| self.unknown_content(&location, format, None));
         let earlier = frozen.map(|frozen| self.view.numbering.predicates.apply(frozen));
         let content = match earlier {
             Some(earlier) if Some(earlier) != frozen && transfer.flags.notrap() => earlier,

@@ -57,9 +57,8 @@ impl Spiller {
     pub fn run(&mut self, cx: &mut Context<'_>) {
         let (target, func) = (cx.editor.target(), cx.editor.func());
         let is_known = matches!(target.back_end, BackEnd::X64 | BackEnd::Aarch64);
-        // A debugger would lose the value, and the second return from `setjmp` could find it changed.
-        let is_watched =
-            func.dfg.values_labels.is_some() || cx.editor.body().effects().returns_twice();
+        // A debugger would lose the value.
+        let is_watched = func.dfg.values_labels.is_some();
         if target.has_mid_end || !is_known || is_watched {
             return;
         }
