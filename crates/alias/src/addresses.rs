@@ -173,7 +173,7 @@ impl Addresses {
         })
     }
 
-    /// Replaces leaves of `base`, all at once. Gives `None` if the result has too many atoms.
+    /// Replaces leaves of `base`, all at once. Gives `None` if the result has too many atoms, or one cancels.
     pub fn substitute(
         &mut self,
         oracle: Oracle<'_>,
@@ -327,13 +327,20 @@ impl Addresses {
         Address { base: self.atom(atom, Object::Unknown, most), offset: 0 }
     }
 
-    /// `a + scale * b`.
+    /// `a + scale * b`, unless a term cancels: `p + (q - p)` is derived from `p`, and `q` is not.
     fn add(&mut self, oracle: Oracle<'_>, a: Address, b: Address, scale: i64) -> Option<Address> {
         let offset = oracle.target().wrap(a.offset.wrapping_add(b.offset.wrapping_mul(scale)));
         let base = match (a.base, b.base, scale) {
             (base, Base::ZERO, _) | (Base::ZERO, base, 1) => base,
             _ => {
                 let sum = self.combine(oracle, a.base, b.base, scale);
+                let is_lost = |&(atom, _): &(Base, i64)| {
+                    matches!(self.bases[atom].atom, Some(Atom::Term(_)))
+                        && !sum.iter().any(|kept| kept.0 == atom)
+                };
+                if self.sum(a.base).iter().any(is_lost) {
+                    return None;
+                }
                 self.intern(Sum::from_slice(Some(&sum[..]).filter(|s| s.len() <= MAX_SUMMANDS)?))
             }
         };
@@ -412,6 +419,6 @@ fn subtracts_pointer(bases: &PrimaryMap<Base, BaseData>, sum: &[(Base, i64)]) ->
 }
 
 /// Whether the constant part of an address may be a pointer, to which the rest only lends a length.
-fn is_pointer(offset: i64) -> bool {
+pub(crate) fn is_pointer(offset: i64) -> bool {
     offset.unsigned_abs() > MAX_INDEX
 }

@@ -10,6 +10,7 @@
 mod provenance;
 
 use crate::Direction;
+use crate::addresses::is_pointer;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{ArgumentPurpose, Block, BlockArg, Function, Inst, Opcode, Value};
@@ -194,7 +195,10 @@ impl Scan<'_> {
         let body = self.body;
         let operand = |index| body.operand(op, index);
         if let Some((base, offset)) = body.as_offset(op) {
-            return self.provenance(base).plus(|| Some(offset));
+            // Less a fixed address, it may be a length.
+            let other =
+                if is_pointer(offset) { Provenance::NEGATED } else { Provenance::default() };
+            return self.provenance(base).plus(|| Some(offset)).join(other);
         }
         match (op.form, op.opcode) {
             (Form::Slot(..), _) => return Provenance::FRAME,

@@ -94,7 +94,7 @@ impl Callees {
             self.any_returns_twice = true;
         }
         if self.behaviours.len() > 1 {
-            self.add_implicit_accesses(func, facts);
+            self.add_implicit_accesses(func, facts, target.pointer);
         }
     }
 
@@ -107,8 +107,8 @@ impl Callees {
     }
 
     /// The calling convention copies a struct argument and fills a struct result, whatever the
-    /// callee's body does.
-    fn add_implicit_accesses(&mut self, func: &Function, facts: &FunctionTables) {
+    /// callee's body does. And a wide argument may hold pointers, which could point anywhere.
+    fn add_implicit_accesses(&mut self, func: &Function, facts: &FunctionTables, pointer: Type) {
         let dfg = &func.dfg;
         let signatures = self.by_signature.iter().map(|(signature, &known)| (signature, known));
         let callees = self.by_callee.iter().map(|(f, &known)| (dfg.ext_funcs[f].signature, known));
@@ -130,6 +130,13 @@ impl Callees {
                             .writes
                             .arguments
                             .insert(index)
+                    }
+                    _ if may_hold_pointers(param.value_type, pointer) => {
+                        let Behaviour { reads, writes, .. } =
+                            Arc::make_mut(&mut self.behaviours[known.0 as usize]);
+                        for reach in [reads, writes] {
+                            reach.anywhere |= reach.arguments.contains(index);
+                        }
                     }
                     _ => {}
                 }
@@ -210,4 +217,8 @@ pub fn bulk_kind(libcall: LibCall, signature: &Signature, pointer: Type) -> Opti
         }
         && signature.params.iter().all(|param| param.purpose == ArgumentPurpose::Normal);
     fits.then_some(kind)
+}
+
+fn may_hold_pointers(ty: Type, pointer: Type) -> bool {
+    ty.is_dynamic_vector() || (ty != pointer && !ty.is_float() && ty.bits() >= pointer.bits())
 }

@@ -60,7 +60,8 @@ impl CallFacts {
     }
 
     /// The callee touches only the objects that its arguments point into, and follows no pointer
-    /// that it finds there. With [`only_regions`](Self::only_regions), it may touch both.
+    /// that it finds there. An argument that is narrower than a pointer, or a scalar float, points
+    /// nowhere. With [`only_regions`](Self::only_regions), it may touch both.
     #[must_use]
     pub fn only_arguments(mut self) -> Self {
         self.0.only_arguments = true;
@@ -305,15 +306,29 @@ impl Behaviour {
         if !is_partial(&self.reads) && !is_partial(&self.writes) {
             self.spans.extend_from_slice(&other.spans);
         }
+        // A `pure` callee is said to read nothing, though it may fault on bytes that it ignores.
+        let only_faults = |own: &Self, other: &Self| {
+            !own.stops_by_itself && (own.reads.is_nothing() || !other.reads.is_nothing())
+        };
+        self.may_stop &= other.may_stop;
+        self.stops_by_itself =
+            self.may_stop && !only_faults(self, other) && !only_faults(other, self);
+        // At another address, the same bytes might be in another region.
+        self.needs_address.0 = match self.names_regions() || other.names_regions() {
+            true => self.needs_address.0 | other.needs_address.0,
+            false => self.needs_address.0 & other.needs_address.0,
+        };
         self.reads.narrow(&other.reads);
         self.writes.narrow(&other.writes);
         self.captures.0 &= other.captures.0;
-        self.needs_address.0 &= other.needs_address.0;
         self.acts &= other.acts;
-        self.may_stop &= other.may_stop;
-        self.stops_by_itself &= other.stops_by_itself;
         self.may_collect &= other.may_collect;
         self.returns_twice |= other.returns_twice;
+    }
+
+    /// Whether it bounds some accesses by their regions.
+    pub fn names_regions(&self) -> bool {
+        !self.reads.regions.is_empty() || !self.writes.regions.is_empty()
     }
 
     /// Whether it says nothing, unless about the arguments.

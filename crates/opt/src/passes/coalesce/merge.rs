@@ -6,6 +6,7 @@ use crate::proof::liveness::{Solver, touched, whole};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, StackSlot};
 use memssa_alias::{Direction, Extent};
+use memssa_ir::facts::Arguments;
 use memssa_ir::flags::Change;
 use memssa_ir::{Effect, Form, flags};
 use memssa_ssa::{Editor, Graph};
@@ -42,6 +43,7 @@ pub fn plan(
     solver: &mut Solver,
     copy: &Copy,
     touches: [&[Touch]; 2],
+    has_module_wide_regions: bool,
 ) -> Option<Plan> {
     let Graph { func, body, flow, oracle, budget, .. } = graph;
     let ends = [copy.ends[0]?, copy.ends[1]?];
@@ -51,9 +53,19 @@ pub fn plan(
     let at = ends.iter().position(is_small)?;
     let (small, place, touches) = (ends[at].slot, ends[1 - at], [touches[at], touches[1 - at]]);
     let alignment = func.sized_stack_slots[small].align_shift.max(MIN_ALIGN_SHIFT);
+    // A callee may have each slot in a region of its own, which counts once the slot escapes. Even
+    // an unknown callee may yet be inlined, when this function is.
+    let may_tag = |touch: &Touch| {
+        let callee = (body[touch.inst].effect == Effect::Call).then(|| body.behaviour(touch.inst));
+        callee.is_some_and(|callee| {
+            callee.names_regions()
+                || (has_module_wide_regions && callee.needs_address != Arguments::NONE)
+        })
+    };
     if small == place.slot
         || place.start.trailing_zeros() < alignment.into()
         || oracle.escapes.is_exposed(place.slot)
+        || touches.into_iter().flatten().any(may_tag)
     {
         return None;
     }
@@ -163,15 +175,8 @@ fn add_leaks(
     steps: &mut Vec<Step>,
 ) -> Option<()> {
     let Graph { func, body, flow, oracle, budget, .. } = graph;
-    // What escapes is told apart by regions, of which the small slot's callees may have their own.
-    let names_regions = |touch: &Touch| {
-        let callee = (body[touch.inst].effect == Effect::Call).then(|| body.behaviour(touch.inst));
-        callee.is_some_and(|callee| {
-            !callee.reads.regions.is_empty() || !callee.writes.regions.is_empty()
-        })
-    };
     let (last, leaks) = (small.last()?.inst, oracle.escapes.leaks());
-    if small.iter().any(names_regions) || !budget.try_spend(leaks.len() / 4) {
+    if !budget.try_spend(leaks.len() / 4) {
         return None;
     }
     let home = body.block(last)?;

@@ -26,6 +26,7 @@ use core::ops::Range;
 use cranelift_codegen::ir::{Inst, LibCall, StackSlot};
 use cranelift_entity::EntitySet;
 use memssa_alias::{Class, Direction, Extent, Place};
+use memssa_ir::facts::module_tables;
 use memssa_ir::{BulkKind, Effect, Size};
 use memssa_ssa::Graph;
 
@@ -169,6 +170,7 @@ impl Coalescer {
     }
 
     fn plan(&mut self, cx: &mut Context<'_>) {
+        let shares_regions = module_tables(cx.editor.env().module).has_module_wide_regions;
         let (graph, walker) = cx.editor.split();
         walker.clear();
         // A slot is taken once a plan changes it, or relies on where the copy's ends are.
@@ -182,7 +184,8 @@ impl Coalescer {
             {
                 continue;
             }
-            let plan = merge::plan(graph, &mut self.solver, &copy, touches).map(Plan::Merge);
+            let plan = merge::plan(graph, &mut self.solver, &copy, touches, shares_regions)
+                .map(Plan::Merge);
             let plan = plan.or_else(|| {
                 let plan = in_place::plan(graph, walker, &copy, touches[0])?;
                 // It must not rely on what an earlier plan has changed, nor a later one on it.

@@ -8,6 +8,7 @@ use cranelift_codegen::ir::{
     ExceptionTable, ExceptionTableItem, FuncRef, Function, Inst, InstructionData, Opcode,
     Signature, SourceLoc,
 };
+use cranelift_codegen::isa::CallConv;
 use memssa_ir::facts::{
     Inlinable, Inlining, NameRef, Refusal, declared, function_tables, module_tables,
 };
@@ -172,6 +173,10 @@ fn check_fit(
     let signature = &dfg.signatures[dfg.call_signature(call).expect("a call has a signature")];
     if *signature != body.func.signature {
         return Err("its callee has another signature");
+    }
+    // What its callee clobbers, it would save and restore: even the pinned register.
+    if func.signature.call_conv == CallConv::PreserveAll && !body.calls.is_empty() {
+        return Err("its caller would restore what a call in its callee clobbers");
     }
     let is_far_tail_call = |&inner: &Inst| matches!(theirs.insts[inner], InstructionData::Call { opcode: Opcode::ReturnCall, func_ref, .. } if !theirs.ext_funcs[func_ref].colocated);
     if caller.target().calls_host_if_far()
