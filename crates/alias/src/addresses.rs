@@ -15,6 +15,8 @@ use smallvec::SmallVec;
 const MAX_SUMMANDS: usize = 4;
 /// A term that never exceeds this is no pointer, and no pointer's negation.
 const MAX_INDEX: u64 = i32::MAX as u64;
+/// The first page is never mapped.
+const LEAST_ADDRESS: i64 = 4096;
 
 /// An address, decomposed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -418,7 +420,8 @@ fn subtracts_pointer(bases: &PrimaryMap<Base, BaseData>, sum: &[(Base, i64)]) ->
     has_name && has_word && wide > 1
 }
 
-/// Whether the constant part of an address may be a pointer, to which the rest only lends a length.
+/// Whether the constant part of an address may be a pointer, to which the rest only lends a length,
+/// or a pointer's negation, which makes a length of the rest.
 pub(crate) fn is_pointer(offset: i64) -> bool {
-    offset.unsigned_abs() > MAX_INDEX
+    offset > MAX_INDEX as i64 || offset <= -LEAST_ADDRESS
 }

@@ -220,13 +220,13 @@ impl Reach {
         !self.anywhere && self.arguments == Arguments::NONE && self.regions.is_empty()
     }
 
-    /// Narrows this bound by another true one. Two partial bounds may describe the same bytes in
-    /// different terms, so they are not intersected: one of them stands.
-    fn narrow(&mut self, other: &Self) {
-        if other.is_nothing() || (self.anywhere && !other.anywhere) {
-            self.clone_from(other);
-        } else if self.anywhere && other.anywhere && self.arguments == Arguments::ALL {
-            self.arguments = other.arguments;
+    /// The narrower of two true bounds. Two partial ones may describe the same bytes in different
+    /// terms, so they are not intersected: one of them stands.
+    fn narrower<'a>(&'a self, other: &'a Self) -> &'a Self {
+        let says_nothing = self.anywhere && self.arguments == Arguments::ALL;
+        match other.is_nothing() || says_nothing || (self.anywhere && !other.anywhere) {
+            true => other,
+            false => self,
         }
     }
 }
@@ -298,28 +298,26 @@ impl Behaviour {
 
     /// Takes in a second true description of the same call.
     pub fn narrow(&mut self, other: &Self) {
-        // Spans are part of the bound that they came with, and stand or fall with it.
-        let is_partial = |reach: &Reach| !reach.anywhere && !reach.is_nothing();
-        if is_partial(&other.reads) || is_partial(&other.writes) {
+        let reads = self.reads.narrower(&other.reads).clone();
+        let writes = self.writes.narrower(&other.writes).clone();
+        // Spans and faults are part of the bound that they came with, and stand or fall with it. A
+        // fact leaves out the writes to a struct result, and an access that only serves to trap.
+        let [ours, theirs] = [&*self, other].map(|it| it.reads == reads && it.writes == writes);
+        if !ours {
             self.spans.clear();
         }
-        if !is_partial(&self.reads) && !is_partial(&self.writes) {
+        if theirs {
             self.spans.extend_from_slice(&other.spans);
         }
-        // A `pure` callee is said to read nothing, though it may fault on bytes that it ignores.
-        let only_faults = |own: &Self, other: &Self| {
-            !own.stops_by_itself && (own.reads.is_nothing() || !other.reads.is_nothing())
-        };
+        let only_faults = (ours && !self.stops_by_itself) || (theirs && !other.stops_by_itself);
         self.may_stop &= other.may_stop;
-        self.stops_by_itself =
-            self.may_stop && !only_faults(self, other) && !only_faults(other, self);
+        self.stops_by_itself = self.may_stop && !only_faults;
         // At another address, the same bytes might be in another region.
         self.needs_address.0 = match self.names_regions() || other.names_regions() {
             true => self.needs_address.0 | other.needs_address.0,
             false => self.needs_address.0 & other.needs_address.0,
         };
-        self.reads.narrow(&other.reads);
-        self.writes.narrow(&other.writes);
+        (self.reads, self.writes) = (reads, writes);
         self.captures.0 &= other.captures.0;
         self.acts &= other.acts;
         self.may_collect &= other.may_collect;
