@@ -14,7 +14,7 @@ use cranelift_codegen::ir::{Block, DebugTag, Function, Inst, Opcode, StackSlot, 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use memssa_ir::facts::{Arguments, function_tables, module_tables};
-use memssa_ir::{Body, BulkKind, Effect, Environment, Form, Op, Size, exposes_frame, signed};
+use memssa_ir::{Body, BulkKind, Effect, Environment, Form, Op, Size, exposes_frame};
 
 /// An address inside a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -415,7 +415,7 @@ impl Escapes {
         if let (Some(trace @ Trace::Argument(_)), None, Opcode::Iadd | Opcode::Isub)
         | (None, Some(trace @ Trace::Argument(_)), Opcode::Iadd) =
             (self.trace(a), self.trace(b), op.opcode)
-            && !may_be_distance(body, op.opcode, [a, b])
+            && !may_be_distance(body, op, [a, b])
         {
             return self.define(op.result.unwrap(), trace);
         }
@@ -579,10 +579,10 @@ impl Escapes {
 }
 
 /// Whether this sum or difference may be the distance between two pointers.
-fn may_be_distance(body: &Body, opcode: Opcode, [a, b]: [Value; 2]) -> bool {
+fn may_be_distance(body: &Body, op: &Op, [a, b]: [Value; 2]) -> bool {
     let is_negation = |value| matches!(body.producer(value).opcode, Opcode::Ineg | Opcode::Bnot);
-    let is_fixed_pointer =
-        |value| body.constant(value).is_some_and(|bits| is_pointer(signed(bits, body.ty(value))));
-    (opcode == Opcode::Isub && body.constant(b).is_none())
-        || [a, b].into_iter().any(|value| is_negation(value) || is_fixed_pointer(value))
+    match body.as_offset(op) {
+        Some((_, offset)) => is_pointer(offset),
+        None => op.opcode == Opcode::Isub || is_negation(a) || is_negation(b),
+    }
 }

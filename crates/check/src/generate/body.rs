@@ -215,6 +215,9 @@ impl Body<'_, '_, '_> {
         while body.has_budget() {
             body.statement();
         }
+        if callee.is_accessor && body.dice.percent(30) {
+            body.trap_through_null();
+        }
         body.read_everything_back();
         body.exit();
         body.b.seal_all_blocks();

@@ -322,6 +322,17 @@ impl Body<'_, '_, '_> {
         self.dice.pick(&[TrapCode::HEAP_OUT_OF_BOUNDS, TrapCode::unwrap_user(1)])
     }
 
+    /// Perhaps traps by an access, of which no fact about the function need speak.
+    pub fn trap_through_null(&mut self) {
+        if self.powers.stops && self.is_open() {
+            let (condition, code) = (self.condition(), self.trap_code());
+            self.when(condition, |body| {
+                let null = body.integer(I64, 0);
+                body.b.ins().load(I8, MemFlagsData::new().with_trap_code(Some(code)), null, 0);
+            });
+        }
+    }
+
     /// An instruction that may trap, with a result that is not always used.
     pub fn trap(&mut self) {
         if !self.powers.stops {
