@@ -172,7 +172,9 @@ impl<'a> Machine<'a> {
         };
 
         if promises.any(|p| p.pure || p.only_reads) && !collects {
-            let loans = self.loans(&pointers, promises, &self.kept);
+            // A pure callee gives the same answer after the slot has become known.
+            let known = if promises.any(|p| p.pure) { &[][..] } else { &self.kept };
+            let loans = self.loans(&pointers, promises, known);
             reach.objects.retain(|&window| loans.iter().all(|loan| loan.window(&args) != window));
             self.memory
                 .garbage(&reach)
