@@ -35,7 +35,7 @@ pub use effects::{Bulk, BulkKind, Effects, Transfer, bulk_kind, is_annotated};
 pub use environment::Environment;
 pub use flow::{Edge, Flow, Frontiers, Loop, Scopes, Undoable, branches};
 pub use kinds::{Effect, Extension, Format};
-pub use line::{direct_callee, exposes_frame, has_stack_limit, intern_constant, reads_context};
+pub use line::{direct_callee, exposes_frame, has_stack_limit, reads_context};
 pub use lowering::pack_arguments;
 pub use size::Size;
 pub use target::{BackEnd, Registers, Target};

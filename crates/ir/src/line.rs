@@ -3,8 +3,7 @@
 
 use crate::{Effect, Extension};
 use cranelift_codegen::ir::{
-    Constant, ConstantData, ConstantPool, FuncRef, Function, Inst, InstructionData, MemFlagsData,
-    Opcode, Type, types,
+    FuncRef, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, types,
 };
 
 /// `flags`, which has neither, with `aligned` and `readonly` as given.
@@ -120,18 +119,4 @@ pub fn direct_callee(func: &Function, call: Inst) -> Option<FuncRef> {
         }
         _ => None,
     }
-}
-
-/// The handle of `bytes`. Text may number its constants with gaps, and the pool's own `insert` then
-/// reuses a number.
-pub fn intern_constant(pool: &mut ConstantPool, bytes: ConstantData) -> Constant {
-    let next = pool.iter().last().map_or(0, |(handle, _)| handle.as_u32() + 1);
-    if next as usize == pool.len() {
-        return pool.insert(bytes);
-    }
-    let known = pool.iter().find(|(_, known)| **known == bytes).map(|(&handle, _)| handle);
-    known.unwrap_or_else(|| {
-        pool.set(Constant::from_u32(next), bytes);
-        Constant::from_u32(next)
-    })
 }

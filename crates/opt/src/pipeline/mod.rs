@@ -301,6 +301,7 @@ impl Pipeline {
 fn prepare(cx: &mut Context<'_>, buffers: &mut Buffers, first: Role) {
     let editor = &mut cx.editor;
     editor.shorten_aliases();
+    editor.renumber_constants();
 
     buffers.sharing.end(editor);
     editor.require_flow();

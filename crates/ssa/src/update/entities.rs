@@ -2,11 +2,11 @@
 
 use super::Editor;
 use cranelift_codegen::ir::{
-    AliasRegion, Constant, ConstantData, DataFlowGraph, Inst, InstructionData, MemFlags,
-    MemFlagsData, StackSlot, StackSlotData,
+    AliasRegion, Constant, ConstantData, ConstantPool, DataFlowGraph, Inst, InstructionData,
+    MemFlags, MemFlagsData, StackSlot, StackSlotData,
 };
 use cranelift_entity::EntityRef;
-use memssa_ir::{flags, intern_constant};
+use memssa_ir::{Map, flags};
 
 const FEW_FLAGS: usize = 8;
 
@@ -30,7 +30,25 @@ impl Editor<'_> {
 
     /// The handle of a vector's or an `f128`'s bytes.
     pub fn intern_constant(&mut self, bytes: ConstantData) -> Constant {
-        intern_constant(&mut self.func.dfg.constants, bytes)
+        self.func.dfg.constants.insert(bytes)
+    }
+
+    /// Numbers the constants from zero. Text may leave gaps, and the pool then panics once so many
+    /// are added, by us or by Cranelift's mid-end, that its length is a number in use.
+    pub fn renumber_constants(&mut self) {
+        let dfg = &mut self.func.dfg;
+        let last = dfg.constants.iter().last();
+        if last.is_none_or(|(handle, _)| handle.index() < dfg.constants.len()) {
+            return;
+        }
+        let old = core::mem::replace(&mut dfg.constants, ConstantPool::new());
+        let new: Map<_, _> =
+            old.iter().map(|(&old, bytes)| (old, dfg.constants.insert(bytes.clone()))).collect();
+        for inst in (0..dfg.num_insts()).map(Inst::new) {
+            if let InstructionData::UnaryConst { constant_handle, .. } = &mut dfg.insts[inst] {
+                *constant_handle = new.get(constant_handle).copied().unwrap_or(*constant_handle);
+            }
+        }
     }
 
     /// The handle of a set of flags, unless Cranelift has no room for another.

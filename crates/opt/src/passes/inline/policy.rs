@@ -5,8 +5,8 @@ use crate::context::{Context, Counter, Level, Note};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
-    ExceptionTable, ExceptionTableItem, FuncRef, Function, Inst, InstructionData, Opcode,
-    Signature, SourceLoc,
+    ArgumentPurpose, ExceptionTable, ExceptionTableItem, FuncRef, Function, Inst, InstructionData,
+    Opcode, Signature, SourceLoc,
 };
 use cranelift_codegen::isa::CallConv;
 use memssa_ir::facts::{
@@ -177,6 +177,15 @@ fn check_fit(
     // What its callee clobbers, it would save and restore: even the pinned register.
     if func.signature.call_conv == CallConv::PreserveAll && !body.calls.is_empty() {
         return Err("its caller would restore what a call in its callee clobbers");
+    }
+    // Cranelift would give the map to the `memcpy` that copies the struct, and not to the call.
+    let passes_struct = |&inner: &Inst| {
+        let params = theirs.call_signature(inner).map(|inner| &theirs.signatures[inner].params);
+        let mut purposes = params.into_iter().flatten().map(|param| param.purpose);
+        purposes.any(|purpose| matches!(purpose, ArgumentPurpose::StructArgument(_)))
+    };
+    if dfg.user_stack_map_entries(call).is_some() && body.calls.iter().any(passes_struct) {
+        return Err("a call in its callee passes a struct, and so cannot take its stack map");
     }
     let is_far_tail_call = |&inner: &Inst| matches!(theirs.insts[inner], InstructionData::Call { opcode: Opcode::ReturnCall, func_ref, .. } if !theirs.ext_funcs[func_ref].colocated);
     if caller.target().calls_host_if_far()

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use memssa_ir::facts::{FunctionFacts, Inlinable, function_tables};
-use memssa_ir::{Map, Target, flags, intern_constant, recycle};
+use memssa_ir::{Map, Target, flags, recycle};
 use smallvec::SmallVec;
 
 /// Cranelift has room for only so many sets of flags, so past this many the regions are dropped.
@@ -196,10 +196,7 @@ impl InstructionMapper for Renamer<'_> {
     }
 
     fn map_constant(&mut self, constant: Constant) -> Constant {
-        intern_constant(
-            &mut self.func.dfg.constants,
-            self.body.func.dfg.constants.get(constant).clone(),
-        )
+        self.func.dfg.constants.insert(self.body.func.dfg.constants.get(constant).clone())
     }
 
     fn map_immediate(&mut self, immediate: Immediate) -> Immediate {
