@@ -36,6 +36,6 @@ pub use environment::Environment;
 pub use flow::{Edge, Flow, Frontiers, Loop, Scopes, Undoable, branches};
 pub use kinds::{Effect, Extension, Format};
 pub use line::{direct_callee, exposes_frame, has_stack_limit, reads_context};
-pub use lowering::pack_arguments;
+pub use lowering::{hides_a_clobber, pack_arguments, passes_struct};
 pub use size::Size;
 pub use target::{BackEnd, Registers, Target};

@@ -9,7 +9,7 @@
 
 use crate::{BackEnd, Body, Form, Op, Target};
 use cranelift_codegen::ir::{
-    ArgumentExtension, ArgumentPurpose, Endianness, Opcode, Signature, Type, types,
+    ArgumentExtension, ArgumentPurpose, Endianness, Function, Opcode, Signature, Type, types,
 };
 use cranelift_codegen::isa::CallConv;
 
@@ -175,6 +175,20 @@ impl Target {
             _ => false,
         }
     }
+}
+
+/// Whether a call with `signature` has its caller copy a struct, which Cranelift does by a call to
+/// `memcpy` in the same convention.
+pub fn passes_struct(signature: &Signature) -> bool {
+    signature.params.iter().any(|param| matches!(param.purpose, ArgumentPurpose::StructArgument(_)))
+}
+
+/// Whether `func` may make such a call in `preserve_all`, so that no register is saved round the
+/// `memcpy`, and no value may come to live across it.
+#[inline]
+pub fn hides_a_clobber(func: &Function) -> bool {
+    let mut signatures = func.dfg.signatures.values();
+    signatures.any(|it| it.call_conv == CallConv::PreserveAll && passes_struct(it))
 }
 
 fn is_float(ty: Type) -> bool {

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Inst, MemFlags, Opcode};
 use cranelift_entity::EntityRef;
 use memssa_alias::Oracle;
-use memssa_ir::{Effect, Form, Op, Transfer};
+use memssa_ir::{Effect, Form, Op, Transfer, hides_a_clobber};
 
 /// Cranelift has room for 65,535 sets of flags. Any pass may add a few.
 const MAX_FLAG_SETS: usize = 65_000;
@@ -23,8 +23,8 @@ pub struct Survey {
     /// Some address is guarded against speculation.
     pub has_spectre_guards: bool,
     /// Only `shield` runs: it names a block by more than an edge, has no room for more flags, or
-    /// might not compile once a load is forwarded. Or a call may return twice, and then find anything
-    /// in a value that a pass had made to live across it.
+    /// might not compile once a load is forwarded. Or a value that came to live across some call
+    /// would be lost, since that returns twice or hides a clobber.
     pub is_untouchable: bool,
     /// It has no room for the flags of the passes that copy accesses.
     pub is_short_of_flags: bool,
@@ -37,7 +37,7 @@ impl Survey {
         let Oracle { func, body, .. } = oracle;
         let (dfg, target) = (&func.dfg, body.target());
         (self.blocks, self.has_spectre_guards) = (0, false);
-        self.is_untouchable = body.effects().returns_twice();
+        self.is_untouchable = body.effects().returns_twice() || hides_a_clobber(func);
         self.movable_loads.clear();
 
         self.insts = body.inst_count();

@@ -5,14 +5,14 @@ use crate::context::{Context, Counter, Level, Note};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, ExceptionTable, ExceptionTableItem, FuncRef, Function, Inst, InstructionData,
-    Opcode, Signature, SourceLoc,
+    ExceptionTable, ExceptionTableItem, FuncRef, Function, Inst, InstructionData, Opcode,
+    Signature, SourceLoc,
 };
 use cranelift_codegen::isa::CallConv;
 use memssa_ir::facts::{
     Inlinable, Inlining, NameRef, Refusal, declared, function_tables, module_tables,
 };
-use memssa_ir::{Environment, direct_callee};
+use memssa_ir::{Environment, direct_callee, passes_struct};
 use memssa_ssa::Graph;
 
 /// What a call takes besides its arguments and results: itself, and keeping values out of its way.
@@ -178,13 +178,11 @@ fn check_fit(
     if func.signature.call_conv == CallConv::PreserveAll && !body.calls.is_empty() {
         return Err("its caller would restore what a call in its callee clobbers");
     }
-    // Cranelift would give the map to the `memcpy` that copies the struct, and not to the call.
-    let passes_struct = |&inner: &Inst| {
-        let params = theirs.call_signature(inner).map(|inner| &theirs.signatures[inner].params);
-        let mut purposes = params.into_iter().flatten().map(|param| param.purpose);
-        purposes.any(|purpose| matches!(purpose, ArgumentPurpose::StructArgument(_)))
+    // Cranelift asserts that a call with a map is one safepoint, and the struct's `memcpy` is another.
+    let copies_struct = |&inner: &Inst| {
+        theirs.call_signature(inner).is_some_and(|inner| passes_struct(&theirs.signatures[inner]))
     };
-    if dfg.user_stack_map_entries(call).is_some() && body.calls.iter().any(passes_struct) {
+    if dfg.user_stack_map_entries(call).is_some() && body.calls.iter().any(copies_struct) {
         return Err("a call in its callee passes a struct, and so cannot take its stack map");
     }
     let is_far_tail_call = |&inner: &Inst| matches!(theirs.insts[inner], InstructionData::Call { opcode: Opcode::ReturnCall, func_ref, .. } if !theirs.ext_funcs[func_ref].colocated);
@@ -213,7 +211,10 @@ fn check_fit(
         // Our handlers come after its own, and would be taken to be in its context.
         let misleads = theirs.insts[inner].exception_table().is_some_and(sets_context)
             && items().next().is_some_and(|first| !is_context(first));
-        if convention != Some(signature.call_conv) || is_patchable || misleads {
+        // Cranelift records no debug tags for a `try_call`.
+        let loses_tags =
+            theirs.insts[inner].exception_table().is_none() && body.func.debug_tags.has(inner);
+        if convention != Some(signature.call_conv) || is_patchable || misleads || loses_tags {
             return Err("a call in its callee cannot take its handlers");
         }
     }

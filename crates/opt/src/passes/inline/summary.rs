@@ -8,7 +8,9 @@ use memssa_ir::facts::{
     Inlinable, Inlining, NAMELESS_NAMESPACE, NameRef, Refusal, function_tables, module_tables,
 };
 use memssa_ir::flags::SHIELD_REGION;
-use memssa_ir::{Effect, Environment, Op, exposes_frame, has_stack_limit, reads_context};
+use memssa_ir::{
+    Effect, Environment, Op, exposes_frame, has_stack_limit, hides_a_clobber, reads_context,
+};
 use memssa_ssa::Graph;
 use smallvec::{SmallVec, smallvec};
 
@@ -55,6 +57,7 @@ pub fn screen(func: &Function, env: &Environment<'_>, is_forced: bool) -> Result
         _ if func.layout.entry_block().is_none() => "its callee has no body",
         _ if has_stack_limit(func) => "its callee checks a stack limit",
         _ if dfg.alias_regions.contains(SHIELD_REGION) => "its callee had been through `shield`",
+        _ if hides_a_clobber(func) => "its callee would keep its caller from being optimised",
         _ if !dfg.dynamic_types.is_empty() => "its callee has dynamic vectors",
         _ if func.sized_stack_slots.values().any(|slot| slot.key.is_some()) => {
             "the runtime finds a slot of its callee by a key"
