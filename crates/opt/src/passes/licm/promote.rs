@@ -68,6 +68,8 @@ struct Plan {
     before: Block,
     /// The access whose trap the load before the loop takes over, or which gives it its flags.
     first: Inst,
+    /// The access whose address that load takes.
+    source: Transfer,
     /// Whether the new accesses run only where the loop was sure to touch these bytes.
     change: Change,
     /// Set if the stores sink.
@@ -127,7 +129,7 @@ impl Promoter {
         if !coerce::is_coercible(oracle.target(), model.format) {
             return None;
         }
-        let (before, recipe) = (preheader(graph, this)?, recipe(graph, this, model.address)?);
+        let (before, mut recipe) = (preheader(graph, this)?, recipe(graph, this, model.address)?);
         let mut others = written.locations.iter().filter(|other| other.0 != location);
         if !others.all(|other| walker.addresses.alias(oracle, &other.0, &location) == Alias::No) {
             return None;
@@ -151,6 +153,11 @@ impl Promoter {
         let is_certain = !(leader.writes && may_trap)
             && graph.flow.innermost(self.accesses[0].1) == Some(this)
             && summaries.is_certain(graph, first, may_trap);
+        // On Pulley only a null operand traps, so a trap stays with the address that it had.
+        let source = if may_trap { leader } else { model };
+        let mut more = self::recipe(graph, this, source.address)?;
+        more.retain(|inst| !recipe.contains(inst));
+        recipe.extend(more);
         let is_safe = is_certain
             || is_accessible(graph, walker, &model, &location, before)
             || is_anticipated(graph, walker, (this, graph.flow.header(this)), &location, false);
@@ -163,7 +170,7 @@ impl Promoter {
         // The accesses to a private slot are matched whatever regions they name.
         let is_alike = !location.class.is_traced();
         let change = if is_certain && is_alike { Change::Regrouped } else { Change::Speculated };
-        Some(Plan { model: (store, model), recipe, before, first, change, exits })
+        Some(Plan { model: (store, model), recipe, before, first, source, change, exits })
     }
 
     /// Lists the accesses to `location`, and says whether anything else in the loop may see it.
@@ -291,8 +298,8 @@ impl Promoter {
         let initial = editor.ins_like(jump, plan.first).load(
             model.format.ty,
             flags.with_trap_code(trap),
-            model.address,
-            model.offset,
+            plan.source.address,
+            plan.source.offset,
         );
         self.variables.create_params(editor);
         self.variables.define(self.mentions[0].version.unwrap(), initial);
