@@ -95,12 +95,15 @@ impl World {
         let letter = self.mailbox.and_then(|mailbox| call.memory.word(mailbox));
         let mut reachable = self.kept.clone();
         reachable.extend(letter.map(|pointer| pointer..pointer.saturating_add(8)));
-        let roots = call.roots.iter().map(|&(ty, at)| at..at + u64::from(ty.bytes()));
+        // Inlining changes the order of the roots, so they are known only by what they hold.
+        let mut roots: Vec<_> =
+            call.roots.iter().map(|&(ty, at)| at..at + u64::from(ty.bytes())).collect();
+        roots.sort_by_key(|root| read(call.memory, root));
         let (reads, writes) = match call.name {
             "%note" | "%same" => (vec![], vec![]),
             "%peek" | "%keep" => (vec![given.clone()], vec![]),
             "%touch" => (vec![given.clone()], vec![given.clone()]),
-            "%gc" => (roots.clone().collect(), roots.collect()),
+            "%gc" => (roots, vec![]),
             "%opaque" | "%may_throw" => (vec![], [&self.writable[..], &reachable].concat()),
             name => {
                 self.complaint = Some(format!(
@@ -116,6 +119,10 @@ impl World {
         let result = self.random.next();
         match call.name {
             "%same" => return returning(&call, given.start),
+            "%gc" => reads.iter().for_each(|root| {
+                let moved = result ^ digest(read(call.memory, root));
+                rewrite(call.memory, root, &mut Random(moved));
+            }),
             "%keep" => self.kept.push(given),
             "%may_throw" if given.start % 2 == 1 => {
                 return Reply::Throw { tag: 0, payload: [given.start, result] };
