@@ -97,8 +97,8 @@ impl CallFacts {
         self
     }
 
-    /// The callee may return twice, as `setjmp` does. This overrides the other facts, and exposes
-    /// every slot of the caller.
+    /// The callee may return twice, as `setjmp` does. This overrides the other facts, exposes
+    /// every slot of the caller, and keeps that from being optimised.
     #[must_use]
     pub fn returns_twice(mut self) -> Self {
         self.0.returns_twice = true;
